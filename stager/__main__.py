@@ -1,0 +1,5 @@
+import sys
+
+from stager.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""One job's life on one node: plan, stage, watch, sum up, clean."""

@@ -1,0 +1,1 @@
+"""Data frames, findings, plots and reports."""

@@ -1,0 +1,50 @@
+"""The command line. Each public module here is one command, with `add_arguments(parser)` and `main(args)`."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+
+from stager.errors import StagerError, describe, say
+
+
+def _commands() -> list[str]:
+    names = os.listdir(os.path.dirname(__file__))
+    return sorted(name.removesuffix(".py") for name in names if name.endswith(".py") and not name.startswith("_"))
+
+
+def _parser(argv: list[str]) -> argparse.ArgumentParser:
+    import stager
+
+    parser = argparse.ArgumentParser(prog="stager", description=stager.__doc__, epilog="Try `stager demo` first.")
+    parser.add_argument("--version", action="version", version=f"stager {stager.__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = _commands()
+    # Only the chosen command is imported: a job is waiting to start.
+    for name in argv[:1] if argv and argv[0] in commands else commands:
+        module = importlib.import_module(f"{__name__}.{name}")
+        description = module.__doc__ or ""
+        subparser = subparsers.add_parser(
+            name, help=description.splitlines()[0], description=description, allow_abbrev=False
+        )
+        subparser.set_defaults(main=module.main)
+        module.add_arguments(subparser)
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    args = _parser(argv).parse_args(argv)
+    try:
+        status: int = args.main(args)
+        print(end="", flush=True)
+        return status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (StagerError, OSError) as error:
+        say(describe(error))
+        return getattr(error, "exit_status", 1)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

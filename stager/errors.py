@@ -1,0 +1,41 @@
+"""Errors that are the user's to read, and how any name is shown safely."""
+
+import os
+import sys
+
+
+class StagerError(Exception):
+    """One line that says what failed, on which file and why, and perhaps a hint on what to do."""
+
+    exit_status = 1
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}; {self.hint}" if self.hint else self.message
+
+
+class UsageError(StagerError):
+    exit_status = 2
+
+
+def printable(text: str | bytes | os.PathLike[str]) -> str:
+    """Spell out control characters and stray bytes, so that a name cannot steer a terminal or break a line."""
+    decoded = os.fsencode(text).decode(errors="backslashreplace")
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in decoded)
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        named = isinstance(error.filename, str | bytes | os.PathLike)
+        return f"{os.fsdecode(error.filename)}: {error.strerror}" if named else error.strerror
+    return str(error) if isinstance(error, StagerError) else f"{type(error).__name__}: {error}"
+
+
+def say(message: str) -> None:
+    """stager's own words go to standard error, a line at a time."""
+    sys.stderr.write(f"stager: {printable(message)}\n")
+    sys.stderr.flush()

@@ -1,0 +1,147 @@
+/* The index: one file per job and node, mapped by the copier, the preload library and the resolver alike.
+ *
+ * Its head exists before the job starts; the table of planned files is appended once the plan is ready.
+ * Nothing here takes a lock, allocates or changes errno, and system calls are made directly, so every
+ * function may be called from a libc wrapper, a signal handler or a forked child.
+ */
+#ifndef STAGER_INDEX_H
+#define STAGER_INDEX_H
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+/* libstager.so exports these for ctypes; the preload library keeps them to itself. */
+#ifndef INDEX_API
+#define INDEX_API __attribute__((visibility("default")))
+#endif
+
+#define INDEX_VERSION 1
+#define MAX_TIERS 4
+#define MAX_ALIASES 32
+#define NO_ENTRY UINT32_MAX
+
+enum check { CHECK_STEP, CHECK_OPEN, CHECK_NEVER };
+
+enum state {
+    PLANNED,
+    COPYING,
+    READY,
+    REMOVING,
+    WITHDRAWN, /* the job changed the source */
+    CHANGED,   /* something else did */
+    MISSING,
+    FAILED,
+    NO_ROOM,
+    IRREGULAR, /* a folder, FIFO or device */
+    LOST,      /* the copy would not open */
+    STATE_COUNT
+};
+
+/* An entry's status is its state, these flags, and above them a count of the copies made of it. */
+#define STATE_MASK 0x0fu
+#define PINNED 0x10u  /* the resolver gave out the copy's path */
+#define WRITTEN 0x20u /* the job changed the bytes in place, so open descriptors on the copy are out of date */
+#define NEXT_COPY 0x40u
+
+struct attributes {
+    uint64_t device, inode;
+    int64_t size, blocks;
+    int64_t atime_ns, mtime_ns, ctime_ns;
+    uint32_t mode, uid, gid, links, block_size;
+    uint32_t is_symlink; /* the planned name is a link; the rest describes its target */
+};
+
+struct entry {
+    _Atomic uint32_t status;
+    _Atomic uint32_t checked; /* the epoch in which the source last matched */
+    _Atomic uint32_t opens;   /* hits and misses */
+    _Atomic uint16_t error;
+    _Atomic uint16_t tier;
+    uint64_t path; /* offset among the names */
+    _Atomic int64_t charged;
+    struct attributes source;
+};
+
+struct tier {
+    char folder[1024]; /* copies lie at folder + "/files" + source path */
+    uint64_t device;
+    int64_t block_size, byte_limit, inode_limit;
+    _Atomic int64_t bytes, inodes, hits;
+};
+
+/* Another spelling of a planned folder: what the kernel calls it once links are resolved. */
+struct alias {
+    uint64_t resolved, planned; /* offsets among the names */
+    _Atomic uint32_t checked;
+};
+
+struct head {
+    char magic[8];
+    uint32_t version, check, tier_count, alias_count;
+    uint64_t entry_count, names_size;
+    _Atomic uint64_t size;          /* of the whole file; 0 until the table is there */
+    _Atomic uint32_t epoch;         /* grows with each job step, and when the job moves a planned folder */
+    _Atomic uint32_t folder_moves;  /* of any folder or symbolic link */
+    _Atomic uint32_t rewrites;      /* how often WRITTEN was set: one load tells that no descriptor is out of date */
+    _Atomic uint32_t processes;     /* that loaded the preload library */
+    _Atomic int64_t hits, misses[STATE_COUNT];
+    _Atomic int64_t early_opens;    /* read-only opens before the table was there */
+    _Atomic int64_t ready_files, ready_bytes, copied_files, copied_bytes;
+    struct tier tiers[MAX_TIERS];
+    struct alias aliases[MAX_ALIASES];
+    _Atomic uint64_t walked[2048];   /* folders whose ancestors are in `watched` */
+    _Atomic uint64_t watched[2048];  /* Bloom filter: folders and links on the way to a copied file */
+    _Atomic uint64_t changed[16384]; /* Bloom filter: files that the job has changed */
+};
+
+/* One process's view. Zeroed memory is a valid, detached view. */
+struct index {
+    struct head *head;
+    _Atomic(struct head *) whole; /* a second mapping, with the table */
+    size_t whole_size;
+    char file[PATH_MAX];
+};
+
+/* Maps FOLDER/index; keeps no descriptor. Returns 0 or an errno value (EPROTO: another version, or damaged). */
+INDEX_API int index_attach(struct index *, const char *folder);
+INDEX_API void index_detach(struct index *);
+
+/* Whether the table is there. Maps it on the first call that finds it. */
+INDEX_API bool index_has_table(struct index *);
+
+/* The entry for a path as open(2) would take it, or NO_ENTRY. Most other files cost a hash and no system call. */
+INDEX_API uint32_t index_find(struct index *, int folder_fd, const char *path);
+
+/* The entry whose copy has this absolute path, or NO_ENTRY. */
+INDEX_API uint32_t index_find_copy(struct index *, const char *path);
+
+INDEX_API struct entry *index_entry(struct index *, uint32_t id);
+INDEX_API const char *index_source_path(struct index *, uint32_t id);
+
+/* Whether the copy may stand in for its source now. Checks the source if this epoch has not yet. */
+INDEX_API bool index_current(struct index *, uint32_t id, struct attributes *source_or_null);
+
+/* Opens the copy and counts a hit, or returns -1 and counts a miss. `flags` must be read-only. */
+INDEX_API int index_open(struct index *, uint32_t id, int flags, struct attributes *source_or_null);
+
+/* Pins the copy and writes its path, counting a hit; or returns false and counts a miss. */
+INDEX_API bool index_pin(struct index *, uint32_t id, char path[PATH_MAX]);
+
+/* Counts an open of a planned file: a hit, or a miss under the entry's state. */
+INDEX_API void index_count(struct index *, uint32_t id, bool hit);
+
+INDEX_API bool index_copy_path(struct index *, uint32_t id, char path[PATH_MAX]);
+
+/* The job is changing this regular file: withdraw its copies under every name, and make no more.
+ * `in_place` means that its bytes change, not only its name or attributes. Works before the table is there. */
+INDEX_API void index_file_changes(struct index *, uint64_t device, uint64_t inode, bool in_place);
+
+/* The job has just renamed, removed or changed the permissions of this folder or symbolic link. If a copied
+ * file's path leads through it, every copy is checked again before its next use. */
+INDEX_API void index_folder_changed(struct index *, uint64_t device, uint64_t inode);
+
+#endif

@@ -1,0 +1,1 @@
+"""From a profile to the files worth staging: classes, policies, budgets, models."""

@@ -1,0 +1,1 @@
+"""Everything that knows about Slurm: job facts, finding a job's profile, the plugin's helpers."""

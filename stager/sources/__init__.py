@@ -1,0 +1,1 @@
+"""Listing and reading the places where data lives."""

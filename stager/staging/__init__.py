@@ -1,0 +1,1 @@
+"""Finding scratch and copying to it."""
