@@ -1,0 +1,169 @@
+"""The plan as text: which files to copy, in which order. See docs/formats/manifest.md."""
+
+import codecs
+import contextlib
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, NamedTuple
+
+from stager.errors import StagerError, printable
+from stager.units import parse_size
+
+VERSION = 1
+MAGIC = b"stager-manifest"
+MAX_LINE = 32768  # a path of PATH_MAX bytes fits, even with every byte escaped
+
+_ENTRIES_PER_ROOT = 65536
+_URL = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]*://")
+_ESCAPE = re.compile(rb"\\(?:x([0-9A-Fa-f]{2})|(\\))?")
+_PLAIN = re.compile(rb"(?![ ~])[ -\[\]-~]*(?<! )")
+
+
+class Entry(NamedTuple):
+    path: bytes  # absolute and normalised, or a URL
+    size: int | None  # only a hint
+
+
+def is_url(path: bytes) -> bool:
+    return _URL.match(path) is not None
+
+
+def absolute(path: bytes, folder: bytes = b"/") -> bytes:
+    """`path` as an entry holds it: joined to `folder`, and without `.`, `..` or `//`. A URL is kept as it is."""
+    if not path.startswith(b"/"):
+        if is_url(path):
+            return path
+        path = folder.rstrip(b"/") + b"/" + path
+        if is_url(path):
+            return path
+    if b"/." not in path and b"//" not in path and not path.endswith(b"/"):
+        return path
+    # `link/..` is the parent of the link's target, which only the file system knows.
+    before, dots, after = (path + b"/").rpartition(b"/../")
+    if dots:
+        path = os.path.realpath(before + dots) + b"/" + after
+    return os.path.normpath(b"/" + path.lstrip(b"/"))
+
+
+def read_manifest(path: str | os.PathLike[str]) -> Iterator[Entry]:
+    """The entries in copy order. The file is opened, and its version checked, before this returns."""
+    entries = _read(os.fspath(path))
+    next(entries)
+    return entries
+
+
+def write_manifest(path: str | os.PathLike[str], entries: Iterable[Entry], comment: str = "") -> None:
+    """Readers see the old manifest or the whole new one."""
+    if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout, which must not be replaced
+        with open(path, "wb") as file:
+            _write(file, entries, comment)
+        return
+    target = os.path.realpath(path)
+    draft = os.path.join(os.path.dirname(target), f".stager-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            _write(file, entries, comment)
+        os.replace(draft, target)
+    except OSError as error:
+        raise StagerError(f"{os.fspath(path)}: cannot write the manifest: {error.strerror}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+
+
+def _write(file: BinaryIO, entries: Iterable[Entry], comment: str) -> None:
+    file.write(b"%s %d\n" % (MAGIC, VERSION))
+    file.writelines(f"# {printable(line)}\n".encode() for line in comment.splitlines())
+    remaining, root = iter(entries), b""
+    while batch := list(itertools.islice(remaining, _ENTRIES_PER_ROOT)):
+        paths = [entry.path for entry in batch]
+        common = os.path.commonprefix(paths)
+        common = common[: common.rfind(b"/") + 1]
+        if common != root and common:
+            root = common
+            file.write(b"root %s\n" % _escape(root))
+        for path, size in batch:
+            name = path[len(common) :]
+            if common and (name.startswith(b"/") or b"://" in name or not name):  # keys of an object store may be so
+                name = path
+            file.write(b"%s %s\n" % (b"-" if size is None else b"%d" % size, _escape(name)))
+
+
+def _read(path: str) -> Iterator[Entry]:
+    try:
+        file = open(path, "rb")  # noqa: SIM115
+    except OSError as error:
+        raise StagerError(f"{path}: cannot read the manifest: {error.strerror}") from None
+    with file:
+        lines = enumerate(iter(lambda: file.readline(MAX_LINE), b""), 1)
+        _check_version(path, (line for _, line in lines))
+        yield Entry(b"", None)  # read_manifest takes this one
+        root = folder = os.path.dirname(os.fsencode(os.path.abspath(path)))
+        for number, line in lines:
+            try:
+                if len(line) == MAX_LINE:
+                    raise ValueError(f"the line is longer than {MAX_LINE:,} bytes")
+                line = line.strip()
+                if not line or line.startswith(b"#"):
+                    continue
+                word, *rest = line.split(None, 1)
+                if rest and word.isdigit() and len(word) < 19:
+                    yield Entry(absolute(_unescape(rest[0]), root), int(word))
+                elif rest and word.lower() == b"root":
+                    root = absolute(_unescape(rest[0]), folder)
+                elif not rest or b"/" in word:
+                    yield Entry(absolute(_unescape(line), root), None)
+                else:
+                    size = None if word == b"-" else parse_size(printable(word))
+                    yield Entry(absolute(_unescape(rest[0]), root), size)
+            except ValueError as error:
+                raise StagerError(f"{path}, line {number}: {error}", "a line is `SIZE NAME` or `root FOLDER`") from None
+
+
+def _check_version(path: str, lines: Iterator[bytes]) -> None:
+    stripped = (line.removeprefix(codecs.BOM_UTF8).strip() for line in lines)
+    words = next((line for line in stripped if line and not line.startswith(b"#")), b"").lower().split()
+    if len(words) != 2 or words[0] != MAGIC or not words[1].isdigit() or len(words[1]) > 9:
+        raise StagerError(
+            f"{path}: not a manifest, which is UTF-8 text that starts with `{MAGIC.decode()} {VERSION}`",
+            "make one with `stager plan SOURCE -o MANIFEST`",
+        )
+    if int(words[1]) > VERSION:
+        raise StagerError(
+            f"{path}: the manifest has version {int(words[1])}, and this stager reads up to {VERSION}",
+            "upgrade stager, or plan again",
+        )
+
+
+def _escape(name: bytes) -> bytes:
+    if _PLAIN.fullmatch(name):
+        return name
+    text = name.decode(errors="surrogateescape")
+    return b"".join(
+        _escape_character(char, trimmed=(place == 0 and char in " ~") or (place == len(text) - 1 and char == " "))
+        for place, char in enumerate(text)
+    )
+
+
+def _escape_character(char: str, trimmed: bool) -> bytes:
+    raw = char.encode(errors="surrogateescape")
+    if char == "\\":
+        return raw * 2
+    return raw if char.isprintable() and not trimmed else b"".join(b"\\x%02x" % byte for byte in raw)
+
+
+def _unescape(name: bytes) -> bytes:
+    at_home = name.startswith(b"~")
+    if b"\\" in name:
+        name = _ESCAPE.sub(_unescape_byte, name)
+    if b"\0" in name:
+        raise ValueError("a name cannot hold a NUL byte")
+    return os.path.expanduser(name) if at_home else name
+
+
+def _unescape_byte(match: re.Match[bytes]) -> bytes:
+    if not match.lastindex:
+        raise ValueError(r"a backslash starts `\\` or `\xNN`")
+    return match[2] or bytes([int(match[1], 16)])
