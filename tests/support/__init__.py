@@ -1,0 +1,5 @@
+"""Fixtures and helpers that the areas share."""
+
+from pathlib import Path
+
+CHECKOUT = Path(__file__).parents[2]

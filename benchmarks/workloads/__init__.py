@@ -1,0 +1,6 @@
+"""Synthetic data sets and a stand-in training job. They are the yardstick: keep their behaviour as it is."""
+
+from pathlib import Path
+
+MAKE_DATASET = Path(__file__).with_name("make_dataset.py")
+TRAIN = Path(__file__).with_name("train.py")
