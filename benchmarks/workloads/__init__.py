@@ -4,3 +4,4 @@ from pathlib import Path
 
 MAKE_DATASET = Path(__file__).with_name("make_dataset.py")
 TRAIN = Path(__file__).with_name("train.py")
+TRAIN_SIMPLECACHE = Path(__file__).with_name("train_simplecache.py")

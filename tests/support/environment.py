@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-SCRATCH_VARIABLES = {"TMPDIR", "TMP", "TEMP", "L_SCRATCH_JOB", "JOBFS", "PBS_JOBFS", "SNIC_TMP", "LOCAL", "RAMDISK"}
+SCRATCH_VARIABLES = {"TMPDIR", "LOCAL_TMPDIR", "LOCALWORKDIR"}
 
 
 def _inherited(name):
