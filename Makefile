@@ -1,14 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+WORKERS ?= 2
 
-.PHONY: demo test lint build bench clean
+.PHONY: demo test lint build bench clean prerequisites
 
 demo: build
 	$(BIN)/stager demo
 
 test: build $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
 
 bench: build $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -28,7 +29,15 @@ build: $(VENV)/.installed
 
 EDITABLE := $(BIN)/pip install --quiet --config-settings editable.mode=inplace --config-settings wheel.cmake=false -e
 
-$(VENV)/.installed: pyproject.toml
+prerequisites:
+	@command -v $(firstword $(CC)) >/dev/null || \
+		{ echo "No C compiler ($(CC)): install build-essential or gcc, or load a compiler module." >&2; exit 1; }
+	@test -e $(VENV)/.installed || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null || \
+		{ echo "$(PYTHON) is missing or older than 3.10: name another, as in 'make PYTHON=python3.11'." >&2; exit 1; }
+	@test -e $(VENV)/.installed || $(PYTHON) -c 'import ensurepip, venv' 2>/dev/null || \
+		{ echo "$(PYTHON) cannot make a virtual environment: install python3-venv, or name another with PYTHON=." >&2; exit 1; }
+
+$(VENV)/.installed: pyproject.toml | prerequisites
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --upgrade pip cmake
 	$(EDITABLE) .

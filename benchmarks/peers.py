@@ -31,12 +31,13 @@ def rclone(trial: Trial) -> None:
     parallel = [f"--transfers={STREAMS}", f"--checkers={STREAMS}"]
     no_checks = ["--ignore-checksum", "--no-check-dest", "--local-no-check-updated"]
     no_extras = ["--local-no-set-modtime", "--local-no-preallocate", "--buffer-size=0", f"--config={os.devnull}"]
-    trial.run("rclone", "copy", *parallel, *no_checks, *no_extras, arena.shared, arena.scratch)
+    no_listing = ["--no-traverse", "--files-from-raw", arena.name_list]
+    trial.run("rclone", "copy", *parallel, *no_listing, *no_checks, *no_extras, arena.shared, arena.scratch)
 
 
 def untar(trial: Trial) -> None:
     no_extras = ["--touch", "--no-same-owner", "--no-same-permissions"]
-    trial.run("tar", "-xf", trial.arena.archive(), "--record-size=1M", *no_extras, "-C", trial.arena.scratch)
+    trial.run("tar", "-xf", trial.arena.archive(), "--record-size=128K", *no_extras, "-C", trial.arena.scratch)
 
 
 def per_file() -> dict[str, Copier]:

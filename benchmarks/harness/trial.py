@@ -39,7 +39,6 @@ def execute(
             output, errors = process.communicate(timeout=timeout)
         except BaseException:
             os.killpg(process.pid, signal.SIGKILL)
-            process.communicate()
             raise
     if process.returncode:
         raise BenchmarkError(f"{shlex.join(words)} exited {process.returncode}:\n{errors[-2000:]}")

@@ -22,6 +22,7 @@ def install(requirement, prefix, python=SYSTEM_PYTHON, borrow=True):
     """Install into a new world-readable venv at `prefix`.
 
     With `borrow`, the dependencies are those of the tests' own environment, if they fit and all can read them.
+    Without it pip fetches them, and saves time by compiling nothing.
     """
     run(python, "-m", "venv", "--without-pip", prefix, umask=0o022)
     (packages,) = prefix.glob("lib/python*/site-packages")
@@ -33,7 +34,7 @@ def install(requirement, prefix, python=SYSTEM_PYTHON, borrow=True):
         (packages / "borrowed.pth").write_text(f"{_OUR_PACKAGES}\n")
         (packages / "borrowed.pth").chmod(0o644)
     else:
-        run(*command, env=_PIP_ENVIRONMENT, umask=0o022, cwd=prefix)
+        run(*command, *([] if borrow else ["--no-compile"]), env=_PIP_ENVIRONMENT, umask=0o022, cwd=prefix)
     return prefix
 
 

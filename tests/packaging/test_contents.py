@@ -1,0 +1,47 @@
+import os
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import CHECKOUT
+from tests.support.needs import need
+
+
+@pytest.fixture(scope="module")
+def members(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def test_wheel_holds_the_native_libraries(members, wheel):
+    libraries = {Path(name).name for name, content in members.items() if content.startswith(b"\x7fELF")}
+    assert "libstager.so" in libraries
+    assert any("preload" in name for name in libraries)
+    assert "-py3-none-linux_" in wheel.name
+
+
+@pytest.mark.parametrize("folder", ["policies", "configs", "plugins/slurm_spank"])
+def test_wheel_holds_the_bundled_folder(members, folder):
+    source = CHECKOUT / folder
+    files = [path for path in source.rglob("*") if path.is_file()]
+    assert files
+    for path in files:
+        assert members[f"stager/bundled/{path.relative_to(source.parent)}"] == path.read_bytes()
+
+
+def test_wheel_holds_the_licence_and_one_package(members):
+    assert {name.split("/")[0] for name in members if ".dist-info/" not in name} == {"stager"}
+    assert any(name.endswith(".dist-info/licenses/LICENSE") for name in members)
+
+
+def test_no_public_darshan_log_is_shipped(members, distributions):
+    logs = os.environ.get("STAGER_TEST_LOGS")
+    need(logs, "the Darshan project's logs, in the folder public of STAGER_TEST_LOGS")
+    public = {log.read_bytes() for log in Path(logs, "public").glob("*.darshan")}
+    assert public
+    (sdist,) = distributions.glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        sources = {member.name: archive.extractfile(member).read() for member in archive if member.isfile()}
+    assert not [name for name, content in (members | sources).items() if content in public]
