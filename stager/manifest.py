@@ -47,9 +47,15 @@ def absolute(path: bytes, folder: bytes = b"/") -> bytes:
     return os.path.normpath(b"/" + path.lstrip(b"/"))
 
 
+def is_manifest(path: str) -> bool:
+    """Of any version."""
+    with open(path, "rb") as file:
+        return _first_words(iter(file.read(MAX_LINE).splitlines()))[:1] == [MAGIC]
+
+
 def read_manifest(path: str | os.PathLike[str]) -> Iterator[Entry]:
     """The entries in copy order. The file is opened, and its version checked, before this returns."""
-    entries = _read(os.fspath(path))
+    entries = _read(os.path.expanduser(path))
     next(entries)
     return entries
 
@@ -122,9 +128,13 @@ def _read(path: str) -> Iterator[Entry]:
                 raise StagerError(f"{path}, line {number}: {error}", "a line is `SIZE NAME` or `root FOLDER`") from None
 
 
-def _check_version(path: str, lines: Iterator[bytes]) -> None:
+def _first_words(lines: Iterator[bytes]) -> list[bytes]:
     stripped = (line.removeprefix(codecs.BOM_UTF8).strip() for line in lines)
-    words = next((line for line in stripped if line and not line.startswith(b"#")), b"").lower().split()
+    return next((line for line in stripped if line and not line.startswith(b"#")), b"").lower().split()
+
+
+def _check_version(path: str, lines: Iterator[bytes]) -> None:
+    words = _first_words(lines)
     if len(words) != 2 or words[0] != MAGIC or not words[1].isdigit() or len(words[1]) > 9:
         raise StagerError(
             f"{path}: not a manifest, which is UTF-8 text that starts with `{MAGIC.decode()} {VERSION}`",

@@ -52,8 +52,11 @@ class _OneOrMany:
         return list(many(value)) if isinstance(value, list) else [one(value)]
 
 
-def load_yaml(path: str | os.PathLike[str], schema: voluptuous.Schema) -> Any:
-    """What `schema` makes of the file. An empty file is an empty mapping; keys match in any case, with `-` or `_`."""
+def load_yaml(path: str | os.PathLike[str], schema: voluptuous.Schema, newest_version: int | None = None) -> Any:
+    """What `schema` makes of the file. An empty file is an empty mapping; keys match in any case, with `-` or `_`.
+
+    A file whose `version` is above `newest_version` is refused for that, whatever unknown keys it has.
+    """
     path = os.fspath(path)
     try:
         with open(os.path.expanduser(path), "rb") as file:
@@ -67,6 +70,8 @@ def load_yaml(path: str | os.PathLike[str], schema: voluptuous.Schema) -> Any:
         _check_limits(text)
         loader = _Loader(text)
         node = loader.get_single_node()
+        if newest_version is not None and isinstance(node, yaml.MappingNode):
+            _check_version(node, newest_version)
         data = None if node is None else _build(loader, node, [schema], (), lines)
         return schema({} if data is None else data)
     except yaml.MarkedYAMLError as error:
@@ -110,6 +115,14 @@ def _check_limits(text: bytes) -> None:
             raise _problem(f"nested deeper than the limit of {MAX_DEPTH} levels", event)
         if values > MAX_VALUES:
             raise _problem(f"over the limit of {MAX_VALUES:,} values, with aliases written out", event)
+
+
+def _check_version(document: yaml.MappingNode, newest: int) -> None:
+    for key, value in document.value:
+        if isinstance(key, yaml.ScalarNode) and isinstance(value, yaml.ScalarNode) and _fold(key.value) == "version":
+            digits = value.value[:9]
+            if digits.isdecimal() and int(digits) > newest:
+                raise _problem(f"version {digits} is newer than this stager reads ({newest}); upgrade stager", key)
 
 
 def _shapes(schemas: list[Any]) -> Iterator[Any]:

@@ -1,0 +1,59 @@
+"""Choose the files worth staging, and show why.
+
+A source is a Darshan log, a folder of logs, a data folder, or a list with one path a line.
+"""
+
+import argparse
+import os
+import shlex
+
+from stager.cli._options import add_budget, add_policy, add_remap
+from stager.errors import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="what an earlier run read, or the data itself")
+    add_policy(parser)
+    add_budget(parser)
+    add_remap(parser)
+    parser.add_argument("-o", "--output", type=os.path.expanduser, metavar="MANIFEST", help="write the plan here")
+    parser.add_argument("--json", action="store_true", help="print the summary as JSON")
+
+
+def main(args: argparse.Namespace) -> int:
+    import json
+
+    from rich.console import Console
+
+    from stager.manifest import is_manifest, write_manifest
+    from stager.planning.display import as_json, print_commands, print_plan
+    from stager.planning.plan import make_plan
+    from stager.planning.policy import load_policy
+    from stager.profiles import read_profile
+
+    if args.output and os.path.isfile(args.output) and os.path.getsize(args.output) and not is_manifest(args.output):
+        raise UsageError(f"{args.output} exists and is not a manifest", "remove it, or give -o another name")
+    policy = load_policy(args.policy)
+    plan = make_plan(read_profile(args.sources, args.remap), policy, budget=args.budget)
+    if args.output:
+        write_manifest(args.output, plan.entries(), f"{len(plan.chosen):,} files by the policy {policy.name}")
+    if args.json:
+        print(json.dumps(as_json(plan), indent=2))
+        return 0
+    console = Console()
+    print_plan(plan, console)
+    if len(plan.chosen):
+        run = f"stager run --manifest {shlex.quote(args.output or 'job.manifest')} -- COMMAND..."
+        if args.output:
+            print_commands(console, "the manifest is written; run the job on it", [run])
+        else:
+            print_commands(console, "write the manifest, then run the job on it", [_with_output(args), run])
+    return 0
+
+
+def _with_output(args: argparse.Namespace) -> str:
+    words = ["stager", "plan", *args.sources]
+    words += [] if args.policy == "small-files" else ["--policy", args.policy]
+    words += [] if args.budget is None else ["--budget", str(args.budget)]
+    words += [word for old, new in args.remap for word in ("--remap", f"{old}={new}")]
+    return shlex.join([*words, "-o", "job.manifest"])

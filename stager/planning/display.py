@@ -1,0 +1,175 @@
+"""A plan as people and programs read it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from stager.errors import printable
+from stager.planning.classes import NUMBERS
+from stager.planning.matching import stageable
+from stager.planning.plan import Plan, total_size
+from stager.profiles.table import READ_SIZE_EDGES, UNKNOWN, Files, Mask, Rows
+from stager.units import count, format_size
+
+_BINS = (
+    *(f"≤ {edge}" for edge in ("100 B", "1 KiB", "10 KiB", "100 KiB", "1 MiB", "4 MiB", "10 MiB", "100 MiB", "1 GiB")),
+    "> 1 GiB",
+)
+_BAR_WIDTH = 12
+
+
+def as_json(plan: Plan) -> dict[str, Any]:
+    files, chosen = plan.profile.files, _mask(plan, plan.chosen)
+    return {
+        "profile": {**asdict(plan.profile.totals), "partial": plan.profile.partial},
+        "policy": plan.policy.name,
+        "selected": {**_amount(files, chosen), "sizes_checked": bool(files.measured[chosen].all())},
+        "over_budget": _amount(files, _mask(plan, plan.over_budget)),
+        "classes": {
+            name: {**_amount(files, rows), "reads": int(files.reads[rows].sum()), "selected": int(chosen[rows].sum())}
+            for name, rows in _classes(plan).items()
+        },
+        "advice": plan.advice,
+        "warnings": plan.warnings,
+    }
+
+
+def print_plan(plan: Plan, console: Console) -> None:
+    totals, files = plan.profile.totals, plan.profile.files
+    read = (
+        f"{count(totals.files_read, 'file')} read ({format_size(totals.bytes_read)} in {count(totals.reads, 'read')})"
+    )
+    _line(console, "Profile", f"{read}, {format_size(totals.bytes_written)} written")
+    if len(files):
+        console.print()
+        console.print(_histograms(files, "#" if console.options.ascii_only else "█"))
+        console.print()
+        console.print(_class_table(plan))
+        console.print()
+    _print_choice(plan, console)
+    for warning in plan.warnings:
+        _line(console, "Warning", warning, "bold yellow")
+
+
+def print_commands(console: Console, heading: str, commands: Sequence[str]) -> None:
+    """Unwrapped, so that they can be pasted."""
+    console.print()
+    _line(console, "Next", heading)
+    for command in commands:
+        console.print(Text(f"  {printable(command)}", "cyan"), soft_wrap=True)
+
+
+def _line(console: Console, label: str, text: str, style: str = "bold") -> None:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(style=style, width=8)
+    grid.add_column(overflow="fold")
+    grid.add_row(label, Text(printable(text)))
+    console.print(grid)
+
+
+def _mask(plan: Plan, rows: Rows) -> Mask:
+    mask = np.zeros(len(plan.profile.files), bool)
+    mask[rows] = True
+    return mask
+
+
+def _amount(files: Files, rows: Mask) -> dict[str, int]:
+    return {"files": int(rows.sum()), "bytes": total_size(files, rows)}
+
+
+def _classes(plan: Plan) -> dict[str, Mask]:
+    return {name: plan.classes == number for name, number in NUMBERS.items()}
+
+
+def _share(part: float, whole: float) -> str:
+    share = part / whole if part else 0
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def _table(*headings: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        table.add_column(heading.strip(), justify="right" if heading.startswith(" ") else "left", overflow="fold")
+    return table
+
+
+def _histograms(files: Files, block: str) -> Table:
+    """Files and reads side by side, in the same bins."""
+    sizes = files.size[files.size != UNKNOWN]
+    by_size = np.bincount(np.searchsorted(READ_SIZE_EDGES, sizes[sizes > 0]), minlength=len(_BINS))
+    by_read = files.read_sizes.sum(axis=0)
+    labels = ("empty", *(label if block != "#" else label.replace("≤", "<=") for label in _BINS), "not known")
+    file_counts = [int((sizes == 0).sum()), *by_size, len(files) - len(sizes)]
+    read_counts = [files.empty_reads.sum(), *by_read, max(files.data_reads.sum() - by_read.sum(), 0)]
+    table = _table("Size", " Files", "", " Reads", "")
+    for label, *numbers in zip(labels, file_counts, read_counts, strict=True):
+        cells: list[str | Text] = []
+        for number, most in zip(numbers, (max(file_counts), max(read_counts)), strict=True):
+            bar = block * int(np.ceil(_BAR_WIDTH * number / most)) if number else ""
+            cells += [f"{number:,}" if number else "", Text(bar.ljust(_BAR_WIDTH), "blue")]
+        if any(numbers):
+            table.add_row(label, *cells)
+    return table
+
+
+def _class_table(plan: Plan) -> Table:
+    files, chosen, over_budget = plan.profile.files, _mask(plan, plan.chosen), _mask(plan, plan.over_budget)
+    left = ~chosen & ~over_budget
+    code = files.code & (not plan.policy.stage_code)
+    nameless = ~stageable(files) & (files.reads > 0) | plan.profile.anonymised
+    reasons = {
+        "over budget": over_budget,
+        "written": left & files.written,
+        "code": left & code,
+        "no path": left & nameless,
+        "not read": left & (files.reads == 0),
+        "not in policy": left,
+    }
+    all_bytes, all_reads = np.maximum(files.size, 0).sum(), files.reads.sum()
+    table = _table("Class", " Files", " %", " Bytes", " %", " Reads", " Staged", "Left out")
+    for name, rows in _classes(plan).items():
+        if not (number := int(rows.sum())):
+            continue
+        size, unexplained, why = total_size(files, rows), rows.copy(), []
+        for reason, applies in reasons.items():
+            if affected := int((unexplained & applies).sum()):
+                why.append(f"{affected:,} {reason}")
+            unexplained &= ~applies
+        staged = int(chosen[rows].sum())
+        table.add_row(
+            *(name, f"{number:,}", _share(number, len(files))),
+            *(format_size(size) if (files.size[rows] != UNKNOWN).any() else "?", _share(size, all_bytes)),
+            _share(files.reads[rows].sum(), all_reads),
+            Text(f"{staged:,}", "bold green" if staged else ""),
+            "\n".join(why),
+        )
+    return table
+
+
+def _print_choice(plan: Plan, console: Console) -> None:
+    files, policy = plan.profile.files, plan.policy
+    _line(console, "Policy", f"{policy.name}: {policy.description}" if policy.description else policy.name)
+    if not len(plan.chosen):
+        _line(console, "Chosen", f"nothing: {plan.advice}")
+        return
+    about = "" if files.measured[plan.chosen].all() else "about "
+    shares = [
+        _share(column[plan.chosen].sum(), column.sum()) for column in (files.opens, files.reads, files.bytes_read)
+    ]
+    _line(
+        console,
+        "Chosen",
+        f"{count(len(plan.chosen), 'file')}, {about}{format_size(plan.chosen_bytes)}, in first-read order; "
+        "they take {} of the opens, {} of the reads and {} of the bytes read".format(*shares),
+        "bold green",
+    )
+    if len(plan.over_budget):
+        size = format_size(total_size(files, plan.over_budget))
+        more = count(len(plan.over_budget), "more file")
+        _line(console, "Budget", f"no room for {more} ({size}); those that save the most per byte were kept")

@@ -1,0 +1,71 @@
+"""Applies a policy's rules to the per-file table."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stager.planning.classes import NUMBERS
+from stager.planning.policy import Policy, Range, Rule
+from stager.profiles.table import UNKNOWN, Files, Mask
+
+_QUANTITIES: dict[str, Callable[[Files], NDArray[Any]]] = {
+    "size": lambda files: files.size,
+    "bytes-read": lambda files: files.bytes_read,
+    "read-size": lambda files: files.mean_read_size,
+    "opens": lambda files: files.opens,
+    "reads": lambda files: files.reads,
+    "passes": lambda files: files.passes,
+}
+
+
+def matches(rules: list[Rule], files: Files, classes: NDArray[np.int8]) -> Mask:
+    """The files that match any of the rules. An unknown size is below every bound."""
+    matched = np.zeros(len(files), bool)
+    for rule in rules:
+        fits = ~matched
+        if rule.classes:
+            fits &= np.isin(classes, [NUMBERS[name] for name in rule.classes])
+        for name, (low, high) in rule.ranges.items():
+            values = _QUANTITIES[name](files)
+            fits &= (low <= values) & (values <= high)
+        if rule.path:
+            fits[fits] = [rule.path.match(path) is not None for path in files.path[fits]]
+        matched |= fits
+    return matched
+
+
+def stageable(files: Files) -> Mask:
+    """Whatever the policy: a real name, never written, and some sign that the job wants its bytes."""
+    named = np.fromiter((path.startswith(b"/") or b"://" in path for path in files.path), bool, len(files))
+    maybe_mapped = (files.opens > 0) & (files.size != UNKNOWN)
+    return named & ~files.written & ((files.reads > 0) | maybe_mapped)
+
+
+def size_limit(policy: Policy) -> int | None:
+    """The largest size that the policy could accept."""
+    highest = max(_size_range(rule).high for rule in policy.include) if policy.include else 0
+    return None if highest == math.inf else math.floor(highest)
+
+
+def needs_sizes(policy: Policy) -> bool:
+    """Whether `size_limit` falls short of telling which files of unknown size the policy takes."""
+    if len({_size_range(rule).high for rule in policy.include}) > 1:
+        return True
+    if any("size" in rule.ranges for rule in policy.exclude) or any(
+        _size_range(rule).low >= 0 for rule in policy.include
+    ):
+        return True
+    return any(_follows_from_size(rule) for rule in policy.include + policy.exclude)
+
+
+def _size_range(rule: Rule) -> Range:
+    return rule.ranges.get("size", Range())
+
+
+def _follows_from_size(rule: Rule) -> bool:
+    reads = rule.ranges.get("reads", Range())
+    counts_reads = reads.low > 1 or reads.high < math.inf
+    return bool(rule.classes) or counts_reads or "bytes-read" in rule.ranges or "read-size" in rule.ranges

@@ -1,0 +1,115 @@
+"""From a profile, a policy and a budget to the files to copy, in the order in which the job first read them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stager.manifest import Entry
+from stager.planning.budget import fit, seconds_saved
+from stager.planning.classes import classify
+from stager.planning.matching import matches, needs_sizes, size_limit, stageable
+from stager.planning.policy import Policy, load_policy, policy_names
+from stager.profiles.sizes import measure
+from stager.profiles.table import UNKNOWN, Files, Mask, Profile, Rows
+from stager.units import count, format_size
+
+
+@dataclass(frozen=True)
+class Plan:
+    profile: Profile  # after checking it against the files
+    policy: Policy
+    classes: NDArray[np.int8]
+    chosen: Rows  # in copy order
+    over_budget: Rows  # best first
+    warnings: list[str]
+    advice: str  # if nothing was chosen: why, and what would help
+
+    def entries(self) -> Iterator[Entry]:
+        return _entries(self.profile.files, self.chosen)
+
+    def overflow(self) -> Iterator[Entry]:
+        return _entries(self.profile.files, self.over_budget)
+
+    @property
+    def chosen_bytes(self) -> int:
+        return total_size(self.profile.files, self.chosen)
+
+    @property
+    def size_limit(self) -> int | None:
+        """The largest size the policy could accept. The copier must hold unknown and estimated sizes to it."""
+        return size_limit(self.policy)
+
+
+def make_plan(
+    profile: Profile, policy: Policy, *, budget: int | None = None, inodes: int | None = None, check_sizes: bool = True
+) -> Plan:
+    """Without `check_sizes`, the source is asked only for sizes that the policy cannot do without."""
+    profile = measure(profile, None if check_sizes else _sizes_needed(profile.files, policy))
+    files = profile.files
+    classes = classify(files)
+    rows = np.flatnonzero(_wanted(profile, policy, classes))
+    rows = rows[np.argsort(files.first_read[rows], kind="stable")]
+    chosen, over_budget = fit(files, rows, seconds_saved(files), budget, inodes)
+    advice = "" if len(chosen) else _advice(profile, policy, classes, over_budget)
+    return Plan(profile, policy, classes, chosen, over_budget, profile.warnings + _unread_warning(files, rows), advice)
+
+
+def total_size(files: Files, rows: Rows | Mask) -> int:
+    return int(np.maximum(files.size[rows], 0).sum())
+
+
+def _entries(files: Files, rows: Rows) -> Iterator[Entry]:
+    for start in range(0, len(rows), 65536):
+        batch = rows[start : start + 65536]
+        sizes = [None if size == UNKNOWN else size for size in files.size[batch].tolist()]
+        yield from map(Entry, files.path[batch].tolist(), sizes)
+
+
+def _sizes_needed(files: Files, policy: Policy) -> Mask:
+    unknown: Mask = (files.size == UNKNOWN) & ~files.written & (files.opens > 0)
+    if needs_sizes(policy):
+        return unknown
+    # What was opened and never read may be a folder.
+    unread = unknown & (files.reads == 0)
+    return unread & matches(policy.include, files, classify(files)) if unread.any() else unread
+
+
+def _wanted(profile: Profile, policy: Policy, classes: NDArray[np.int8]) -> Mask:
+    files = profile.files
+    if profile.anonymised:
+        return np.zeros(len(files), bool)
+    wanted = stageable(files) & matches(policy.include, files, classes) & ~matches(policy.exclude, files, classes)
+    return wanted if policy.stage_code else wanted & ~files.code
+
+
+def _unread_warning(files: Files, wanted: Rows) -> list[str]:
+    unread = (files.reads == 0) & (files.opens > 0) & ~files.written & (files.size > 0)
+    unread[wanted] = False
+    if not unread.any() or not (number := int((~files.take(unread).code).sum())):
+        return []
+    return [
+        f"{count(number, 'file')} had an open and no read, which is also how mmap and sendfile look; "
+        "--policy all stages such files"
+    ]
+
+
+def _advice(profile: Profile, policy: Policy, classes: NDArray[np.int8], over_budget: Rows) -> str:
+    files = profile.files
+    if profile.anonymised:
+        return "the log is anonymised, so its files can be analysed but not staged"
+    if len(over_budget):
+        size = format_size(total_size(files, over_budget))
+        return f"{policy.name} matches {count(len(over_budget), 'file')} ({size}), but none fits; raise the budget"
+    offers = []
+    for name in policy_names():
+        if (wanted := _wanted(profile, load_policy(name), classes)).any() and name != policy.name:
+            known = (files.size[wanted] != UNKNOWN).all()
+            size = f" ({format_size(total_size(files, wanted))})" if known else ""
+            offers.append(f"--policy {name} would stage {count(int(wanted.sum()), 'file')}{size}")
+    if offers:
+        return f"no file matches {policy.name}; {', '.join(offers)}"
+    if not files.reads.any():
+        return "the profile shows no file being read"
+    return "all that the job read is code, or files that it also wrote"

@@ -1,0 +1,120 @@
+"""Policies: which files to stage, as rules in a YAML file. Light to import, since a submission waits for it."""
+
+import fnmatch
+import math
+import os
+import re
+from typing import Any, NamedTuple
+
+import voluptuous
+
+from stager.errors import StagerError
+from stager.installation import bundled
+from stager.yamlfile import load_yaml, one_of, one_or_many, size
+
+VERSION = 1
+CLASSES = ("small", "small-reads", "reread", "streamed", "barely-touched", "written")
+
+
+class Range(NamedTuple):
+    """Both ends are inside it."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+
+class Rule(NamedTuple):
+    """A file matches if all that the rule states holds."""
+
+    classes: tuple[str, ...]
+    path: re.Pattern[bytes] | None
+    ranges: dict[str, Range]
+
+
+class Policy(NamedTuple):
+    name: str
+    description: str
+    include: list[Rule]
+    exclude: list[Rule]
+    stage_code: bool
+
+
+def policy_names() -> list[str]:
+    """The shipped policies, with the one that takes everything last."""
+    names = [name.removesuffix(".yaml") for name in os.listdir(bundled("policies")) if name.endswith(".yaml")]
+    return sorted(names, key=lambda name: (name == "all", name))
+
+
+def load_policy(name_or_file: str | os.PathLike[str]) -> Policy:
+    name = os.fspath(name_or_file)
+    path = os.path.expanduser(name)
+    if (shipped := name.strip().lower().replace("_", "-")) in policy_names():
+        name, path = shipped, bundled(f"policies/{shipped}.yaml")
+    elif not os.path.exists(path) or os.path.isdir(path):
+        raise StagerError(f"no policy is named '{name}'", f"choose {', '.join(policy_names())}, or give a YAML file")
+    data = load_yaml(path, _SCHEMA, newest_version=VERSION)
+    return Policy(name, data["description"].strip(), data["include"], data["exclude"], data["stage-code"])
+
+
+def _number(value: Any) -> float:
+    try:
+        number = float(str(value))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise voluptuous.Invalid(f"'{value}' is not a number of 0 or more")
+    return number
+
+
+def _range(amount: Any) -> voluptuous.All:
+    def needs_bounds(value: Any) -> Any:
+        if not isinstance(value, dict) or not value:
+            raise voluptuous.Invalid("give a bound, as in {below: N}; the bounds are below, at-most, above, at-least")
+        return value
+
+    return voluptuous.All(needs_bounds, dict.fromkeys(("below", "at-most", "above", "at-least"), amount), _to_range)
+
+
+def _to_range(bounds: dict[str, float]) -> Range:
+    low = max(bounds.get("at-least", -math.inf), math.nextafter(bounds.get("above", -math.inf), math.inf))
+    high = min(bounds.get("at-most", math.inf), math.nextafter(bounds["below"], -1) if "below" in bounds else math.inf)
+    if low > high:
+        raise voluptuous.Invalid("no value lies between these bounds")
+    return Range(low, high)
+
+
+def _glob(pattern: str) -> str:
+    """A pattern that does not start at the root may start at any folder. Naming a folder takes all that it holds."""
+    pattern = os.path.expanduser(pattern).removeprefix("./").rstrip("/")
+    anchored = pattern if pattern.startswith(("/", "*")) or "://" in pattern else f"*/{pattern}"
+    spellings = {anchored, anchored.replace("/**/", "/")}
+    return "|".join(fnmatch.translate(spelling + inside) for spelling in sorted(spellings) for inside in ("", "/*"))
+
+
+def _to_rule(keys: dict[str, Any]) -> Rule:
+    globs = keys.pop("path", None)
+    path = re.compile(os.fsencode("|".join(map(_glob, globs)))) if globs else None
+    return Rule(tuple(keys.pop("class", ())), path, keys)
+
+
+_NOT_EMPTY = voluptuous.Length(min=1, msg="this must not be empty")
+_RULES = one_or_many(
+    voluptuous.All(
+        {
+            "class": voluptuous.All(one_or_many(one_of(*CLASSES)), _NOT_EMPTY),
+            "path": voluptuous.All(one_or_many(voluptuous.All(str, _NOT_EMPTY)), _NOT_EMPTY),
+            **dict.fromkeys(("size", "bytes-read", "read-size"), _range(size)),
+            **dict.fromkeys(("opens", "reads", "passes"), _range(_number)),
+        },
+        _to_rule,
+    )
+)
+_SCHEMA = voluptuous.Schema(
+    {
+        "version": int,
+        voluptuous.Optional("description", default=""): str,
+        voluptuous.Required("include", msg="a policy needs this key, with its rules"): _RULES,
+        voluptuous.Optional("exclude", default=list): _RULES,
+        voluptuous.Optional("stage-code", default=False): voluptuous.Boolean(msg="write true or false"),
+    }
+)

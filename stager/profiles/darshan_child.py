@@ -1,0 +1,212 @@
+"""A script that reads Darshan logs with PyDarshan's C library, which may abort the process that calls it.
+
+It takes the library's path and `all` or `jobs` as arguments, and NUL-ended log paths on standard input. For each log it
+writes frames, each a tag, a length and bytes: J the job as JSON, I and N the ids and names, P and S whole POSIX and
+STDIO records in today's layout, and E the end. X gives the reason why a log is refused, and is the last frame.
+It imports nothing of stager, to start quickly.
+"""
+
+import ctypes
+import json
+import os
+import resource
+import struct
+import sys
+import zlib
+from collections.abc import Iterator
+from typing import BinaryIO
+
+FRAME = struct.Struct("=cQ")
+RECORD_BYTES = {b"P": 704, b"S": 248}
+MAX_UNZIPPED_BYTES = 16 << 30
+
+_MODULES = {b"P": (1, 4), b"S": (9, 2)}  # Darshan's number for each, and the version of today's layout
+_ZLIB, _BZIP2 = 0, 1
+_MAGIC = 6567223
+_RECORDS_PER_FRAME = 4096
+_DAMAGED = "the log is damaged"
+
+
+class Refused(Exception):
+    pass
+
+
+class _Log(ctypes.Structure):
+    """The public start of `struct darshan_fd_s`. A region is an offset and a length."""
+
+    _fields_ = (
+        ("version", ctypes.c_char * 8),
+        ("swapped", ctypes.c_int),
+        ("partial", ctypes.c_uint64),
+        ("compression", ctypes.c_int),
+        ("regions", ctypes.c_uint64 * 2 * 66),  # the job, the names, then each module
+        ("versions", ctypes.c_uint32 * 64),
+    )
+
+
+class _Job(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_int64) for name in ("uid", "start", "start_ns", "end", "end_ns", "nprocs", "id")),
+        ("metadata", ctypes.c_char * 1024),
+    )
+
+
+def has_magic(head: bytes) -> bool:
+    return head[8:16] in (_MAGIC.to_bytes(8, "little"), _MAGIC.to_bytes(8, "big"))
+
+
+def _send(tag: bytes, data: bytes) -> None:
+    sys.stdout.buffer.write(FRAME.pack(tag, len(data)))
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
+
+
+def _unzip(file: BinaryIO) -> BinaryIO:
+    import gzip
+    import tempfile
+
+    plain = tempfile.TemporaryFile()  # noqa: SIM115
+    with file, gzip.open(file) as zipped:
+        while block := zipped.read(1 << 20):
+            if block == bytes(len(block)):  # a killed process's log is mostly holes
+                plain.seek(len(block), os.SEEK_CUR)
+            else:
+                plain.write(block)
+            if plain.tell() > MAX_UNZIPPED_BYTES:
+                raise Refused(f"it unzips to over the limit of {MAX_UNZIPPED_BYTES >> 30} GiB")
+    plain.truncate()
+    return plain
+
+
+def _inflate(file: BinaryIO, offset: int, length: int, step: int = 1 << 22) -> Iterator[bytes]:
+    """A region in pieces of `step` bytes. The library would take a stream that breaks off for a complete one."""
+    stream, piece = zlib.decompressobj(), b""
+    for start in range(offset, offset + length, 1 << 16):
+        pending = os.pread(file.fileno(), min(1 << 16, offset + length - start), start)
+        while pending:
+            if stream.eof:  # each rank adds a stream of its own
+                stream = zlib.decompressobj()
+            piece += stream.decompress(pending, step - len(piece))
+            pending = stream.unused_data if stream.eof else stream.unconsumed_tail
+            if len(piece) == step:
+                yield piece
+                piece = b""
+    if length and not stream.eof:
+        raise Refused(_DAMAGED)
+    yield piece
+
+
+def _open(library: ctypes.CDLL, file: BinaryIO) -> _Log:
+    head = os.pread(file.fileno(), 17, 0)
+    if not has_magic(head):
+        raise Refused("not a Darshan log" if head else "the file is empty, so it is no Darshan log")
+    library.darshan_log_open.restype = ctypes.POINTER(_Log)
+    pointer = library.darshan_log_open(b"/proc/self/fd/%d" % file.fileno())
+    if not pointer and head[16:] == bytes([_BZIP2]):
+        raise Refused("PyDarshan cannot read a log compressed with bzip2; convert it with `darshan-convert OLD NEW`")
+    if not pointer:
+        version = head[:8].rstrip(b"\0").decode(errors="replace")
+        raise Refused(f"the log's header is cut or damaged, or PyDarshan 3.5 does not know its format, {version}")
+    log: _Log = pointer.contents
+    size = os.fstat(file.fileno()).st_size
+    regions = sorted((offset, length) for offset, length in log.regions if length)
+    needed = max((offset + length for offset, length in regions), default=0)
+    if size < needed:
+        raise Refused(f"the log is cut short: it has {size:,} of {needed:,} bytes")
+    if log.compression == _ZLIB and log.regions[0][0] + sum(length for _, length in regions) != size:
+        raise Refused(f"{_DAMAGED}: its header does not account for its {size:,} bytes")
+    return log
+
+
+def _send_job(library: ctypes.CDLL, log: _Log) -> None:
+    job, command = _Job(), ctypes.create_string_buffer(8192)
+    handle = ctypes.byref(log)
+    if library.darshan_log_get_job(handle, ctypes.byref(job)) < 0 or library.darshan_log_get_exe(handle, command) < 0:
+        raise Refused(_DAMAGED)
+    facts = {
+        "job": job.id,
+        "start": job.start + job.start_ns / 1e9,
+        "end": job.end + job.end_ns / 1e9,
+        "processes": job.nprocs,
+        "command": os.fsdecode(command.value),
+        "metadata": dict(line.partition("=")[::2] for line in os.fsdecode(job.metadata).splitlines()),
+        "partial": any(log.partial >> number & 1 for number, _ in _MODULES.values()),
+    }
+    _send(b"J", json.dumps(facts).encode())
+
+
+def _send_names(library: ctypes.CDLL, log: _Log) -> None:
+    pairs, count = ctypes.c_void_p(), ctypes.c_int(-1)
+    library.darshan_log_get_name_records(ctypes.byref(log), ctypes.byref(pairs), ctypes.byref(count))
+    if count.value < 0:
+        raise Refused(_DAMAGED)
+    words = (ctypes.c_char_p * (2 * count.value)).from_address(pairs.value or 0)
+    numbers = memoryview(bytes(words)).cast("Q")
+    _send(b"I", numbers[::2].tobytes())
+    _send(b"N", b"\0".join(words[1::2]))
+    if count.value < 20_000:  # many small logs must not add up; for a large one, exiting is quicker
+        for address in (*numbers[1::2], pairs.value):
+            library.darshan_free(ctypes.c_void_p(address))
+
+
+def _converted_records(library: ctypes.CDLL, log: _Log, tag: bytes) -> Iterator[bytes]:
+    record = ctypes.create_string_buffer(RECORD_BYTES[tag])
+    pointer, records = ctypes.pointer(ctypes.pointer(record)), []
+    while (status := library.darshan_log_get_record(ctypes.byref(log), _MODULES[tag][0], pointer)) > 0:
+        records.append(record.raw)
+        if len(records) == _RECORDS_PER_FRAME:
+            yield b"".join(records)
+            records = []
+    if status < 0:
+        raise Refused(f"{_DAMAGED}, or newer than PyDarshan 3.5")
+    yield b"".join(records)
+
+
+def _send_log(library: ctypes.CDLL, file: BinaryIO, log: _Log) -> None:
+    zipped = log.compression == _ZLIB
+    # Records in today's layout need no converting, so they are inflated only once.
+    ready = {
+        tag: 2 + number
+        for tag, (number, version) in _MODULES.items()
+        if zipped and not log.swapped and log.versions[number] == version
+    }
+    for index, (offset, length) in enumerate(log.regions):
+        if zipped and index not in ready.values():
+            for _ in _inflate(file, offset, length):
+                pass
+    _send_job(library, log)
+    _send_names(library, log)
+    for tag, size in RECORD_BYTES.items():
+        if tag in ready:
+            offset, length = log.regions[ready[tag]]
+            frames = _inflate(file, offset, length, size * _RECORDS_PER_FRAME)
+        else:
+            frames = _converted_records(library, log, tag)
+        for records in frames:
+            if len(records) % size:
+                raise Refused(_DAMAGED)
+            _send(tag, records)
+    _send(b"E", b"")
+
+
+def main() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    paths = sys.stdin.buffer.read().split(b"\0")[:-1]
+    try:
+        library = ctypes.CDLL(sys.argv[1])
+        for path in paths:
+            with open(path, "rb") as file, _unzip(file) if file.peek(2)[:2] == b"\x1f\x8b" else file as plain:
+                log = _open(library, plain)
+                if sys.argv[2] == "jobs":
+                    _send_job(library, log)
+                else:
+                    _send_log(library, plain, log)
+                library.darshan_log_close(ctypes.byref(log))
+    except (zlib.error, EOFError):
+        _send(b"X", _DAMAGED.encode())
+    except (Refused, OSError) as error:
+        _send(b"X", str(getattr(error, "strerror", None) or error).encode())
+
+
+if __name__ == "__main__":
+    main()

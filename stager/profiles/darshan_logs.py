@@ -1,0 +1,125 @@
+"""Darshan logs as raw records, read by a child process so that a bad log cannot take stager down."""
+
+import contextlib
+import fcntl
+import glob
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from typing import IO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stager.errors import StagerError
+from stager.profiles import darshan_child
+
+_HEAD = [("id", "u8"), ("rank", "i8")]
+RECORDS = {
+    "POSIX": np.dtype([*_HEAD, ("counters", "i8", 69), ("times", "f8", 17)]),
+    "STDIO": np.dtype([*_HEAD, ("counters", "i8", 14), ("times", "f8", 15)]),
+}
+_MODULES = {b"P": "POSIX", b"S": "STDIO"}
+
+
+class Log(NamedTuple):
+    path: str
+    job: int
+    start: float
+    end: float  # 0 for a process that was killed
+    processes: int
+    command: str
+    metadata: dict[str, str]
+    partial: bool
+    ids: NDArray[np.uint64]  # sorted
+    names: NDArray[np.object_]  # bytes, one for each id
+
+    def names_of(self, ids: NDArray[np.uint64]) -> NDArray[np.object_]:
+        places = np.searchsorted(self.ids, ids)
+        if (places == len(self.ids)).any() or (self.ids[places] != ids).any():
+            raise StagerError(f"{self.path}: the log is damaged: some records have no name")
+        return self.names[places]
+
+
+Batches = Iterator[tuple[str, NDArray[np.void]]]
+
+
+def find_library() -> str | None:
+    """PyDarshan's C library, found without importing PyDarshan, which would import pandas."""
+    package = importlib.util.find_spec("darshan")
+    if package is None or package.origin is None:
+        return None
+    in_wheel = glob.glob(glob.escape(os.path.dirname(package.origin)) + ".libs/libdarshan-util*")
+    return in_wheel[0] if in_wheel else "libdarshan-util.so"
+
+
+def read_logs(paths: Sequence[str]) -> Iterator[tuple[Log, Batches]]:
+    """Each log with its records, as a module's name and an array of RECORDS. Use them up before the next log."""
+    with _child(paths, "all") as frames:
+        for path in paths:
+            yield _receive_log(frames, path), _receive_records(frames, path)
+
+
+def read_commands(paths: Sequence[str]) -> dict[str, str]:
+    """The command line in each log that has a readable one. No record is read."""
+    commands = {}
+    remaining = list(paths)
+    while remaining:
+        with _child(remaining, "jobs") as frames, contextlib.suppress(StagerError):
+            while remaining:
+                path = remaining.pop(0)
+                commands[path] = json.loads(_receive(frames, path)[1])["command"]
+    return commands
+
+
+@contextlib.contextmanager
+def _child(paths: Sequence[str], parts: str) -> Iterator[IO[bytes]]:
+    library = find_library()
+    if library is None:
+        raise StagerError(
+            f"{paths[0]}: reading a Darshan log needs PyDarshan, which has wheels only up to Python 3.12 on x86-64",
+            "install stager under such a Python, or plan from the data folder or a file list",
+        )
+    # A site may preload Darshan into everything, and this child's log would join the job's.
+    environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    command = [sys.executable, "-I", "-S", darshan_child.__file__, library, parts]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment) as child:
+        assert child.stdin and child.stdout
+        try:
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(child.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
+            with child.stdin:
+                child.stdin.write(b"".join(os.fsencode(path) + b"\0" for path in paths))
+            yield child.stdout
+        finally:
+            child.kill()
+
+
+def _receive(stream: IO[bytes], path: str) -> tuple[bytes, bytes]:
+    head = stream.read(darshan_child.FRAME.size)
+    if len(head) == darshan_child.FRAME.size:
+        tag, length = darshan_child.FRAME.unpack(head)
+        data = stream.read(length)
+        if tag == b"X":
+            raise StagerError(f"{path}: {data.decode()}")
+        if len(data) == length:
+            return tag, data
+    raise StagerError(f"{path}: the log is damaged: Darshan's library crashed on it")
+
+
+def _receive_log(stream: IO[bytes], path: str) -> Log:
+    facts = json.loads(_receive(stream, path)[1])
+    ids = np.frombuffer(_receive(stream, path)[1], np.uint64)
+    names = np.array(_receive(stream, path)[1].split(b"\0"), dtype=object)
+    order = np.argsort(ids)
+    return Log(path, ids=ids[order], names=names[order], **facts)
+
+
+def _receive_records(stream: IO[bytes], path: str) -> Batches:
+    while (frame := _receive(stream, path))[0] in _MODULES:
+        module = _MODULES[frame[0]]
+        yield module, np.frombuffer(frame[1], RECORDS[module])

@@ -1,0 +1,92 @@
+"""From the part of a data set that a profile saw to all of it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from stager.profiles.table import Files, Profile
+from stager.sources.local import list_files
+from stager.sources.mounts import is_mount_or_home
+from stager.units import count
+
+_MIN_SHARE = 0.1
+_MIN_FILES = 2
+
+
+def extend(profile: Profile) -> Profile:
+    """Add the files like those seen: for each common extension, all under the deepest folder that holds the seen ones.
+
+    They come after the seen files, count as read in the same way, and leave the totals as they are.
+    """
+    if profile.anonymised:
+        return profile
+    files, warnings = profile.files, list(profile.warnings)
+    known = set(files.path)
+    listings: dict[bytes, list[bytes]] = {}
+    added = []
+    for extension, rows in _common_extensions(files).items():
+        kind = f"*{os.fsdecode(extension)}" if extension else "no extension"
+        folders = list(_data_folders(files.path[rows].tolist()))
+        reachable = [folder for folder in folders if os.path.isdir(folder)]
+        new = []
+        for folder in reachable:
+            if folder not in listings:
+                listings[folder] = list_files(folder).files
+            new += [path for path in listings[folder] if _extension(path) == extension and path not in known]
+        if new:
+            added.append(_read_like(files.take(np.array(rows)), new))
+            where = os.fsdecode(os.path.commonpath(reachable))
+            warnings.append(f"extended the profile by {count(len(new), 'file')} ({kind}) under {where}")
+        elif not folders:
+            warnings.append(f"the profile ({kind}) was not extended: that would take in a whole mount or home folder")
+        elif not reachable:
+            warnings.append(
+                f"the profile ({kind}) was not extended: {os.fsdecode(folders[0])} cannot be reached from here"
+            )
+    return replace(profile, files=Files.concatenate([files, *added]), warnings=warnings)
+
+
+def _extension(path: bytes) -> bytes:
+    dot = path.rfind(b".")
+    return path[dot:] if dot > path.rfind(b"/") else b""
+
+
+def _common_extensions(files: Files) -> dict[bytes, list[int]]:
+    data = np.flatnonzero((files.reads > 0) & ~files.written & ~files.code)
+    groups = defaultdict(list)
+    for row, path in zip(data.tolist(), files.path[data], strict=True):
+        if path.startswith(b"/"):
+            groups[_extension(path)].append(row)
+    enough = max(_MIN_SHARE * len(data), _MIN_FILES)
+    return {extension: rows for extension, rows in groups.items() if len(rows) >= enough}
+
+
+def _data_folders(paths: list[bytes]) -> Iterator[bytes]:
+    """The deepest folder that holds the paths or, where that is too wide, the same for each of its branches."""
+    folder = os.path.dirname(os.path.commonprefix(paths))
+    if not is_mount_or_home(folder):
+        yield folder
+        return
+    branches = defaultdict(list)
+    for path in paths:
+        branch, slash, _ = path[len(folder) :].lstrip(b"/").partition(b"/")
+        if slash:
+            branches[branch].append(path)
+    for _, inside in sorted(branches.items()):
+        if len(inside) >= _MIN_FILES:
+            yield from _data_folders(inside)
+
+
+def _read_like(seen: Files, paths: list[bytes]) -> Files:
+    in_pieces = np.median(seen.data_reads / np.maximum(seen.opens, 1)) > 2
+    return Files.of(
+        paths,
+        opens=max(np.median(seen.opens), 1),
+        reads=1,
+        assumed_passes=np.median(seen.passes) or 1,
+        assumed_read_size=np.median(seen.mean_read_size) if in_pieces else 0,
+        inferred=True,
+    )

@@ -1,0 +1,53 @@
+"""File lists and data folders: sources that name files, and say nothing about how they are read."""
+
+import codecs
+import os
+from collections.abc import Sequence
+
+from stager.errors import StagerError, printable
+from stager.manifest import MAX_LINE, absolute
+from stager.profiles.table import Files, Profile, Totals
+from stager.units import count
+
+MAX_PATHS = 50_000_000
+
+
+def listed_profile(paths: Sequence[bytes]) -> Profile:
+    """Each file counts as read whole once, in the order given."""
+    files = Files.of(list(dict.fromkeys(paths)), opens=1, reads=1, assumed_passes=1)
+    return Profile(files, Totals.of(files))
+
+
+def read_file_list(path: str) -> list[bytes]:
+    names = []
+    with open(path, "rb") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), b""), 1):
+            if b"\0" in line:
+                raise StagerError(f"{path}: neither a Darshan log nor a UTF-8 list with one path a line")
+            if len(line) == MAX_LINE or number > MAX_PATHS:
+                limits = f"{MAX_LINE:,} bytes a line and {MAX_PATHS:,} lines"
+                raise StagerError(f"{path}, line {number}: over the limits for a file list, which are {limits}")
+            name = line.removeprefix(codecs.BOM_UTF8).strip()
+            if name and not name.startswith(b"#"):
+                names.append(os.path.expanduser(name) if name.startswith(b"~") else name)
+    if not names:
+        raise StagerError(f"{path}: the file is empty", "give a Darshan log, a folder or a list of paths")
+    folder = _base_folder(path, [name for name in names if not name.startswith(b"/")])
+    return [absolute(name, folder) for name in names]
+
+
+def check_list_is_reachable(path: str, listed: Sequence[bytes]) -> None:
+    """Any text would pass for a list of files that are elsewhere."""
+    if not any(map(os.path.exists, listed)):
+        raise StagerError(
+            f"{path}: read as a list of {count(len(listed), 'path')}, such as {printable(listed[0][:200])}, "
+            "but none exists here",
+            "a list holds no sizes, so plan where the data is, or use --remap",
+        )
+
+
+def _base_folder(path: str, relative_names: Sequence[bytes]) -> bytes:
+    """The working folder, as for `tar -T`, unless more of the names lead somewhere from the list's own folder."""
+    sample = relative_names[:: len(relative_names) // 8 + 1]
+    folders = (os.getcwdb(), os.path.dirname(os.fsencode(os.path.abspath(path))))
+    return max(folders, key=lambda folder: sum(os.path.exists(os.path.join(folder, name)) for name in sample))

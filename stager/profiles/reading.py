@@ -1,0 +1,119 @@
+"""Tells what kind each source is, and joins what their readers give."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from stager import manifest
+from stager.errors import StagerError, UsageError, describe
+from stager.profiles import darshan_child
+from stager.profiles.darshan import read_darshan
+from stager.profiles.extend import extend
+from stager.profiles.lists import check_list_is_reachable, listed_profile, read_file_list
+from stager.profiles.remap import Remap
+from stager.profiles.table import Files, Profile, Totals
+from stager.sources.local import list_files
+from stager.sources.mounts import on_kernel_file_systems
+from stager.units import count
+
+
+class Reader(NamedTuple):
+    suffixes: tuple[bytes, ...]  # how its files are known in a folder
+    recognises: Callable[[bytes], bool]  # and by their first bytes, under any name
+    read: Callable[[Sequence[str]], Profile]
+
+
+READERS = [Reader((b".darshan", b".darshan.gz"), darshan_child.has_magic, read_darshan)]
+
+_UNFINISHED = b".darshan_partial"
+
+
+def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) -> Profile:
+    """One row a file, from any mix of logs, folders of logs, data folders, file lists and manifests."""
+    moves = Remap(remap)
+    found = Sources(sources, remap)
+    parts = [reader.read(list(paths.values())) for reader, paths in found.logs.items()]
+    if found.listed:
+        parts.append(listed_profile(found.listed))
+    files, totals = parts[0].files, parts[0].totals
+    if len(parts) > 1:
+        files = Files.concatenate([part.files for part in parts]).merge_equal_paths()
+        totals = Totals.of(files)
+    paths = np.array(moves.apply(files.path), dtype=object)
+    if (paths != files.path).any():
+        files = replace(files, path=paths).merge_equal_paths()
+    real = np.ones(len(files), bool)
+    real[on_kernel_file_systems(files.path.tolist())] = False
+    profile = Profile(
+        files.take(real),
+        totals,
+        [*found.warnings, *(warning for part in parts for warning in part.warnings), *moves.warnings()],
+        partial=any(part.partial for part in parts),
+        anonymised=all(part.anonymised for part in parts),
+    )
+    return extend(profile) if profile.partial else profile
+
+
+class Sources:
+    """The sources, sorted into each reader's files and the files that are merely listed."""
+
+    def __init__(self, sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) -> None:
+        self.logs: dict[Reader, dict[str, str]] = {}
+        self.listed: list[bytes] = []
+        self.warnings: list[str] = []
+        self._moves = Remap(remap)
+        if not sources:
+            raise UsageError("no profile was given")
+        for source in map(os.path.expanduser, sources):
+            try:
+                (self._add_folder if os.path.isdir(source) else self._add_file)(source)
+            except OSError as error:
+                raise StagerError(f"{source}: {error.strerror}") from None
+
+    def _add_log(self, reader: Reader, path: str) -> None:
+        # Named twice, or lying beside its own zipped copy, a log still counts once.
+        self.logs.setdefault(reader, {}).setdefault(os.path.realpath(path).removesuffix(".gz"), path)
+
+    def _add_file(self, path: str) -> None:
+        head = b""
+        if os.path.isfile(path):  # a pipe can be read only once
+            with open(path, "rb") as file:
+                head = file.read(64)
+        for reader in READERS:
+            if reader.recognises(head) or (os.path.isfile(path) and os.fsencode(path).endswith(reader.suffixes)):
+                return self._add_log(reader, path)
+        if head and manifest.is_manifest(path):
+            self.listed += (entry.path for entry in manifest.read_manifest(path))
+            if not self.listed:
+                raise StagerError(f"{path}: the manifest names no file")
+        else:
+            listed = read_file_list(path)
+            check_list_is_reachable(path, self._moves.apply(listed))
+            self.listed += listed
+
+    def _add_folder(self, folder: str) -> None:
+        files, unreadable = list_files(manifest.absolute(os.fsencode(folder), os.getcwdb()))
+        if not files:
+            raise StagerError(describe(unreadable[0]) if unreadable else f"{folder}: the folder holds no files")
+        if unreadable:
+            self.warnings.append(f"{count(len(unreadable), 'folder')} could not be listed: {describe(unreadable[0])}")
+        suffixes = (_UNFINISHED, *(suffix for reader in READERS for suffix in reader.suffixes))
+        logs = [path for path in files if path.endswith(suffixes)]
+        # Logs often lie among a job's scripts and output, and now and then a log lies among the data.
+        if not logs or len(files) > 20 + 10 * len(logs):
+            if logs:
+                example = os.fsdecode(logs[0])
+                self.warnings.append(f"{folder} was read as a data folder; to plan from {example}, name the log itself")
+            self.listed += files
+            return
+        unfinished = [os.fsdecode(path) for path in logs if path.endswith(_UNFINISHED)]
+        if len(unfinished) == len(logs):
+            raise StagerError(f"{unfinished[0]}: Darshan has not finished writing this log")
+        self.warnings += (f"{path} was left out: Darshan has not finished writing it" for path in unfinished)
+        for reader in READERS:
+            for path in logs:
+                if path.endswith(reader.suffixes):
+                    self._add_log(reader, os.fsdecode(path))

@@ -1,0 +1,35 @@
+"""`--remap OLD=NEW`: the data has moved since the profile was made."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+from stager.manifest import absolute, is_url
+
+
+class Remap:
+    def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
+        folders = {_folder(old): _folder(new) for old, new in pairs}
+        self._longest_first = sorted(folders.items(), key=lambda pair: len(pair[0]), reverse=True)
+        self._unused = set(folders)
+
+    def apply(self, paths: Iterable[bytes]) -> list[bytes]:
+        """The paths moved and normalised. A name that is no path stays as it is."""
+        moved = map(self._move, paths) if self._longest_first else paths
+        return [absolute(path) if path.startswith(b"/") else path for path in moved]
+
+    def _move(self, path: bytes) -> bytes:
+        for old, new in self._longest_first:
+            if path.startswith(old) or path == old[:-1]:
+                self._unused.discard(old)
+                return new + path[len(old) :]
+        return path
+
+    def warnings(self) -> list[str]:
+        return [
+            f"--remap changed nothing for {os.fsdecode(old)}: no file lies under it" for old in sorted(self._unused)
+        ]
+
+
+def _folder(typed: str) -> bytes:
+    folder = os.fsencode(os.path.expanduser(typed))
+    return os.path.join(folder if is_url(folder) else os.path.abspath(folder), b"")

@@ -1,0 +1,146 @@
+"""The per-file table that every reader gives: one array a column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+UNKNOWN = -1
+# Darshan's bins: the inclusive upper edges of all but the last.
+READ_SIZE_EDGES = (100, 1 << 10, 10 << 10, 100 << 10, 1 << 20, 4 << 20, 10 << 20, 100 << 20, 1 << 30)
+
+Integers = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Rows = NDArray[np.intp]
+
+
+def _column(dtype: type, merge: np.ufunc, fill: float = 0, shape: tuple[int, ...] = ()) -> Any:
+    """`merge` joins two rows of one file; `fill` stands where a reader has nothing to say."""
+    return field(metadata={"dtype": dtype, "merge": merge, "fill": fill, "shape": shape})
+
+
+@dataclass
+class Files:
+    path: NDArray[np.object_]  # bytes
+    size: Integers = _column(np.int64, np.maximum, UNKNOWN)
+    measured: Mask = _column(bool, np.logical_or)  # the size is the file's own, and no estimate
+    extent: Integers = _column(np.int64, np.maximum)  # the highest byte read, plus one
+    opens: Integers = _column(np.int64, np.add)
+    reads: Integers = _column(np.int64, np.add)  # with the empty ones
+    empty_reads: Integers = _column(np.int64, np.add)
+    sequential_reads: Integers = _column(np.int64, np.add)  # at a higher offset than the read before
+    consecutive_reads: Integers = _column(np.int64, np.add)  # just where the read before ended
+    # Reads that returned data, by size. Those through stdio are in no bin.
+    read_sizes: Integers = _column(np.int64, np.add, shape=(len(READ_SIZE_EDGES) + 1,))
+    bytes_read: Integers = _column(np.int64, np.add)
+    bytes_written: Integers = _column(np.int64, np.add)
+    written: Mask = _column(bool, np.logical_or)
+    program: Mask = _column(bool, np.logical_or)
+    read_seconds: Floats = _column(np.float64, np.add)
+    meta_seconds: Floats = _column(np.float64, np.add)
+    first_read: Floats = _column(np.float64, np.minimum, np.inf)  # seconds since 1970; rows that tie keep their order
+    # A file that nobody watched counts as read this many times over, in reads of this size (0: one read a pass).
+    # `sizes.measure` turns both into counts once it knows the file's size.
+    assumed_passes: Floats = _column(np.float64, np.maximum)
+    assumed_read_size: Integers = _column(np.int64, np.maximum)
+    inferred: Mask = _column(bool, np.logical_and)  # in no source, but part of the same data set
+
+    @classmethod
+    def of(cls, paths: Sequence[bytes] | NDArray[np.object_], **given: Any) -> "Files":
+        """A table with the columns given, as arrays or one value for all rows."""
+        columns = {}
+        for column in fields(cls)[1:]:
+            about = column.metadata
+            columns[column.name] = np.zeros((len(paths), *about["shape"]), about["dtype"])
+            value = given.pop(column.name, about["fill"] or None)
+            if value is not None:
+                columns[column.name][:] = value
+        return cls(np.asarray(paths, dtype=object), **columns, **given)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Files"]) -> "Files":
+        if len(parts) < 2:
+            return parts[0] if parts else cls.of([])
+        return cls(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls)))
+
+    def __len__(self) -> int:
+        return len(self.path)
+
+    def take(self, rows: Mask | Rows) -> "Files":
+        if rows.dtype == bool and rows.all():
+            return self
+        return Files(*(getattr(self, column.name)[rows] for column in fields(self)))
+
+    def merge(self, keys: NDArray[Any]) -> "Files":
+        """One row for each key, in the place and under the path of its first row."""
+        order = np.argsort(keys, kind="stable")
+        repeated = np.zeros(len(self), bool)
+        repeated[1:] = keys[order[1:]] == keys[order[:-1]]
+        if not repeated.any():
+            return self
+        first = np.zeros(len(self), bool)
+        first[order[~repeated]] = True
+        merged = self.take(first)
+        targets = (np.cumsum(first) - 1)[order[~repeated]][np.cumsum(~repeated) - 1][repeated]
+        for column in fields(self)[1:]:
+            column.metadata["merge"].at(
+                getattr(merged, column.name), targets, getattr(self, column.name)[order[repeated]]
+            )
+        return merged
+
+    def merge_equal_paths(self) -> "Files":
+        numbers: dict[bytes, int] = {}
+        return self.merge(np.fromiter(map(numbers.setdefault, self.path, range(len(self))), np.int64, len(self)))
+
+    @property
+    def data_reads(self) -> Integers:
+        return self.reads - self.empty_reads
+
+    @property
+    def mean_read_size(self) -> Floats:
+        return self.bytes_read / np.maximum(self.data_reads, 1)
+
+    @property
+    def passes(self) -> Floats:
+        """How many times over the file was read."""
+        # Darshan charges some reads of other files to a closed one. Its extent then grows with its bytes.
+        return self.bytes_read / np.maximum(np.maximum(self.size, self.extent), 1) + self.assumed_passes
+
+    @property
+    def code(self) -> Mask:
+        endings = (b".py", b".pyc", b".so", b".sh")
+        named = (path.endswith(endings) or (b".so." in path and _is_versioned_library(path)) for path in self.path)
+        return np.fromiter(named, bool, len(self)) | self.program
+
+
+def _is_versioned_library(path: bytes) -> bool:
+    return path.rpartition(b".so.")[2].replace(b".", b"").isdigit()
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What the sources hold, before aliases are merged or anything is left out or inferred."""
+
+    files: int
+    files_read: int
+    bytes_read: int
+    reads: int
+    bytes_written: int
+
+    @classmethod
+    def of(cls, files: Files) -> "Totals":
+        read = (files.bytes_read > 0) | (files.assumed_passes > 0)
+        sums = (read, files.bytes_read, files.reads, files.bytes_written)
+        return cls(len(files), *(int(column.sum()) for column in sums))
+
+
+@dataclass(frozen=True)
+class Profile:
+    files: Files
+    totals: Totals
+    warnings: list[str] = field(default_factory=list)
+    partial: bool = False  # the job used more files than the sources name
+    anonymised: bool = False  # the names lead to no file
