@@ -1,0 +1,159 @@
+/* Calls that change a file's name, length or attributes. Each withdraws the copy first and then acts on the source. */
+#include "changes.h"
+
+#include <stdio.h>
+#include <sys/time.h>
+#include <utime.h>
+
+#include "copies.h"
+#include "moves.h"
+#include "rewrites.h"
+
+static void withdraw(const struct stat *status, bool in_place)
+{
+    if (!S_ISREG(status->st_mode))
+        return;
+    hold_source(status);
+    index_file_changes(&job, status->st_dev, status->st_ino, in_place);
+    follow_rewrites();
+}
+
+void note_writer(int fd)
+{
+    struct stat status;
+    if (stat_descriptor(fd, &status))
+        withdraw(&status, true);
+}
+
+void note_rewrite(int folder, const char *path)
+{
+    struct stat status;
+    if (stat_path(folder, path, &status, 0))
+        withdraw(&status, true);
+}
+
+/* The call must use `folder` and `path` from here: they lead to the source where the caller's led to a copy. */
+struct change {
+    int folder;
+    const char *path;
+    int handle;
+    bool found, source_gone;
+    struct stat status;
+    char link[DESCRIPTOR_LINK_SIZE];
+};
+
+enum { FOLLOW = 0, NO_FOLLOW = AT_SYMLINK_NOFOLLOW, DESCRIPTOR = AT_EMPTY_PATH };
+
+static void begin(struct change *change, int folder, const char *path, int flags, bool in_place)
+{
+    *change = (struct change){.folder = folder, .path = path, .handle = -1};
+    if (!process_is(STAGED))
+        return;
+    if (flags & DESCRIPTOR && (!path || !*path)) {
+        change->folder = source_descriptor(folder);
+        change->source_gone = change->folder < 0 && folder >= 0;
+    } else if (path && !(flags & NO_FOLLOW) && (change->handle = source_behind_link(path)) >= 0) {
+        change->path = descriptor_link(change->handle, change->link);
+    }
+    change->found = stat_path(change->folder, path ? change->path : "", &change->status, flags & (NO_FOLLOW | DESCRIPTOR));
+    if (change->found)
+        withdraw(&change->status, in_place);
+}
+
+static int finish(const struct change *change, int result)
+{
+    if (change->found && result == 0 && (S_ISDIR(change->status.st_mode) || S_ISLNK(change->status.st_mode)))
+        index_folder_changed(&job, change->status.st_dev, change->status.st_ino);
+    if (change->handle >= 0)
+        KERNEL(close, change->handle);
+    return result;
+}
+
+static int stale(void)
+{
+    errno = ESTALE;
+    return -1;
+}
+
+#define CHANGE(name, parameters, folder, path, flags, in_place, arguments) \
+    WRAP(int, name, parameters)                                            \
+    {                                                                      \
+        struct change to;                                                  \
+        begin(&to, folder, path, flags, in_place);                         \
+        return to.source_gone ? stale() : finish(&to, NEXT(name) arguments); \
+    }
+#define BY_PATH(name, parameters, flags, arguments) CHANGE(name, parameters, AT_FDCWD, path, flags, false, arguments)
+#define BY_FOLDER(name, parameters, flags, arguments) CHANGE(name, parameters, folder, path, flags, false, arguments)
+#define BY_DESCRIPTOR(name, parameters, arguments) CHANGE(name, parameters, fd, NULL, DESCRIPTOR, false, arguments)
+
+CHANGE(truncate, (const char *path, off_t size), AT_FDCWD, path, FOLLOW, true, (to.path, size))
+CHANGE(truncate64, (const char *path, off_t size), AT_FDCWD, path, FOLLOW, true, (to.path, size))
+
+BY_PATH(unlink, (const char *path), NO_FOLLOW, (path))
+BY_PATH(remove, (const char *path), NO_FOLLOW, (path))
+BY_PATH(rmdir, (const char *path), NO_FOLLOW, (path))
+BY_FOLDER(unlinkat, (int folder, const char *path, int flags), NO_FOLLOW, (folder, path, flags))
+
+BY_PATH(chmod, (const char *path, mode_t mode), FOLLOW, (to.path, mode))
+BY_PATH(lchmod, (const char *path, mode_t mode), NO_FOLLOW, (path, mode))
+BY_DESCRIPTOR(fchmod, (int fd, mode_t mode), (to.folder, mode))
+BY_FOLDER(fchmodat, (int folder, const char *path, mode_t mode, int flags), flags, (to.folder, to.path, mode, flags))
+
+BY_PATH(chown, (const char *path, uid_t user, gid_t group), FOLLOW, (to.path, user, group))
+BY_PATH(lchown, (const char *path, uid_t user, gid_t group), NO_FOLLOW, (path, user, group))
+BY_DESCRIPTOR(fchown, (int fd, uid_t user, gid_t group), (to.folder, user, group))
+BY_FOLDER(fchownat, (int folder, const char *path, uid_t user, gid_t group, int flags), flags,
+          (to.folder, to.path, user, group, flags))
+
+BY_PATH(utime, (const char *path, const struct utimbuf *times), FOLLOW, (to.path, times))
+BY_PATH(utimes, (const char *path, const struct timeval *times), FOLLOW, (to.path, times))
+BY_PATH(lutimes, (const char *path, const struct timeval *times), NO_FOLLOW, (path, times))
+BY_DESCRIPTOR(futimes, (int fd, const struct timeval *times), (to.folder, times))
+BY_DESCRIPTOR(futimens, (int fd, const struct timespec *times), (to.folder, times))
+BY_FOLDER(futimesat, (int folder, const char *path, const struct timeval *times), path ? FOLLOW : DESCRIPTOR,
+          (to.folder, to.path, times))
+BY_FOLDER(utimensat, (int folder, const char *path, const struct timespec *times, int flags), flags,
+          (to.folder, to.path, times, flags))
+
+BY_PATH(setxattr, (const char *path, const char *key, const void *value, size_t size, int flags), FOLLOW,
+        (to.path, key, value, size, flags))
+BY_PATH(lsetxattr, (const char *path, const char *key, const void *value, size_t size, int flags), NO_FOLLOW,
+        (path, key, value, size, flags))
+BY_DESCRIPTOR(fsetxattr, (int fd, const char *key, const void *value, size_t size, int flags),
+              (to.folder, key, value, size, flags))
+BY_PATH(removexattr, (const char *path, const char *key), FOLLOW, (to.path, key))
+BY_PATH(lremovexattr, (const char *path, const char *key), NO_FOLLOW, (path, key))
+BY_DESCRIPTOR(fremovexattr, (int fd, const char *key), (to.folder, key))
+
+static struct move *begin_moving(const struct change *change)
+{
+    return change->found ? begin_move(change->folder, change->path, &change->status) : NULL;
+}
+
+/* A new name for the file at `path`. With `swaps`, the file that had that name gets the old one. */
+#define NEW_NAME(name, parameters, old_folder, new_folder, old_flags, swaps, arguments) \
+    WRAP(int, name, parameters)                                                         \
+    {                                                                                   \
+        struct change from, onto;                                                       \
+        begin(&from, old_folder, path, old_flags, false);                               \
+        if (from.source_gone)                                                           \
+            return stale();                                                             \
+        begin(&onto, new_folder, new_path, NO_FOLLOW, false);                           \
+        struct move *forth = begin_moving(&from), *back = swaps ? begin_moving(&onto) : NULL; \
+        int result = NEXT(name) arguments;                                              \
+        finish_move(forth, new_folder, new_path, result == 0);                          \
+        finish_move(back, old_folder, path, result == 0);                               \
+        return finish(&from, finish(&onto, result));                                    \
+    }
+
+#define EXCHANGE 2 /* RENAME_EXCHANGE, which older headers lack */
+
+NEW_NAME(rename, (const char *path, const char *new_path), AT_FDCWD, AT_FDCWD, NO_FOLLOW, false, (path, new_path))
+NEW_NAME(renameat, (int folder, const char *path, int target, const char *new_path), folder, target, NO_FOLLOW, false,
+         (folder, path, target, new_path))
+NEW_NAME(renameat2, (int folder, const char *path, int target, const char *new_path, unsigned flags), folder, target,
+         NO_FOLLOW, (flags & EXCHANGE), (folder, path, target, new_path, flags))
+NEW_NAME(link, (const char *path, const char *new_path), AT_FDCWD, AT_FDCWD, NO_FOLLOW, false, (path, new_path))
+NEW_NAME(linkat, (int folder, const char *path, int target, const char *new_path, int flags), folder, target,
+         (flags & DESCRIPTOR) | (flags & AT_SYMLINK_FOLLOW ? FOLLOW : NO_FOLLOW), false,
+         (from.folder, from.path, target, new_path, flags))

@@ -1,0 +1,116 @@
+#include "libc.h"
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* glibc 2.34 gave these a new version, which would keep the library out of older containers. */
+#if defined(__x86_64__)
+__asm__(".symver dlsym, dlsym@GLIBC_2.2.5\n.symver dlerror, dlerror@GLIBC_2.2.5");
+#elif defined(__aarch64__) || (defined(__powerpc64__) && defined(__LITTLE_ENDIAN__))
+__asm__(".symver dlsym, dlsym@GLIBC_2.17\n.symver dlerror, dlerror@GLIBC_2.17");
+#endif
+
+extern struct next __start_stager_next[] __attribute__((visibility("hidden")));
+extern struct next __stop_stager_next[] __attribute__((visibility("hidden")));
+
+long missing_function(void)
+{
+    errno = ENOSYS;
+    return -1;
+}
+
+void *find_next(struct next *next)
+{
+    int errno_before = errno;
+    void *function = dlsym(RTLD_NEXT, next->name);
+    if (!function) {
+        dlerror();
+        function = (void *)missing_function;
+    }
+    atomic_store_explicit(&next->function, function, memory_order_relaxed);
+    errno = errno_before;
+    return function;
+}
+
+/* dlsym takes locks, so it must be done with before any signal handler or forked child calls a wrapper. */
+void find_every_next(void)
+{
+    for (struct next *next = __start_stager_next; next < __stop_stager_next; next++)
+        next_function(next);
+}
+
+void *map_memory(size_t size)
+{
+    long address = KERNEL(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+    return address < 0 ? NULL : (void *)address;
+}
+
+void unmap_memory(void *memory, size_t size)
+{
+    if (memory)
+        KERNEL(munmap, memory, size);
+}
+
+const char *descriptor_link(int fd, char link[DESCRIPTOR_LINK_SIZE])
+{
+    char *end = stpcpy(link, "/proc/self/fd/") + 1;
+    for (unsigned rest = fd; rest > 9; rest /= 10)
+        end++;
+    *end = '\0';
+    unsigned rest = fd;
+    do
+        *--end = '0' + rest % 10;
+    while (rest /= 10);
+    return link;
+}
+
+size_t descriptor_path(int fd, char *path)
+{
+    char link[DESCRIPTOR_LINK_SIZE];
+    long length = KERNEL(readlinkat, AT_FDCWD, descriptor_link(fd, link), path, (size_t)PATH_MAX);
+    if (length <= 0 || length == PATH_MAX || path[0] != '/')
+        return 0;
+    path[length] = '\0';
+    return length;
+}
+
+size_t resolved_path(int folder, const char *name, char *path)
+{
+    int handle = KERNEL(openat, folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (handle < 0)
+        return 0;
+    size_t length = descriptor_path(handle, path);
+    KERNEL(close, handle);
+    return length;
+}
+
+void drop_deleted_mark(char *path)
+{
+    static const char mark[] = " (deleted)";
+    size_t length = strlen(path);
+    if (length >= sizeof mark && !strcmp(path + length - strlen(mark), mark))
+        path[length - strlen(mark)] = '\0';
+}
+
+void each_descriptor(void (*visit)(int fd, void *context), void *context)
+{
+    int folder = KERNEL(openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return;
+    _Alignas(struct dirent64) char listing[512];
+    for (long size; (size = KERNEL(getdents64, folder, listing, sizeof listing)) > 0;) {
+        for (long at = 0; at < size;) {
+            const struct dirent64 *item = (const struct dirent64 *)(listing + at);
+            at += item->d_reclen;
+            int fd = 0;
+            for (const char *digit = item->d_name; *digit >= '0'; digit++)
+                fd = fd * 10 + (*digit - '0');
+            if (item->d_name[0] != '.' && fd != folder)
+                visit(fd, context);
+        }
+    }
+    KERNEL(close, folder);
+}

@@ -1,0 +1,86 @@
+/* Standing in for a libc function, reaching the one behind it, and calling the kernel past both. */
+#ifndef PRELOAD_LIBC_H
+#define PRELOAD_LIBC_H
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+_Static_assert(sizeof(long) == 8, "the wrappers take stat and stat64, and off_t and off64_t, to be the same");
+
+struct next {
+    const char *name;
+    _Atomic(void *) function;
+};
+
+void *find_next(struct next *);
+void find_every_next(void);
+long missing_function(void);
+
+static inline void *next_function(struct next *next)
+{
+    void *function = atomic_load_explicit(&next->function, memory_order_relaxed);
+    return function ? function : find_next(next);
+}
+
+/* Defines the exported function `name`. Its C name differs, so that no glibc's headers can clash with it. */
+#define WRAP(type, name, parameters)                                                                       \
+    __attribute__((visibility("default"))) type wrap_##name parameters __asm__(#name);                     \
+    __attribute__((section("stager_next"), used, aligned(16))) static struct next next_##name = {#name, 0}; \
+    type wrap_##name parameters
+
+#define NEXT(name) ((__typeof__(&wrap_##name))next_function(&next_##name))
+#define HAS_NEXT(name) (next_function(&next_##name) != (void *)missing_function)
+
+/* For functions with a path buffer, which callers that do not need it must not carry on their stack. */
+#define OWN_FRAME __attribute__((noinline))
+
+/* A system call that leaves errno alone and returns -errno. */
+#define KERNEL(name, ...)                                  \
+    ({                                                     \
+        int errno_before = errno;                          \
+        long outcome = syscall(SYS_##name, ##__VA_ARGS__); \
+        if (outcome == -1)                                 \
+            outcome = -errno;                              \
+        errno = errno_before;                              \
+        outcome;                                           \
+    })
+
+static inline bool stat_descriptor(int fd, struct stat *status)
+{
+    return KERNEL(fstat, fd, status) == 0;
+}
+
+static inline bool stat_path(int folder, const char *path, struct stat *status, int flags)
+{
+    return KERNEL(newfstatat, folder, path, status, flags) == 0;
+}
+
+static inline void copy_offset(int from, int to)
+{
+    long offset = KERNEL(lseek, from, 0L, SEEK_CUR);
+    KERNEL(lseek, to, offset, SEEK_SET);
+}
+
+/* Zeroed private memory, or NULL. malloc is no use in a signal handler. */
+void *map_memory(size_t size);
+void unmap_memory(void *memory, size_t size);
+
+#define DESCRIPTOR_LINK_SIZE 32
+const char *descriptor_link(int fd, char link[DESCRIPTOR_LINK_SIZE]);
+
+/* What the kernel calls an open file, into PATH_MAX bytes. Returns the length, or 0. */
+size_t descriptor_path(int fd, char *path);
+
+/* The same for a name in a folder, with no link followed at its end. */
+size_t resolved_path(int folder, const char *name, char *path);
+
+void drop_deleted_mark(char *path);
+void each_descriptor(void (*visit)(int fd, void *context), void *context);
+
+#endif

@@ -1,0 +1,25 @@
+/* What this process takes part in: a staged job, a recording, both or neither. */
+#ifndef PRELOAD_PROCESS_H
+#define PRELOAD_PROCESS_H
+
+#include "index.h"
+#include "libc.h"
+
+enum role { SET_UP = 1, STAGED = 2, RECORDED = 4, CALLS_RECORDED = 8 };
+
+extern _Atomic unsigned process_roles;
+extern struct index job;
+
+unsigned set_up_process(void);
+
+/* Another library's constructor may call a wrapper before ours has run. */
+static inline bool process_is(unsigned role)
+{
+    unsigned roles = atomic_load_explicit(&process_roles, memory_order_acquire);
+    return (roles ? roles : set_up_process()) & role;
+}
+
+/* A child of vfork has its own descriptors but its parent's memory, where it must note nothing about them. */
+bool memory_is_borrowed(void);
+
+#endif
