@@ -38,6 +38,7 @@ enum state {
     NO_ROOM,
     IRREGULAR, /* a folder, FIFO or device */
     LOST,      /* the copy would not open */
+    TOO_LARGE, /* for the policy, which was applied before the size was known */
     STATE_COUNT
 };
 
@@ -45,7 +46,10 @@ enum state {
 #define STATE_MASK 0x0fu
 #define PINNED 0x10u  /* the resolver gave out the copy's path */
 #define WRITTEN 0x20u /* the job changed the bytes in place, so open descriptors on the copy are out of date */
-#define NEXT_COPY 0x40u
+#define SPOILT 0x40u  /* the copy in flight must not appear */
+#define NEXT_COPY 0x80u
+
+#define SCRATCH_ERROR 0x8000u /* added to an entry's errno when the fault was not the source's */
 
 struct attributes {
     uint64_t device, inode;
@@ -82,7 +86,7 @@ struct alias {
 struct head {
     char magic[8];
     uint32_t version, check, tier_count, alias_count;
-    uint64_t entry_count, names_size;
+    uint64_t entry_count, names_size, changed_words;
     _Atomic uint64_t size;          /* of the whole file; 0 until the table is there */
     _Atomic uint32_t epoch;         /* grows with each job step, and when the job moves a planned folder */
     _Atomic uint32_t folder_moves;  /* of any folder or symbolic link */
@@ -91,18 +95,19 @@ struct head {
     _Atomic int64_t hits, misses[STATE_COUNT];
     _Atomic int64_t early_opens;    /* read-only opens before the table was there */
     _Atomic int64_t ready_files, ready_bytes, copied_files, copied_bytes;
+    _Atomic int64_t marks[16];      /* the agent's own; named in mirror.py */
     struct tier tiers[MAX_TIERS];
     struct alias aliases[MAX_ALIASES];
-    _Atomic uint64_t walked[2048];   /* folders whose ancestors are in `watched` */
-    _Atomic uint64_t watched[2048];  /* Bloom filter: folders and links on the way to a copied file */
-    _Atomic uint64_t changed[16384]; /* Bloom filter: files that the job has changed */
+    _Atomic uint64_t walked[1024];  /* folders whose ancestors are in `watched` */
+    _Atomic uint64_t watched[1024]; /* Bloom filter: folders and links on the way to a copied file */
+    _Atomic uint64_t changed[];     /* Bloom filter: files that the job has changed */
 };
 
 /* One process's view. Zeroed memory is a valid, detached view. */
 struct index {
     struct head *head;
     _Atomic(struct head *) whole; /* a second mapping, with the table */
-    size_t whole_size;
+    size_t head_size;
     char file[PATH_MAX];
 };
 
@@ -128,7 +133,7 @@ INDEX_API bool index_current(struct index *, uint32_t id, struct attributes *sou
 /* Opens the copy and counts a hit, or returns -1 and counts a miss. `flags` must be read-only. */
 INDEX_API int index_open(struct index *, uint32_t id, int flags, struct attributes *source_or_null);
 
-/* Pins the copy and writes its path, counting a hit; or returns false and counts a miss. */
+/* Pins the copy and writes its path, counting a hit; or returns false. */
 INDEX_API bool index_pin(struct index *, uint32_t id, char path[PATH_MAX]);
 
 /* Counts an open of a planned file: a hit, or a miss under the entry's state. */

@@ -1,0 +1,140 @@
+/* From a path as a program spells it to its entry. */
+#include "table.h"
+
+static uint32_t find_hashed(struct index *index, uint64_t hash, const char *path_or_null)
+{
+    struct head *whole = index->whole;
+    struct table table = table_in(whole);
+    for (uint64_t probe = 0; probe < table.slot_count; probe++) {
+        uint32_t id = table.by_path[(hash + probe) & (table.slot_count - 1)] - 1;
+        if (id >= whole->entry_count) break;
+        const char *planned = index_source_path(index, id);
+        if (path_or_null ? !strcmp(planned, path_or_null) : hash_text(planned, strlen(planned)) == hash) return id;
+    }
+    return NO_ENTRY;
+}
+
+INDEX_API uint32_t index_find_planned(struct index *index, const char *path)
+{
+    return index_has_table(index) ? find_hashed(index, hash_text(path, strlen(path)), path) : NO_ENTRY;
+}
+
+static long descriptor_path(int fd, char path[PATH_MAX])
+{
+    char link[40];
+    append_number(stpcpy(link, "/proc/self/fd/"), (unsigned)fd);
+    return KERNEL(readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);
+}
+
+static const char *after_last_parent_step(const char *path)
+{
+    const char *rest = path;
+    for (const char *step = path; (step = strstr(step, "../")); step += 3)
+        if (step == path || step[-1] == '/') rest = step + 3;
+    return rest;
+}
+
+/* `..` after a symbolic link leads where only the kernel knows, so it resolves the path up to the last one. */
+static bool make_absolute(int folder_fd, const char *path, char absolute[PATH_MAX])
+{
+    if (strlen(path) >= PATH_MAX) return false;
+    const char *rest = after_last_parent_step(path);
+    long length = 0;
+    if (rest != path) {
+        *(char *)mempcpy(absolute, path, rest - path) = 0;
+        int fd = KERNEL(openat, folder_fd, absolute, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0) return false;
+        length = descriptor_path(fd, absolute);
+        KERNEL(close, fd);
+    } else if (*path != '/') {
+        length = folder_fd == AT_FDCWD ? KERNEL(getcwd, absolute, PATH_MAX) - 1 : descriptor_path(folder_fd, absolute);
+    }
+    if (length < 0 || (length && *absolute != '/') || length + strlen(rest) + 2 > PATH_MAX) return false;
+
+    char *end = absolute + (length > 1 ? length : 0);
+    while (*rest) {
+        size_t part = strcspn(rest, "/");
+        if (part && !(part == 1 && *rest == '.')) {
+            *end++ = '/';
+            end = mempcpy(end, rest, part);
+        }
+        rest += part + (rest[part] == '/');
+    }
+    *end = 0;
+    return true;
+}
+
+/* A link can be pointed elsewhere, after which the two spellings name different files. */
+static bool alias_holds(struct index *index, struct alias *alias, const char *resolved, const char *planned)
+{
+    uint32_t epoch = index->head->epoch;
+    if (alias->checked == epoch && index->head->check != CHECK_OPEN) return true;
+    struct attributes one, other;
+    if (inspect_source(index, resolved, 0, &one) || inspect_source(index, planned, 0, &other)) return false;
+    if (one.device != other.device || one.inode != other.inode) return false;
+    alias->checked = epoch;
+    return true;
+}
+
+static uint32_t find_aliased(struct index *index, const char *path)
+{
+    struct head *whole = index->whole;
+    const char *names = table_in(whole).names;
+    for (struct alias *alias = whole->aliases; alias < whole->aliases + whole->alias_count; alias++) {
+        const char *resolved = names + alias->resolved, *planned = names + alias->planned;
+        size_t length = strlen(resolved);
+        if (strncmp(path, resolved, length) || path[length] != '/' || strlen(planned) >= PATH_MAX) continue;
+        char respelt[strlen(planned) + strlen(path + length) + 1];
+        strcpy(stpcpy(respelt, planned), path + length);
+        uint32_t id = index_find_planned(index, respelt);
+        if (id != NO_ENTRY && alias_holds(index, alias, resolved, planned)) return id;
+    }
+    return NO_ENTRY;
+}
+
+/* Not inlined, so that other files never pay for its buffer on a signal handler's small stack. */
+static __attribute__((noinline)) uint32_t find_spelt(struct index *index, int folder_fd, const char *path)
+{
+    char absolute[PATH_MAX];
+    if (!make_absolute(folder_fd, path, absolute)) return NO_ENTRY;
+    uint32_t id = index_find_planned(index, absolute);
+    return id != NO_ENTRY ? id : find_aliased(index, absolute);
+}
+
+uint32_t index_find(struct index *index, int folder_fd, const char *path)
+{
+    if (!index_has_table(index)) return NO_ENTRY;
+    struct table table = table_in(index->whole);
+    const char *name = base_name(path);
+    if (!*name || !strcmp(name, ".") || !strcmp(name, "..")) return NO_ENTRY;
+    if (!bloom_has(table.base_names, table.slot_count / 8, hash_text(name, strlen(name)))) return NO_ENTRY;
+    return find_spelt(index, folder_fd, path);
+}
+
+uint32_t index_find_copy(struct index *index, const char *path)
+{
+    for (unsigned tier = 0; index->head && tier < index->head->tier_count; tier++) {
+        const char *folder = index->head->tiers[tier].folder;
+        size_t length = strlen(folder);
+        if (!strncmp(path, folder, length) && !strncmp(path + length, "/files/", 7))
+            return index_find_planned(index, path + length + 6);
+    }
+    return NO_ENTRY;
+}
+
+/* A key names a file to the agent in eight bytes, and can be made before the table is there. */
+INDEX_API uint64_t index_key(struct index *index, const char *path, uint32_t *opens_so_far)
+{
+    char absolute[PATH_MAX];
+    uint32_t id = index_find_planned(index, path);
+    if (id == NO_ENTRY) id = index_find(index, AT_FDCWD, path);
+    *opens_so_far = id == NO_ENTRY ? 0 : index_entry(index, id)->opens;
+    if (id != NO_ENTRY) path = index_source_path(index, id);
+    else if (!strstr(path, "://") && make_absolute(AT_FDCWD, path, absolute)) path = absolute;
+    return hash_text(path, strlen(path));
+}
+
+INDEX_API uint32_t index_find_key(struct index *index, uint64_t key)
+{
+    return index_has_table(index) ? find_hashed(index, key, NULL) : NO_ENTRY;
+}

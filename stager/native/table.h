@@ -1,0 +1,123 @@
+/* What the index's own files and the copier share: the table's layout, hashing, and system calls. */
+#ifndef STAGER_TABLE_H
+#define STAGER_TABLE_H
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "index.h"
+
+#define INDEX_MAGIC "STAGERIX"
+
+/* The parts that follow the head, in file order. Slots hold an entry's number plus one. */
+struct table {
+    struct entry *entries;
+    _Atomic uint64_t *base_names; /* Bloom filter of slot_count / 8 words */
+    _Atomic uint32_t *by_path, *by_inode;
+    char *names;
+    uint64_t slot_count;
+};
+
+static inline size_t head_size(uint64_t changed_words) { return sizeof(struct head) + changed_words * 8; }
+
+static inline uint64_t slots_for(uint64_t entry_count) { return 1ull << (64 - __builtin_clzll(entry_count * 2 + 15)); }
+
+static inline uint64_t file_size(const struct head *head)
+{
+    return head_size(head->changed_words) + head->entry_count * sizeof(struct entry) +
+           slots_for(head->entry_count) * (1 + 4 + 4) + head->names_size;
+}
+
+static inline struct table table_in(struct head *whole)
+{
+    struct table table = {.slot_count = slots_for(whole->entry_count)};
+    table.entries = (struct entry *)(whole->changed + whole->changed_words);
+    table.base_names = (_Atomic uint64_t *)(table.entries + whole->entry_count);
+    table.by_path = (_Atomic uint32_t *)(table.base_names + table.slot_count / 8);
+    table.by_inode = table.by_path + table.slot_count;
+    table.names = (char *)(table.by_inode + table.slot_count);
+    return table;
+}
+
+static inline uint64_t mix(uint64_t value)
+{
+    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9u;
+    value = (value ^ value >> 27) * 0x94d049bb133111ebu;
+    return value ^ value >> 31;
+}
+
+static inline uint64_t hash_text(const char *text, size_t length)
+{
+    uint64_t hash = length, word;
+    for (; length >= 8; text += 8, length -= 8) {
+        memcpy(&word, text, 8);
+        hash = mix(hash ^ word);
+    }
+    word = 0;
+    memcpy(&word, text, length);
+    return mix(hash ^ word);
+}
+
+static inline uint64_t hash_file(uint64_t device, uint64_t inode) { return mix(mix(device) ^ inode); }
+
+/* A key's four bits share a word, so adding and testing are each one atomic operation. */
+static inline uint64_t bloom_bits(uint64_t hash)
+{
+    return 1ull << (hash >> 58) | 1ull << (hash >> 52 & 63) | 1ull << (hash >> 46 & 63) | 1ull << (hash >> 40 & 63);
+}
+
+static inline void bloom_add(_Atomic uint64_t *words, uint64_t count, uint64_t hash)
+{
+    words[(uint32_t)hash % count] |= bloom_bits(hash);
+}
+
+static inline bool bloom_has(_Atomic uint64_t *words, uint64_t count, uint64_t hash)
+{
+    return (words[(uint32_t)hash % count] & bloom_bits(hash)) == bloom_bits(hash);
+}
+
+static inline enum state state_of(uint32_t status) { return status & STATE_MASK; }
+
+static inline const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* The kernel's way of failing: a negative errno comes back, and errno itself stays. */
+#define KERNEL(name, ...)                                       \
+    __extension__({                                             \
+        int errno_before = errno;                               \
+        long kernel_result = syscall(SYS_##name, __VA_ARGS__);  \
+        if (kernel_result == -1) kernel_result = -errno;        \
+        errno = errno_before;                                   \
+        kernel_result;                                          \
+    })
+
+/* Writes the number in decimal and returns the end. */
+char *append_number(char *text, uint64_t number);
+
+/* Returns 0 or a negative errno. `flags` are statx's. */
+int read_attributes(int folder_fd, const char *path, int flags, struct attributes *);
+
+/* As above for a planned path, following a last link; also puts all that leads to the file under watch. */
+int inspect_source(struct index *, const char *path, int flags, struct attributes *);
+
+bool same_contents(const struct attributes *, const struct attributes *);
+
+/* Lets changes to the entry's source find it. False if the job has changed that file already. */
+bool track_source(struct index *, uint32_t id);
+
+/* Takes a READY copy out of use, if the entry's status is still `status`. */
+bool retire_copy(struct index *, uint32_t id, uint32_t status, enum state next);
+
+/* For whoever holds the entry in COPYING or REMOVING: removes the copy, frees its room and lets go. */
+void discard_copy(struct index *, uint32_t id, enum state next);
+
+/* Where the entry's copy is written before it is published. */
+void incoming_path(struct index *, uint32_t id, char path[PATH_MAX]);
+
+#endif

@@ -1,0 +1,96 @@
+/* Taking copies out of use.
+ *
+ * The job notes a change in `changed` and then looks in `by_inode`; the copier enters a file in `by_inode` and
+ * then looks in `changed`. So whichever comes second sees the other.
+ */
+#include "table.h"
+
+static void let_go(struct entry *entry, enum state next)
+{
+    uint32_t status = entry->status, wanted;
+    do wanted = (status & ~(STATE_MASK | SPOILT)) | (status & SPOILT ? WITHDRAWN : next);
+    while (!atomic_compare_exchange_weak(&entry->status, &status, wanted));
+}
+
+/* A path that the resolver gave out must go on working, so it becomes a link to the source. */
+static bool replace_with_link(struct index *index, uint32_t id, const char *copy)
+{
+    char link[PATH_MAX];
+    incoming_path(index, id, link);
+    return !KERNEL(symlinkat, index_source_path(index, id), AT_FDCWD, link) &&
+           !KERNEL(renameat2, AT_FDCWD, link, AT_FDCWD, copy, 0);
+}
+
+void discard_copy(struct index *index, uint32_t id, enum state next)
+{
+    struct entry *entry = index_entry(index, id);
+    char copy[PATH_MAX];
+    int64_t charged = atomic_exchange(&entry->charged, 0);
+    if (charged) {
+        if (index_copy_path(index, id, copy) && !(entry->status & PINNED && replace_with_link(index, id, copy)))
+            KERNEL(unlinkat, AT_FDCWD, copy, 0);
+        struct tier *tier = &index->head->tiers[entry->tier % MAX_TIERS];
+        tier->bytes -= charged;
+        tier->inodes--;
+    }
+    let_go(entry, next);
+}
+
+bool retire_copy(struct index *index, uint32_t id, uint32_t status, enum state next)
+{
+    struct entry *entry = index_entry(index, id);
+    if (!atomic_compare_exchange_strong(&entry->status, &status, (status & ~STATE_MASK) | REMOVING)) return false;
+    index->head->ready_files--;
+    index->head->ready_bytes -= entry->source.size;
+    discard_copy(index, id, next);
+    return true;
+}
+
+/* Frees a copy's room for another, unless its path was given out. */
+INDEX_API bool index_evict(struct index *index, uint32_t id)
+{
+    uint32_t status = index_entry(index, id)->status;
+    return state_of(status) == READY && !(status & PINNED) && retire_copy(index, id, status, PLANNED);
+}
+
+static void withdraw(struct index *index, uint32_t id, bool in_place)
+{
+    struct entry *entry = index_entry(index, id);
+    if (in_place && !(atomic_fetch_or(&entry->status, WRITTEN) & WRITTEN)) index->head->rewrites++;
+    for (bool done = false; !done;) {
+        uint32_t status = entry->status;
+        enum state state = state_of(status);
+        uint32_t next = state == COPYING || state == REMOVING ? status | SPOILT : (status & ~STATE_MASK) | WITHDRAWN;
+        done = state == READY ? retire_copy(index, id, status, WITHDRAWN)
+                              : atomic_compare_exchange_strong(&entry->status, &status, next);
+    }
+}
+
+void index_file_changes(struct index *index, uint64_t device, uint64_t inode, bool in_place)
+{
+    if (!index->head) return;
+    uint64_t hash = hash_file(device, inode);
+    bloom_add(index->head->changed, index->head->changed_words, hash);
+    if (!index_has_table(index)) return;
+
+    struct table table = table_in(index->whole);
+    for (uint64_t probe = 0; probe < table.slot_count; probe++) {
+        uint32_t id = table.by_inode[(hash + probe) & (table.slot_count - 1)] - 1;
+        if (id >= index->head->entry_count) break;
+        const struct attributes *source = &table.entries[id].source;
+        if (source->device == device && source->inode == inode) withdraw(index, id, in_place);
+    }
+}
+
+bool track_source(struct index *index, uint32_t id)
+{
+    struct table table = table_in(index->whole);
+    uint64_t hash = hash_file(table.entries[id].source.device, table.entries[id].source.inode);
+    for (uint64_t probe = 0; probe < table.slot_count; probe++) {
+        uint32_t found = 0;
+        if (atomic_compare_exchange_strong(&table.by_inode[(hash + probe) & (table.slot_count - 1)], &found, id + 1) ||
+            found == id + 1)
+            return !bloom_has(index->head->changed, index->head->changed_words, hash);
+    }
+    return false;
+}

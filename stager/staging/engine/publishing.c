@@ -1,0 +1,142 @@
+/* A copy's way into the mirror: room is reserved, it is written aside, and a rename makes it appear whole. */
+#include <stdio.h>
+
+#include "engine.h"
+
+static struct tier *tier_of(struct copy *copy) { return &copy->index->head->tiers[copy->entry->tier]; }
+
+static bool take(_Atomic int64_t *used, int64_t amount, int64_t limit)
+{
+    int64_t before = *used;
+    do {
+        if (amount > limit - before) return false;
+    } while (!atomic_compare_exchange_weak(used, &before, before + amount));
+    return true;
+}
+
+static bool reserve(struct tier *tier, int64_t bytes)
+{
+    if (!take(&tier->bytes, bytes, tier->byte_limit)) return false;
+    if (take(&tier->inodes, 1, tier->inode_limit)) return true;
+    tier->bytes -= bytes;
+    return false;
+}
+
+static int64_t whole_blocks(const struct tier *tier, int64_t bytes)
+{
+    return (bytes + tier->block_size - 1) / tier->block_size * tier->block_size;
+}
+
+bool copy_claim(struct copy *copy, struct index *index, uint32_t id)
+{
+    *copy = (struct copy){.index = index, .entry = index_entry(index, id), .id = id, .epoch = index->head->epoch, .fd = -1};
+    uint32_t status = copy->entry->status;
+    enum state state = state_of(status);
+    if (state == COPYING || state == READY || state == REMOVING) return false;
+    return atomic_compare_exchange_strong(&copy->entry->status, &status, (status & ~STATE_MASK) + NEXT_COPY + COPYING);
+}
+
+enum state copy_abandon(struct copy *copy, enum state why, unsigned error)
+{
+    if (copy->fd >= 0) {
+        char incoming[PATH_MAX];
+        incoming_path(copy->index, copy->id, incoming);
+        unlink(incoming);
+        close(copy->fd);
+    }
+    copy->entry->error = error;
+    discard_copy(copy->index, copy->id, why);
+    return why;
+}
+
+static enum state scratch_failed(struct copy *copy)
+{
+    return copy_abandon(copy, FAILED, errno | SCRATCH_ERROR);
+}
+
+enum state copy_create(struct copy *copy, const struct attributes *source, int64_t room)
+{
+    struct head *head = copy->index->head;
+    if (copy->entry->source.inode != source->inode) copy->entry->status &= ~WRITTEN;
+    copy->entry->source = *source;
+    if (!track_source(copy->index, copy->id)) return copy_abandon(copy, WITHDRAWN, 0);
+
+    for (unsigned tier = 0; tier < head->tier_count; tier++) {
+        /* The extra bytes stand for the file's line in its folder. */
+        int64_t charge = whole_blocks(&head->tiers[tier], room) + 2 * strlen(base_name(index_source_path(copy->index, copy->id))) + 16;
+        if (!reserve(&head->tiers[tier], charge)) continue;
+        copy->entry->tier = tier;
+        copy->entry->charged = charge;
+        char incoming[PATH_MAX];
+        incoming_path(copy->index, copy->id, incoming);
+        copy->fd = open(incoming, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
+        return copy->fd < 0 ? scratch_failed(copy) : READY;
+    }
+    return copy_abandon(copy, NO_ROOM, 0);
+}
+
+enum state copy_write(struct copy *copy, const char *data, size_t length, int64_t offset)
+{
+    if (copy->entry->status & SPOILT) return copy_abandon(copy, WITHDRAWN, 0);
+    struct tier *tier = tier_of(copy);
+    int64_t shortfall = (copy->filled += whole_blocks(tier, length)) - copy->entry->charged;
+    if (shortfall > 0) { /* a compressed source looks smaller than it is */
+        if (!take(&tier->bytes, shortfall, tier->byte_limit)) return copy_abandon(copy, NO_ROOM, 0);
+        copy->entry->charged += shortfall;
+    }
+    for (ssize_t written; length; data += written, length -= written, offset += written)
+        if ((written = pwrite(copy->fd, data, length, offset)) < 0) return scratch_failed(copy);
+    copy->end = offset;
+    return READY;
+}
+
+/* Makes the missing folders above `path`, below the tier's own. Returns false with errno set, 0 for no room. */
+static bool make_folders(struct tier *tier, char *path)
+{
+    char *slash = strrchr(path, '/');
+    if (slash <= path + strlen(tier->folder)) return errno = ENOENT, false;
+    if (!reserve(tier, tier->block_size)) return errno = 0, false;
+    *slash = 0;
+    bool made = !mkdir(path, 0700) || (errno == ENOENT && make_folders(tier, path) && !mkdir(path, 0700));
+    *slash = '/';
+    if (!made) {
+        tier->bytes -= tier->block_size;
+        tier->inodes--;
+    }
+    return made || errno == EEXIST;
+}
+
+static struct timespec as_timespec(int64_t ns)
+{
+    int64_t rest = (ns % 1000000000 + 1000000000) % 1000000000;
+    return (struct timespec){(ns - rest) / 1000000000, rest};
+}
+
+enum state copy_publish(struct copy *copy)
+{
+    struct entry *entry = copy->entry;
+    struct head *head = copy->index->head;
+    int64_t size = entry->source.size;
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, as_timespec(entry->source.mtime_ns)};
+    if ((copy->end != size && ftruncate(copy->fd, size)) || futimens(copy->fd, times)) return scratch_failed(copy);
+
+    char incoming[PATH_MAX], final[PATH_MAX];
+    incoming_path(copy->index, copy->id, incoming);
+    if (!index_copy_path(copy->index, copy->id, final)) return copy_abandon(copy, FAILED, ENAMETOOLONG);
+    if (entry->status & SPOILT) return copy_abandon(copy, WITHDRAWN, 0);
+    if (rename(incoming, final) && (errno != ENOENT || !make_folders(tier_of(copy), final) || rename(incoming, final)))
+        return errno ? scratch_failed(copy) : copy_abandon(copy, NO_ROOM, 0);
+    close(copy->fd);
+    copy->fd = -1;
+
+    entry->error = 0;
+    entry->checked = copy->epoch;
+    uint32_t status = entry->status & ~SPOILT;
+    if (!atomic_compare_exchange_strong(&entry->status, &status, (status & ~STATE_MASK) | READY))
+        return copy_abandon(copy, WITHDRAWN, 0);
+    head->ready_files++;
+    head->ready_bytes += size;
+    head->copied_files++;
+    head->copied_bytes += size;
+    return READY;
+}
