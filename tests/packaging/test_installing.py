@@ -1,5 +1,6 @@
 import json
 import os
+import platform
 import pwd
 import shutil
 import sys
@@ -26,10 +27,12 @@ def run_without_root(public_folder):
 
 
 def check_demo(prefix, run_without_root):
+    has_darshan_wheel = platform.machine() == "x86_64" and any(prefix.glob("lib/python3.1[012]"))
     package = run_without_root(prefix / "bin/python", "-c", "import stager; print(stager.__file__)").stdout
     assert package.startswith(str(prefix))
     result = run_without_root(prefix / "bin/stager", "demo")
-    assert "served" in result.stdout + result.stderr
+    assert "Plan from the Darshan log" in result.stdout or not has_darshan_wheel
+    assert "The same result" in result.stdout
     assert "Traceback" not in result.stderr
 
 
@@ -72,3 +75,7 @@ def test_python313_says_why_it_cannot_read_a_darshan_log(on_python313):
     assert result.returncode == 1
     (line,) = result.stderr.splitlines()
     assert "PyDarshan" in line
+
+
+def test_python313_runs_the_demo(on_python313):
+    assert "The same result" in run(on_python313, "demo").stdout
