@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 from stager.errors import StagerError, printable
@@ -47,6 +47,12 @@ def absolute(path: bytes, folder: bytes = b"/") -> bytes:
     return os.path.normpath(b"/" + path.lstrip(b"/"))
 
 
+def common_folder(paths: Sequence[bytes]) -> bytes:
+    """The deepest folder or URL that holds them all, with its last slash; empty if there is none."""
+    start = bytes(os.path.commonprefix(paths) or b"")  # noqa: RUF071 (commonpath is far slower, and mangles URLs)
+    return start[: start.rfind(b"/") + 1]
+
+
 def is_manifest(path: str) -> bool:
     """Of any version."""
     with open(path, "rb") as file:
@@ -84,9 +90,7 @@ def _write(file: BinaryIO, entries: Iterable[Entry], comment: str) -> None:
     file.writelines(f"# {printable(line)}\n".encode() for line in comment.splitlines())
     remaining, root = iter(entries), b""
     while batch := list(itertools.islice(remaining, _ENTRIES_PER_ROOT)):
-        paths = [entry.path for entry in batch]
-        common = os.path.commonprefix(paths)
-        common = common[: common.rfind(b"/") + 1]
+        common = common_folder([entry.path for entry in batch])
         if common != root and common:
             root = common
             file.write(b"root %s\n" % _escape(root))

@@ -170,7 +170,7 @@ def _build_mapping(
     for key_node, value_node in node.value:
         if not isinstance(key_node, yaml.ScalarNode):
             raise _problem("a key must be a word; quote a value that starts with `{` or `[`", key_node)
-        key = known.get(_fold(key_node.value), key_node.value)
+        key = known.get(_fold(key_node.value), str(key_node.value))
         inner = [value for name, value in fields if name == key or not isinstance(name, str)]
         if fields and not inner:
             raise _problem(f"unknown key '{key}'; the keys here are {', '.join(known.values())}", key_node)

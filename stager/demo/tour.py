@@ -82,8 +82,8 @@ def _run(console: Console, folder: Path) -> None:
     if not stats["hits"]:
         raise StagerError("no open was served from a copy", "`stager doctor` may tell why")
     console.print(
-        f"The same result, with {count(stats['hits'], 'open')} served from {count(stats['staged_files'], 'local file')} "
-        f"({format_size(stats['staged_bytes'])}).",
+        f"The same result, with {count(stats['hits'], 'open')} served from "
+        f"{count(stats['staged_files'], 'local file')} ({format_size(stats['staged_bytes'])}).",
         style="bold green",
     )
     console.print("The data and its copies share one disk here, so there is no speed-up to measure.")

@@ -22,8 +22,9 @@ def seconds_saved(files: Files) -> Floats:
 
 def space_needed(files: Files) -> Integers:
     """Whole blocks, and the file's part of the index. A file of unknown size takes at least one block."""
-    blocks = np.where(files.size < 0, 1, -(-files.size // BLOCK))
-    return blocks * BLOCK + np.fromiter(map(len, files.path), np.int64, len(files)) + INDEX_BYTES_PER_FILE
+    blocks: Integers = np.where(files.size < 0, 1, -(-files.size // BLOCK))
+    path_lengths: Integers = np.fromiter(map(len, files.path), np.int64, len(files))
+    return blocks * BLOCK + path_lengths + INDEX_BYTES_PER_FILE
 
 
 def fit(files: Files, rows: Rows, saving: Floats, budget: int | None, inodes: int | None) -> tuple[Rows, Rows]:

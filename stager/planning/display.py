@@ -1,5 +1,6 @@
 """A plan as people and programs read it."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -66,11 +67,9 @@ def print_commands(console: Console, heading: str, commands: Sequence[str]) -> N
 
 
 def _line(console: Console, label: str, text: str, style: str = "bold") -> None:
-    grid = Table.grid(padding=(0, 1))
-    grid.add_column(style=style, width=8)
-    grid.add_column(overflow="fold")
-    grid.add_row(label, Text(printable(text)))
-    console.print(grid)
+    # Paths and options stay in one piece, so that they can be pasted.
+    lines = textwrap.wrap(printable(text), max(console.width - 9, 20), break_long_words=False, break_on_hyphens=False)
+    console.print(Text.assemble((f"{label:9}", style), f"\n{'':9}".join(lines)), soft_wrap=True)
 
 
 def _mask(plan: Plan, rows: Rows) -> Mask:
@@ -104,7 +103,7 @@ def _histograms(files: Files, block: str) -> Table:
     sizes = files.size[files.size != UNKNOWN]
     by_size = np.bincount(np.searchsorted(READ_SIZE_EDGES, sizes[sizes > 0]), minlength=len(_BINS))
     by_read = files.read_sizes.sum(axis=0)
-    labels = ("empty", *(label if block != "#" else label.replace("≤", "<=") for label in _BINS), "not known")
+    labels = ("empty", *(label if block != "#" else label.replace("≤", "<=") for label in _BINS), "not logged")
     file_counts = [int((sizes == 0).sum()), *by_size, len(files) - len(sizes)]
     read_counts = [files.empty_reads.sum(), *by_read, max(files.data_reads.sum() - by_read.sum(), 0)]
     table = _table("Size", " Files", "", " Reads", "")
@@ -132,7 +131,7 @@ def _class_table(plan: Plan) -> Table:
         "not in policy": left,
     }
     all_bytes, all_reads = np.maximum(files.size, 0).sum(), files.reads.sum()
-    table = _table("Class", " Files", " %", " Bytes", " %", " Reads", " Staged", "Left out")
+    table = _table("Class", " Files", " %", " Bytes", " %", " Reads %", " Staged", "Left out")
     for name, rows in _classes(plan).items():
         if not (number := int(rows.sum())):
             continue

@@ -39,8 +39,8 @@ def matches(rules: list[Rule], files: Files, classes: NDArray[np.int8]) -> Mask:
 
 def stageable(files: Files) -> Mask:
     """Whatever the policy: a real name, never written, and some sign that the job wants its bytes."""
-    named = np.fromiter((path.startswith(b"/") or b"://" in path for path in files.path), bool, len(files))
-    maybe_mapped = (files.opens > 0) & (files.size != UNKNOWN)
+    named: Mask = np.fromiter((path.startswith(b"/") or b"://" in path for path in files.path), bool, len(files))
+    maybe_mapped: Mask = (files.opens > 0) & (files.size != UNKNOWN)
     return named & ~files.written & ((files.reads > 0) | maybe_mapped)
 
 

@@ -72,7 +72,7 @@ def _sizes_needed(files: Files, policy: Policy) -> Mask:
     if needs_sizes(policy):
         return unknown
     # What was opened and never read may be a folder.
-    unread = unknown & (files.reads == 0)
+    unread: Mask = unknown & (files.reads == 0)
     return unread & matches(policy.include, files, classify(files)) if unread.any() else unread
 
 

@@ -92,9 +92,10 @@ def _stdio_files(log: Log, records: NDArray[np.void]) -> Files:
 def _empty_reads(lowest_bin: Integers, opens: Integers, common_sizes: Integers, common_counts: Integers) -> Integers:
     """Darshan bins empty reads with those of up to 100 bytes, but leaves them out of its four commonest sizes."""
     tiny = (common_counts * ((common_sizes > 0) & (common_sizes <= 100))).sum(axis=1)
-    unexplained = np.maximum(lowest_bin - tiny, 0)
+    unexplained: Integers = np.maximum(lowest_bin - tiny, 0)
     # With all four places taken there may be more tiny sizes. A reader then meets the end about once an open.
-    return np.where(common_counts.all(axis=1), np.minimum(unexplained, np.maximum(opens, 1)), unexplained)
+    at_most: Integers = np.where(common_counts.all(axis=1), np.maximum(opens, 1), unexplained)
+    return np.minimum(unexplained, at_most)
 
 
 def _extent(highest_byte: Integers, bytes_read: Integers) -> Integers:

@@ -143,7 +143,7 @@ def _send_names(library: ctypes.CDLL, log: _Log) -> None:
     words = (ctypes.c_char_p * (2 * count.value)).from_address(pairs.value or 0)
     numbers = memoryview(bytes(words)).cast("Q")
     _send(b"I", numbers[::2].tobytes())
-    _send(b"N", b"\0".join(words[1::2]))
+    _send(b"N", b"\0".join(name or b"" for name in words[1::2]))
     if count.value < 20_000:  # many small logs must not add up; for a large one, exiting is quicker
         for address in (*numbers[1::2], pairs.value):
             library.darshan_free(ctypes.c_void_p(address))

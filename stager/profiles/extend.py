@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stager.manifest import common_folder
 from stager.profiles.table import Files, Profile
 from stager.sources.local import list_files
 from stager.sources.mounts import is_mount_or_home
@@ -66,7 +67,7 @@ def _common_extensions(files: Files) -> dict[bytes, list[int]]:
 
 def _data_folders(paths: list[bytes]) -> Iterator[bytes]:
     """The deepest folder that holds the paths or, where that is too wide, the same for each of its branches."""
-    folder = os.path.dirname(os.path.commonprefix(paths))
+    folder = os.path.dirname(common_folder(paths))
     if not is_mount_or_home(folder):
         yield folder
         return

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.profiles.table import READ_SIZE_EDGES, UNKNOWN, Files, Mask, Profile, Rows
+from stager.manifest import common_folder
+from stager.profiles.table import READ_SIZE_EDGES, UNKNOWN, Files, Mask, Profile, Rows, is_code
 from stager.sources.local import STATUS, are_programs, is_regular, stat_files
 from stager.units import count
 
@@ -31,14 +32,15 @@ def measure(profile: Profile, wanted: Mask | None = None) -> Profile:
     listed_bytes = int((files.bytes_read - before)[~files.inferred].sum())
 
     inputs = missing & ~files.written & (files.reads > 0)
+    inputs[inputs] = [path.startswith(b"/") and not is_code(path) for path in files.path[inputs]]
     gone = _gone(files, np.flatnonzero(inputs), anything_found=bool(regular.any()))
     if gone.any():
         example = os.fsdecode(files.path[gone][0])
         warnings.append(f"left out {count(int(gone.sum()), 'file')} that cannot be found, such as {example}")
     if (estimated := inputs & ~gone & (files.size != UNKNOWN)).any():
-        folder = os.fsdecode(os.path.dirname(os.path.commonprefix(files.path[estimated].tolist())))
+        folder = os.fsdecode(common_folder(files.path[estimated].tolist()))
         warnings.append(
-            f"sizes are estimates for {count(int(estimated.sum()), 'file')} under {folder or '/'} that cannot be "
+            f"sizes are estimates for {count(int(estimated.sum()), 'file')} under {folder} that cannot be "
             "reached from here, so a large file read in part looks small; plan where the data is, or use --remap"
         )
     keep = ~gone & (regular | missing | ~asked)

@@ -1,5 +1,7 @@
 """The per-file table that every reader gives: one array a column."""
 
+# ruff: noqa: RUF009 (`_column` is `dataclasses.field`)
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -111,13 +113,15 @@ class Files:
 
     @property
     def code(self) -> Mask:
-        endings = (b".py", b".pyc", b".so", b".sh")
-        named = (path.endswith(endings) or (b".so." in path and _is_versioned_library(path)) for path in self.path)
-        return np.fromiter(named, bool, len(self)) | self.program
+        named: Mask = np.fromiter(map(is_code, self.path), bool, len(self))
+        return named | self.program
 
 
-def _is_versioned_library(path: bytes) -> bool:
-    return path.rpartition(b".so.")[2].replace(b".", b"").isdigit()
+def is_code(path: bytes) -> bool:
+    """By name: Python, shell scripts, and libraries with or without a version."""
+    if path.endswith((b".py", b".pyc", b".so", b".sh")):
+        return True
+    return path[-1:].isdigit() and b".so." in path and path.rpartition(b".so.")[2].replace(b".", b"").isdigit()
 
 
 @dataclass(frozen=True)

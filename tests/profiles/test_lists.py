@@ -1,0 +1,88 @@
+import os
+
+import pytest
+
+from stager.errors import StagerError
+from stager.planning.plan import make_plan
+from stager.planning.policy import load_policy
+from tests.profiles.logs import planned, profile_of, read
+
+
+def everything(*sources, **options):
+    return make_plan(read(*sources, **options), load_policy("all"))
+
+
+def test_a_list_keeps_its_order_and_reads_each_file_once(dataset, tmp_path):
+    paths = [str(path) for path in dataset(6, 100)][::-1]
+    (tmp_path / "list").write_text("\n".join(paths + paths[:2]))
+    plan = everything(tmp_path / "list")
+    assert planned(plan) == paths
+    assert (plan.profile.totals.reads, plan.profile.totals.bytes_read) == (6, 600)
+
+
+def test_a_list_as_people_type_it(dataset, home, tmp_path, monkeypatch):
+    data = dataset(4, root=home / "data")
+    one, two, three, four = data.names
+    text = f"\ufeff~/data/{one}\r\n\r\n# more\r\n  ./data/{two} \r\ndata//{three}\r\n{home}/data/../data/{four}"
+    (home / "list").write_bytes(text.encode())
+    monkeypatch.chdir(tmp_path)
+    assert planned(everything("~/list")) == [str(path) for path in data]
+
+
+def test_names_may_start_at_the_working_folder(dataset, tmp_path, monkeypatch):
+    data = dataset(3)
+    (tmp_path / "list").write_text("\n".join(data.names))
+    monkeypatch.chdir(data.root)
+    assert planned(everything(tmp_path / "list")) == [str(path) for path in data]
+
+
+@pytest.mark.parametrize(
+    "content, cause",
+    [(b"", "empty"), ("/a\n".encode("utf-16"), "UTF-8"), (b"Dear reader,\n", "none exists"), (b"a" * 40_000, "limits")],
+    ids=["empty", "utf-16", "prose", "long"],
+)
+def test_what_is_no_list(tmp_path, content, cause):
+    (tmp_path / "list").write_bytes(content)
+    with pytest.raises(StagerError, match=f"{tmp_path}/list.*{cause}"):
+        read(tmp_path / "list")
+
+
+def test_only_regular_files_outside_the_kernel_are_planned(dataset, tmp_path):
+    (file,) = dataset(1)
+    os.mkfifo(tmp_path / "fifo")
+    listed = [file, tmp_path / "fifo", tmp_path, "/proc/cpuinfo", "/dev/null", tmp_path / "gone"]
+    (tmp_path / "list").write_text("\n".join(map(str, listed)))
+    plan = everything(tmp_path / "list")
+    assert planned(plan) == [str(file)]
+    assert plan.warnings == [f"left out 1 file that cannot be found, such as {tmp_path}/gone"]
+
+
+def test_a_folder_follows_links_but_not_in_circles(dataset):
+    data, elsewhere = dataset(4), dataset(1)
+    (data.root / "loop").symlink_to(data.root.parent)
+    (data.root / "more").symlink_to(elsewhere.root)
+    (data.root / "broken").symlink_to("nowhere")
+    assert planned(everything(data.root)) == sorted(map(str, [*data, *elsewhere.under(data.root / "more")]))
+
+
+def test_a_stray_log_does_not_hide_a_data_set(dataset):
+    data = dataset(40, 1)
+    (data.root / "old.darshan").touch()
+    assert "read as a data folder" in read(data.root).warnings[0]
+
+
+def test_remap_moves_whole_folders_only(dataset, tmp_path):
+    data = dataset(2)
+    (tmp_path / "list").write_text(f"/old/{data.names[0]}\n/older/{data.names[1]}\n")
+    profile = read(tmp_path / "list", remap=[("/old/", data.root), ("/unused", "/x")])
+    assert list(map(os.fsdecode, profile.files.path)) == [str(data[0]), f"/older/{data.names[1]}"]
+    assert "/unused" in profile.warnings[0]
+
+
+def test_aliases_are_one_file_and_share_their_writes(dataset, tmp_path):
+    data = dataset(2)
+    (tmp_path / "link").symlink_to(data.root)
+    profile = profile_of([*data, *data.under(tmp_path / "link")], written=[False, False, False, True])
+    plan = make_plan(profile, load_policy("all"))
+    assert planned(plan) == [str(data[0])]
+    assert plan.profile.files.reads.tolist() == [2, 2]
