@@ -14,7 +14,7 @@ if(SKBUILD_STATE STREQUAL "editable")
 endif()
 
 file(GLOB INDEX_SOURCES CONFIGURE_DEPENDS stager/native/*.c)
-file(GLOB ENGINE_SOURCES CONFIGURE_DEPENDS stager/staging/engine/*.c)
+file(GLOB ENGINE_SOURCES CONFIGURE_DEPENDS stager/staging/native/*.c)
 find_package(Threads REQUIRED)
 add_library(stager MODULE ${INDEX_SOURCES} ${ENGINE_SOURCES})
 target_link_libraries(stager PRIVATE Threads::Threads)

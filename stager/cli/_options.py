@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import TypeVar
 
+from stager.errors import UsageError
 from stager.units import parse_size
 
 T = TypeVar("T")
@@ -47,3 +48,14 @@ def add_remap(parser: argparse.ArgumentParser) -> None:
         metavar="OLD=NEW",
         help="the profile's folder OLD is NEW here; may be repeated",
     )
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program and its arguments")
+
+
+def command(args: argparse.Namespace) -> list[str]:
+    words: list[str] = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if not words:
+        raise UsageError("no command was given", "put it last, after --")
+    return words

@@ -100,7 +100,7 @@ struct head {
     struct alias aliases[MAX_ALIASES];
     _Atomic uint64_t walked[1024];  /* folders whose ancestors are in `watched` */
     _Atomic uint64_t watched[1024]; /* Bloom filter: folders and links on the way to a copied file */
-    _Atomic uint64_t changed[];     /* Bloom filter: files that the job has changed */
+    _Atomic uint64_t changed[];     /* Bloom filter: files that the job has changed; then as many keys of early opens */
 };
 
 /* One process's view. Zeroed memory is a valid, detached view. */
@@ -138,6 +138,9 @@ INDEX_API bool index_pin(struct index *, uint32_t id, char path[PATH_MAX]);
 
 /* Counts an open of a planned file: a hit, or a miss under the entry's state. */
 INDEX_API void index_count(struct index *, uint32_t id, bool hit);
+
+/* Notes a read-only open made before the table is there, which counts as a miss if the file turns out planned. */
+INDEX_API void index_note_early_open(struct index *, int folder_fd, const char *path);
 
 INDEX_API bool index_copy_path(struct index *, uint32_t id, char path[PATH_MAX]);
 

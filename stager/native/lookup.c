@@ -138,3 +138,20 @@ INDEX_API uint32_t index_find_key(struct index *index, uint64_t key)
 {
     return index_has_table(index) ? find_hashed(index, key, NULL) : NO_ENTRY;
 }
+
+void count_early_open(struct index *index, uint64_t nth)
+{
+    uint64_t key = atomic_exchange(&index->head->changed[index->head->changed_words + nth], 0);
+    uint32_t id = key ? index_find_key(index, key) : NO_ENTRY;
+    if (id != NO_ENTRY) index_count(index, id, false);
+}
+
+void index_note_early_open(struct index *index, int folder_fd, const char *path)
+{
+    struct head *head = index->head;
+    char absolute[PATH_MAX];
+    uint64_t nth = head->early_opens++;
+    if (nth >= head->changed_words || !make_absolute(folder_fd, path, absolute)) return;
+    head->changed[head->changed_words + nth] = hash_text(absolute, strlen(absolute));
+    if (index_has_table(index)) count_early_open(index, nth); /* the agent may have been through them just now */
+}

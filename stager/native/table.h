@@ -21,7 +21,7 @@ struct table {
     uint64_t slot_count;
 };
 
-static inline size_t head_size(uint64_t changed_words) { return sizeof(struct head) + changed_words * 8; }
+static inline size_t head_size(uint64_t changed_words) { return sizeof(struct head) + changed_words * 16; }
 
 static inline uint64_t slots_for(uint64_t entry_count) { return 1ull << (64 - __builtin_clzll(entry_count * 2 + 15)); }
 
@@ -34,7 +34,7 @@ static inline uint64_t file_size(const struct head *head)
 static inline struct table table_in(struct head *whole)
 {
     struct table table = {.slot_count = slots_for(whole->entry_count)};
-    table.entries = (struct entry *)(whole->changed + whole->changed_words);
+    table.entries = (struct entry *)(whole->changed + 2 * whole->changed_words);
     table.base_names = (_Atomic uint64_t *)(table.entries + whole->entry_count);
     table.by_path = (_Atomic uint32_t *)(table.base_names + table.slot_count / 8);
     table.by_inode = table.by_path + table.slot_count;
@@ -116,6 +116,9 @@ bool retire_copy(struct index *, uint32_t id, uint32_t status, enum state next);
 
 /* For whoever holds the entry in COPYING or REMOVING: removes the copy, frees its room and lets go. */
 void discard_copy(struct index *, uint32_t id, enum state next);
+
+/* Counts the nth early open, once, now that the table can tell whether it was a miss. */
+void count_early_open(struct index *, uint64_t nth);
 
 /* Where the entry's copy is written before it is published. */
 void incoming_path(struct index *, uint32_t id, char path[PATH_MAX]);

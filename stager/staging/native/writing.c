@@ -78,6 +78,9 @@ INDEX_API int index_publish(struct index *index, const char *names, uint64_t nam
     munmap(whole, size);
     head->tiers->bytes += added;
     head->size = size;
+    if (!index_has_table(index)) return ENOMEM;
+    for (uint64_t nth = 0; nth < (uint64_t)head->early_opens && nth < head->changed_words; nth++)
+        count_early_open(index, nth);
     return 0;
 }
 

@@ -1,0 +1,71 @@
+"""Running the user's command as if stager were not there: same streams, signals and exit status."""
+
+import ctypes
+import os
+import resource
+import signal
+from collections.abc import Callable, Mapping, Sequence
+
+from stager.errors import say
+
+_PASSED_ON = {
+    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2),
+    *(signal.SIGALRM, signal.SIGABRT, signal.SIGURG, signal.SIGWINCH, signal.SIGXCPU, signal.SIGCONT),
+    *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
+}
+_SI_KERNEL = 0x80
+_PR_SET_PDEATHSIG = 1
+
+
+def original_environment() -> dict[str, str]:
+    """As this process got it. Python adds a locale to `os.environ`, which would change what `sort` or `wc` print."""
+    environment = dict(os.environ)
+    with open("/proc/self/environ", "rb") as file:
+        if b"\0LC_CTYPE=" not in b"\0" + file.read():
+            environment.pop("LC_CTYPE", None)
+    return environment
+
+
+def _become(command: Sequence[str], environment: Mapping[str, str], mask: set[int | signal.Signals]) -> None:
+    try:
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # the one signal that cannot be passed on
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        os.execvpe(command[0], list(command), environment)
+    except (OSError, ValueError) as error:
+        found = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
+        say(f"{command[0]}: {error.strerror if isinstance(error, OSError) and found else 'command not found'}")
+        os._exit(126 if found else 127)
+    finally:
+        os._exit(126)
+
+
+def run_command(command: Sequence[str], environment: Mapping[str, str], each_tick: Callable[[], object]) -> int:
+    """Returns the exit status, or minus the signal that ended it. Signals stay blocked, so that clean-up finishes."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    awaited = {*_PASSED_ON, signal.SIGCHLD}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    child = os.fork()
+    if not child:
+        _become(command, environment, mask)
+    while True:
+        received = signal.sigtimedwait(awaited, 0.25)
+        # What the terminal sends reaches the whole process group anyway.
+        if received and received.si_signo != signal.SIGCHLD and received.si_code != _SI_KERNEL:
+            os.kill(child, received.si_signo)
+        ended, status = os.waitpid(child, os.WNOHANG)
+        if ended:
+            return os.waitstatus_to_exitcode(status)
+        each_tick()
+
+
+def exit_like(status: int) -> int:
+    """Die of the signal that the command died of, if it did."""
+    if status < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
+        os.kill(os.getpid(), -status)
+    return status if status >= 0 else 128 - status

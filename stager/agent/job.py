@@ -1,0 +1,185 @@
+"""One job's folder on one node, for everyone but the agent that works in it."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from stager.agent.environment import job_variables
+from stager.agent.layout import NOTES, REQUEST, make_job_folder
+from stager.agent.locks import Locks
+from stager.agent.request import Request, Wait
+from stager.agent.summary import Summary, summarise
+from stager.errors import StagerError, printable
+from stager.mirror import JOB_VARIABLE, Index, folder_name
+from stager.staging.folders import is_ours, remove_marked, require_ours
+from stager.staging.scratch import Scratch
+
+SILENT_AGENT_SECONDS = 10
+STALLED_COPY_SECONDS = 30
+STALLED_PLAN_SECONDS = 600
+
+
+class Job:
+    def __init__(self, folder: str, locks: Locks | None = None) -> None:
+        require_ours(folder)
+        self.folder = folder
+        self.locks = locks or Locks(folder)
+        self.index = Index(folder)
+        with open(f"{folder}/{REQUEST}") as file:
+            self.request = Request.from_json(file.read())
+        # Kept open, so that warnings still arrive when scratch is deleted under the job.
+        self._notes = os.open(f"{folder}/{NOTES}", os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW)
+        self.folders = [folder, *(os.fsdecode(tier.folder) for tier in self.index.tiers[1:])]
+        self.started_agent: int | None = None
+
+    @classmethod
+    def open(cls, request: Request, tiers: Sequence[Scratch], key: str) -> "Job":
+        """Make the folder or join those who use it, and hold it."""
+        folder = os.path.join(tiers[0].path, folder_name(key))
+        for _ in range(200):
+            if not os.path.lexists(folder):
+                if locks := make_job_folder(request, tiers, key):
+                    return cls(folder, locks)
+            elif job := cls._join(folder):
+                return job
+            else:
+                time.sleep(0.01)
+        raise StagerError(f"{folder} is being removed, and does not go away")
+
+    @classmethod
+    def _join(cls, folder: str) -> "Job | None":
+        try:
+            job = cls(folder)
+        except (StagerError, OSError, ValueError, TypeError):
+            if os.path.lexists(folder):
+                require_ours(folder)
+                remove_marked(folder)  # damaged, or left by another version
+            return None
+        with job.locks.gate():
+            abandoned = not job.request.keep and not job.locks.others_hold()
+            if not abandoned and job.hold():
+                return job
+        if abandoned and job.locks.leave() and job.locks.folder_stands():
+            job.remove()
+        job.locks.close()
+        return None
+
+    @classmethod
+    def find(cls, scratch: Iterable[Scratch | str], key: str) -> "Job | None":
+        folders = (os.path.join(tier if isinstance(tier, str) else tier.path, folder_name(key)) for tier in scratch)
+        return next((cls(folder) for folder in folders if is_ours(folder) and os.path.exists(f"{folder}/index")), None)
+
+    def hold(self) -> bool:
+        """The agent removes the folder once no process holds it."""
+        return self.locks.hold()
+
+    def environment(self, base: Mapping[str, str], preload: bool = True) -> dict[str, str]:
+        """The variables to set on top of `base`."""
+        return job_variables(base, self.folders, preload)
+
+    def begin_step(self) -> None:
+        self.index.begin_step()
+
+    def agent_alive(self) -> bool:
+        return self.locks.agent() is not None
+
+    def ensure_agent(self) -> None:
+        if self.agent_alive() or self.index.marks.gave_up:
+            return
+        self.index.marks.heartbeat = int(time.time())
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(_OWN_VARIABLES)}
+        # No preloaded profiler may take the copier's reads for the job's.
+        environment.pop("LD_PRELOAD", None)
+        package_home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+        # The job's working folder is kept off the module path, where a random.py of the user's would be found.
+        start = f"import sys; sys.path[0] = {package_home!r}; from stager.agent.life import main; main(sys.argv[1])"
+        streams = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in range(3)]
+        # A process group of its own keeps Ctrl-C away. A session would too, but would also make nice count for nothing.
+        command = [sys.executable, "-c", start, self.folder]
+        self.started_agent = os.posix_spawn(command[0], command, environment, file_actions=streams, setpgroup=0)
+
+    def _reached(self, target: Wait) -> bool:
+        head, marks = self.index.head, self.index.marks
+        if marks.gave_up or marks.settled_epoch == head.epoch:
+            return True
+        if target.size:
+            return bool(head.ready_bytes >= target.size)
+        if target.share == 1 or not head.size:
+            return False
+        if marks.planned_bytes:
+            return bool(head.ready_bytes >= target.share * marks.planned_bytes)
+        return bool(head.ready_files >= target.share * marks.planned_files)
+
+    def wait(self, target: Wait, *each_tick: Callable[[], object]) -> None:
+        """Returns when that much is local, or the copier can do no more."""
+        marks = self.index.marks
+        progress, progressed_at = None, time.time()
+        while target and not self._reached(target):
+            now = time.time()
+            marks.hurry_until = int(now) + 1
+            if progress != (progress := (self.index.head.size, marks.progress)):
+                progressed_at = now
+            patience = STALLED_COPY_SECONDS if self.index.head.size else STALLED_PLAN_SECONDS
+            if now - marks.heartbeat > SILENT_AGENT_SECONDS or now - progressed_at > patience:
+                why = "the source does not answer" if now - marks.heartbeat < 3 else "the copier has stopped"
+                self.note(f"warning: {why}, so the job waits no longer and reads the rest from the source")
+                return
+            for call in each_tick:
+                call()
+            time.sleep(0.01)
+        marks.hurry_until = 0
+
+    def note(self, text: str) -> None:
+        """Leave a line for the job's output."""
+        with contextlib.suppress(OSError):
+            fcntl.flock(self._notes, fcntl.LOCK_EX)
+            try:
+                os.write(self._notes, f"{printable(text)}\n".encode())
+            finally:
+                fcntl.flock(self._notes, fcntl.LOCK_UN)
+
+    def take_notes(self) -> list[str]:
+        """The lines that no one has taken yet."""
+        marks = self.index.marks
+        try:
+            fcntl.flock(self._notes, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return []
+        text = os.pread(self._notes, 2**20, marks.notes_taken)
+        marks.notes_taken += len(text)
+        fcntl.flock(self._notes, fcntl.LOCK_UN)
+        return text.decode(errors="replace").splitlines()
+
+    def summary(self) -> Summary:
+        return summarise(self.index, scratch_gone=not self.locks.folder_stands())
+
+    def stop_agent(self) -> None:
+        for agent in {self.locks.agent(), self.started_agent}:
+            if agent:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.kill(agent, signal.SIGKILL)
+        self.started_agent = None
+        deadline = time.monotonic() + 2  # a thread that hangs in the source cannot die until that answers
+        while self.agent_alive() and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    def remove(self) -> None:
+        self.stop_agent()
+        for folder in reversed(self.folders):
+            if os.path.basename(folder) == os.path.basename(self.folder):
+                remove_marked(folder)
+
+    def finish(self) -> Summary:
+        self.stop_agent()
+        summary = self.summary()._replace(finished=True)
+        if self.request.status_file:
+            summary.save(self.request.status_file)
+        self.remove()
+        return summary
+
+
+_OWN_VARIABLES = (JOB_VARIABLE, "STAGER_RECORD")

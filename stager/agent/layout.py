@@ -1,0 +1,72 @@
+"""Making a job's folder, which appears whole or not at all. See docs/formats/mirror.md."""
+
+import os
+from collections.abc import Sequence
+
+from stager.agent.locks import Locks
+from stager.agent.request import Request
+from stager.errors import StagerError
+from stager.mirror import Index, TierRoom, folder_name
+from stager.staging.folders import make_marked, remove_marked, require_ours
+from stager.staging.scratch import Scratch
+
+REQUEST = "request.json"
+NOTES = "notes"
+_OWN_BLOCKS = 8  # the folders and small files that are made here
+
+
+def _room(scratch: Scratch, folder: str) -> TierRoom:
+    if len(os.fsencode(folder)) > 1000:
+        raise StagerError(f"{scratch.path}: the name is too long for a scratch folder")
+    block = os.statvfs(scratch.path).f_frsize
+    announcements = min(scratch.byte_limit // 100, 2**22)
+    return TierRoom(
+        folder=os.fsencode(folder),
+        device=os.stat(scratch.path).st_dev,
+        block_size=block,
+        byte_limit=scratch.byte_limit,
+        inode_limit=scratch.inode_limit,
+        bytes=_OWN_BLOCKS * block + announcements,
+        inodes=_OWN_BLOCKS + 2,
+    )
+
+
+def make_job_folder(request: Request, tiers: Sequence[Scratch], key: str) -> Locks | None:
+    """Returns the new folder's locks with the folder held, or None if another process made it first."""
+    folders = [os.path.join(tier.path, folder_name(key)) for tier in tiers]
+    draft = os.path.join(tiers[0].path, folder_name(f"new-{os.urandom(6).hex()}"))
+    make_marked(draft)
+    try:
+        for name in (*Locks.FILES, NOTES):
+            os.close(os.open(f"{draft}/{name}", os.O_CREAT | os.O_WRONLY, 0o600))
+        locks = Locks(draft, final_name=folders[0])
+        locks.hold()
+        for name in ("incoming", "queue"):
+            os.mkdir(f"{draft}/{name}", 0o700)
+        with open(f"{draft}/{REQUEST}", "w") as file:
+            file.write(request.as_json())
+        Index.create(draft, request.check, [_room(*pair) for pair in zip(tiers, folders, strict=True)])
+        if os.path.lexists(folders[0]):
+            return None
+        try:
+            os.rename(draft, folders[0])
+        except OSError:
+            if os.path.lexists(folders[0]):
+                return None
+            raise
+        return locks
+    finally:
+        remove_marked(draft)
+
+
+def make_further_tiers(index: Index) -> None:
+    """The agent's work, so that the tasks that share a folder do not race for it."""
+    for tier in index.tiers[1:]:
+        folder = os.fsdecode(tier.folder)
+        if not index.head.copied_files:
+            remove_marked(folder)
+        if not os.path.lexists(folder):
+            make_marked(folder)
+            os.symlink(index.folder, f"{folder}/first-tier")
+        require_ours(folder)
+        os.makedirs(f"{folder}/incoming", 0o700, exist_ok=True)

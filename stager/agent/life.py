@@ -1,0 +1,85 @@
+"""The agent: one process per job and node that plans, copies, reports, and cleans up if no one else does."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+
+from stager.agent.job import Job
+from stager.agent.layout import make_further_tiers
+from stager.agent.leftovers import remove_abandoned
+from stager.agent.plans import load_plan
+from stager.agent.request import Request
+from stager.errors import describe
+from stager.staging.copier import Caps, Copier
+
+_WATCH_SECONDS = 0.25
+
+Prepare = Callable[[Request], Request]
+
+
+async def stage(job: Job, prepare: Prepare | None = None, *, until_settled: bool = False) -> None:
+    request = job.request
+    make_further_tiers(job.index)
+    if not job.index.has_table():
+        load_plan(job, prepare(request) if prepare else request)
+    await asyncio.sleep(request.start_delay)
+    caps = Caps(request.opens_per_second / request.nodes, max(request.bytes_per_second // request.nodes, 1))
+    await Copier(job.index, caps).run(until_settled=until_settled)
+
+
+def _watch(job: Job) -> None:
+    """A thread, since planning blocks and the source may hang. It ends the process when the job is gone."""
+    unheld = 0
+    while unheld < 2 or not job.locks.leave():  # twice, which leaves the last holder time to sum up and clean
+        job.index.marks.heartbeat = int(time.time())
+        time.sleep(_WATCH_SECONDS)
+        unheld = 0 if job.locks.others_hold() else unheld + 1
+    try:
+        job.finish()
+    finally:
+        os._exit(0)
+
+
+def _report(job: Job, path: str) -> None:
+    """Less and less often, since the file lies on shared storage."""
+    saved, pause = None, 0.25
+    while True:
+        if saved != (saved := job.summary()):
+            saved.save(path)
+        time.sleep(pause)
+        pause = min(pause * 1.2, 30)
+
+
+def serve(folder: str, prepare: Prepare | None = None) -> None:
+    """Be the job's agent, unless it has one. Does not return otherwise."""
+    job = Job(folder)
+    if not job.locks.become_agent():
+        return
+    # Slurm sends a job's signals to all of its processes.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)
+    os.umask(0o077)
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")  # if memory runs out, the agent goes before the job
+    watcher = threading.Thread(target=_watch, args=(job,))
+    watcher.start()
+    threading.Thread(target=remove_abandoned, args=(map(os.path.dirname, job.folders), False, folder)).start()
+    if job.request.status_file:
+        threading.Thread(target=_report, args=(job, job.request.status_file), daemon=True).start()
+    try:
+        os.chdir(job.request.work_folder)
+        asyncio.run(stage(job, prepare))
+    except Exception as error:
+        job.note(f"warning: {describe(error)}; the job reads from the source")
+        job.index.marks.gave_up = 1
+    watcher.join()
+
+
+def main(folder: str) -> None:
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # a pipe of the job's must not stay open here
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    serve(folder)

@@ -1,0 +1,67 @@
+"""Getting a plan into the job's index: from a manifest, from profiles, or from the node that plans for all."""
+
+import itertools
+import os
+import time
+
+from stager.agent.job import Job
+from stager.agent.request import Request
+from stager.errors import StagerError
+from stager.manifest import read_manifest, write_manifest
+from stager.staging.table import publish_plan
+
+SHARED_PLAN_SECONDS = 300
+
+
+def _await_shared_plan(path: str) -> str:
+    started = time.monotonic()
+    while not os.path.exists(path):
+        waited = time.monotonic() - started
+        if waited > SHARED_PLAN_SECONDS:
+            raise StagerError(f"{path}: no plan came from the job's first node in {SHARED_PLAN_SECONDS} s")
+        time.sleep(min(0.05 + waited / 10, 2))
+    return path
+
+
+def _plan_from_profiles(job: Job, request: Request, sources: tuple[str, ...]) -> None:
+    from stager.planning.plan import make_plan
+    from stager.planning.policy import load_policy
+    from stager.profiles import read_profile
+
+    policy = load_policy(request.policy)
+    profile = read_profile(sources, request.remap)
+    tiers = job.index.tiers
+    plan = make_plan(
+        profile,
+        policy,
+        budget=max(sum(tier.byte_limit - tier.bytes for tier in tiers), 0),
+        inodes=max(sum(tier.inode_limit - tier.inodes for tier in tiers), 0),
+        check_sizes=False,
+    )
+    for warning in plan.warnings:
+        job.note(f"warning: {warning}")
+    if plan.advice:
+        job.note(plan.advice)
+    job.index.marks.size_limit = plan.size_limit or 0
+    publish_plan(job.index, plan.entries(), plan.overflow())
+    if request.shared_plan:
+        write_manifest(request.shared_plan, itertools.chain(plan.entries(), plan.overflow()))
+
+
+def load_plan(job: Job, request: Request) -> None:
+    if request.manifest:
+        publish_plan(job.index, read_manifest(request.manifest))
+        return
+    if request.shared_plan and not request.plans_for_all:
+        publish_plan(job.index, read_manifest(_await_shared_plan(request.shared_plan)))
+        return
+    if request.shared_plan:
+        os.makedirs(os.path.dirname(request.shared_plan), 0o700, exist_ok=True)
+    try:
+        if sources := request.profiles or request.fallback_profiles:
+            _plan_from_profiles(job, request, sources)
+        else:
+            publish_plan(job.index, ())
+    finally:
+        if request.shared_plan and not os.path.exists(request.shared_plan):  # the other nodes must not wait in vain
+            write_manifest(request.shared_plan, ())

@@ -1,0 +1,65 @@
+"""What a job asks of stager."""
+
+import dataclasses
+import json
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from stager.config import Config
+from stager.units import parse_size
+
+
+class Wait(NamedTuple):
+    """How much must be local before the job starts: so many bytes, or this share of the plan."""
+
+    size: int = 0
+    share: float = 0.0
+
+    def __bool__(self) -> bool:
+        return bool(self.size or self.share)
+
+
+def parse_wait(text: str) -> Wait:
+    word = text.strip().lower()
+    if word in ("none", "all"):
+        return Wait(share=float(word == "all"))
+    if (match := re.fullmatch(r"(\d+(?:\.\d*)?)\s*%", word)) and float(match[1]) <= 100:
+        return Wait(share=float(match[1]) / 100)
+    try:
+        return Wait(size=parse_size(word))
+    except ValueError:
+        raise ValueError(f"'{text}' is not none, all, a size such as 2GB, or a share up to 100%") from None
+
+
+@dataclass(frozen=True)
+class Request:
+    manifest: str | None = None
+    profiles: tuple[str, ...] = ()
+    name: str | None = None  # under which the job is recorded, and found in the history
+    fallback_profiles: tuple[str, ...] = ()  # used if the history does not know the job
+    work_folder: str = "/"  # what relative paths here start from
+    policy: str = "small-files"
+    model: str | None = None
+    remap: tuple[tuple[str, str], ...] = ()
+    budget: int | None = None
+    wait: str = "none"
+    check: str = "step"
+    cache: str | None = None
+    nodes: int = 1
+    opens_per_second: float = Config.opens_per_second  # for the whole job
+    bytes_per_second: int = Config.bytes_per_second
+    start_delay: float = 0.0  # keeps the tasks of an array from all starting at once
+    shared_plan: str | None = None  # where one node publishes the manifest for the others
+    plans_for_all: bool = True
+    status_file: str | None = None  # where this node's summary is kept
+    keep: bool = False  # the copies outlive whoever asked for them
+
+    def as_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Request":
+        fields = json.loads(text)
+        fields["remap"] = [tuple(pair) for pair in fields["remap"]]
+        return cls(**{name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()})  # type: ignore[arg-type]

@@ -1,0 +1,162 @@
+"""`stager run`: a command with its files staged around it, with no root and no plugin."""
+
+import contextlib
+import dataclasses
+import fcntl
+import os
+import random
+import signal
+import stat
+import zlib
+from collections.abc import Sequence
+
+from stager.agent.command import exit_like, original_environment, run_command
+from stager.agent.job import Job
+from stager.agent.progress import progress_bar
+from stager.agent.request import Request, parse_wait
+from stager.agent.summary import Summary
+from stager.config import load_config
+from stager.errors import StagerError, describe, say
+from stager.staging.scratch import choose_tiers
+
+_ARRAY_JITTER_SECONDS = 2
+_RESTARTS = 3
+
+
+def _slurm_number(name: str) -> int:
+    text = os.environ.get(f"SLURM_{name}", "")
+    return int(text) if text.isdecimal() else 0
+
+
+def _in_srun() -> bool:
+    """The batch script and salloc's shell have no step, or one of Slurm's reserved numbers."""
+    return "SLURM_STEP_ID" in os.environ and _slurm_number("STEP_ID") < 2**32 - 16
+
+
+def _key(request: Request) -> str:
+    """The tasks of one step that ask for the same get the same folder."""
+    if not _in_srun():
+        return os.urandom(6).hex()
+    step = ".".join(str(_slurm_number(name)) for name in ("JOB_ID", "RESTART_COUNT", "STEP_ID"))
+    return f"{step}-{zlib.crc32(request.as_json().encode()):08x}"
+
+
+def _open_job(request: Request, dest: str | None) -> Job:
+    config = load_config()
+    if not config.enabled:
+        raise StagerError(f"staging is switched off in {config.path}")
+    budget = config.budget if request.budget is None else request.budget
+    key = _key(request)
+    request = dataclasses.replace(
+        request,
+        model=request.model or config.model,
+        nodes=max(_slurm_number("STEP_NUM_NODES"), 1) if _in_srun() else 1,
+        opens_per_second=config.opens_per_second,
+        bytes_per_second=config.bytes_per_second,
+        start_delay=random.uniform(0, _ARRAY_JITTER_SECONDS) if _slurm_number("ARRAY_TASK_COUNT") > 1 else 0,
+    )
+    return Job.open(request, choose_tiers(config.scratch, dest=dest, budget=budget), key)
+
+
+def _warn_of_other_nodes(command: Sequence[str]) -> None:
+    if (nodes := _slurm_number("JOB_NUM_NODES")) > 1 and not _in_srun():
+        import shlex
+        import sys
+
+        options = sys.argv[1 : len(sys.argv) - len(command)]
+        plain_srun = command[0] == "srun" and not "".join(command[1:2]).startswith("-")
+        inner = command[1:] if plain_srun else command
+        form = shlex.join(["srun", "stager", *options, *inner])
+        say(f"warning: this stages only on one of the job's {nodes} nodes; for all of them, use: {form}")
+
+
+def _mark_inherited_outputs(job: Job) -> None:
+    """The preload library never sees these being opened, as in `stager run ... >> data.txt`."""
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            status = os.fstat(descriptor)
+            if stat.S_ISREG(status.st_mode) and fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY:
+                job.index.file_changes(status)
+
+
+class _Minder:
+    """Passes on the agent's notes, and replaces it when it dies."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._deaths = 0
+
+    def __call__(self) -> None:
+        job = self._job
+        with contextlib.suppress(OSError):
+            for note in job.take_notes():
+                say(note)
+            if job.started_agent:
+                ended, status = os.waitpid(job.started_agent, os.WNOHANG)
+                if ended:
+                    job.started_agent = None
+                    self._replace(os.waitstatus_to_exitcode(status))
+            elif not self._deaths and job.locks.folder_stands():
+                job.ensure_agent()  # the task that started it may have left
+
+    def _replace(self, status: int) -> None:
+        if status in (0, -signal.SIGTERM):  # another task's agent was first, or the whole job is being ended
+            self._deaths += status != 0
+            return
+        self._deaths += 1
+        if self._deaths == 1 and self._job.locks.folder_stands():
+            cause = f"was killed by signal {-status}" if status < 0 else f"failed with status {status}"
+            say(f"warning: the copier {cause}; what it has not copied comes from the source meanwhile")
+        if self._deaths <= _RESTARTS:
+            self._job.ensure_agent()
+        else:
+            self._job.index.marks.gave_up = 1
+
+
+def _start(job: Job, minder: _Minder) -> None:
+    _mark_inherited_outputs(job)
+    job.begin_step()
+    job.ensure_agent()
+    if target := parse_wait(job.request.wait):
+        with progress_bar(job.index) as update:
+            job.wait(target, update, minder)
+        minder()
+
+
+def _end(job: Job) -> Summary:
+    if not job.locks.leave():
+        return job.summary()
+    summary = job.finish()
+    for line in (*job.take_notes(), *summary.lines()):
+        say(line)
+    return summary
+
+
+def run_staged(request: Request, command: Sequence[str], dest: str | None, stats: str | None, preload: bool) -> int:
+    environment = original_environment()
+    job, summary = None, Summary()
+    try:
+        try:
+            _warn_of_other_nodes(command)
+            job = _open_job(request, dest)
+            minder = _Minder(job)
+            variables = job.environment(environment, preload)
+            _start(job, minder)
+            environment |= variables
+        except Exception as error:
+            summary = Summary(warning=describe(error))
+            say(f"warning: {describe(error)}; the job reads from the source")
+            if job and job.locks.leave():
+                job.remove()
+            job = None
+        status = run_command(command, environment, minder if job else lambda: None)
+    finally:
+        try:
+            summary = _end(job) if job else summary
+            if stats:
+                with open(stats, "w") as file:
+                    file.write(summary.as_json())
+        except Exception as error:
+            with contextlib.suppress(OSError):
+                say(f"warning: {describe(error)}")
+    return exit_like(status)

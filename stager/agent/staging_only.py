@@ -1,0 +1,90 @@
+"""`stager stage`: copy a manifest's files, and leave them for a `Resolver`."""
+
+import asyncio
+import itertools
+import os
+import time
+from collections.abc import Callable
+
+from stager.agent.job import STALLED_COPY_SECONDS, Job
+from stager.agent.life import stage
+from stager.agent.progress import progress_bar
+from stager.agent.request import Request
+from stager.agent.summary import failures
+from stager.config import load_config
+from stager.errors import StagerError, say
+from stager.manifest import read_manifest
+from stager.mirror import State, manifest_key
+from stager.staging.scratch import choose_tiers
+from stager.units import count, format_size
+
+_FAILURES_NAMED = 20
+
+
+async def _stage_watched(job: Job, update: Callable[[], None]) -> None:
+    copying = asyncio.ensure_future(stage(job, until_settled=True))
+    progress, progressed_at = None, time.monotonic()
+    while not (await asyncio.wait([copying], timeout=0.1))[0]:
+        update()
+        if progress != (progress := job.index.marks.progress):
+            progressed_at = time.monotonic()
+        if time.monotonic() - progressed_at > 4 * STALLED_COPY_SECONDS:
+            stuck = (number for number in range(len(job.index.entries)) if job.index.state(number) == State.COPYING)
+            name = os.fsdecode(job.index.source_path(next(stuck, 0)))
+            raise StagerError(f"{name}: the source does not answer", "run the same command again to go on")
+    copying.result()
+
+
+def _open(manifest: str, dest: str, budget: int | None) -> Job:
+    read_manifest(manifest)
+    config = load_config()
+    os.makedirs(dest, exist_ok=True)
+    tiers = choose_tiers(dest=dest, budget=budget)
+    request = Request(manifest=os.path.abspath(manifest), keep=True)
+    job = Job.open(request, tiers, manifest_key(manifest))
+    # What was asked now counts, not what was asked when the folder was made.
+    job.request = Request(
+        request.manifest, opens_per_second=config.opens_per_second, bytes_per_second=config.bytes_per_second, keep=True
+    )
+    room = job.index.tiers[0]
+    room.byte_limit = tiers[0].byte_limit + (room.bytes if budget is None else 0)
+    room.inode_limit = tiers[0].inode_limit + room.inodes
+    while not job.locks.become_agent():  # another `stager stage` is at it
+        time.sleep(0.1)
+    return job
+
+
+def stage_only(manifest: str, dest: str, budget: int | None) -> int:
+    os.umask(0o077)
+    job = _open(manifest, dest, budget)
+    index = job.index
+    index.marks.hurry_until = 2**62
+    copied_before = index.head.copied_files
+    job.begin_step()
+    try:
+        with progress_bar(index) as update:
+            asyncio.run(_stage_watched(job, update))
+    finally:
+        if not index.has_table():
+            job.remove()
+
+    summary, states = job.summary(), index.tally()
+    for failure in itertools.islice(failures(index), _FAILURES_NAMED):
+        say(f"could not copy {failure}")
+    if summary.failed_files > _FAILURES_NAMED:
+        say(f"could not copy {count(summary.failed_files - _FAILURES_NAMED, 'more file')}")
+    if left := states[State.NO_ROOM] + states[State.PLANNED] + states[State.CHANGED]:
+        first = next(
+            n for n in range(len(index.entries)) if index.state(n) in (State.NO_ROOM, State.PLANNED, State.CHANGED)
+        )
+        why = (
+            f"no room in {format_size(index.tiers[0].byte_limit)} on {dest}" if states[State.NO_ROOM] else "not copied"
+        )
+        why = "it changed while it was copied" if index.state(first) == State.CHANGED else why
+        say(f"{count(left, 'file')} stayed on the source, such as {os.fsdecode(index.source_path(first))}: {why}")
+    say(
+        f"{summary.local_files:,} of {count(summary.planned_files, 'file')} ({format_size(summary.local_bytes)}) "
+        f"are in {job.folder}; {summary.staged_files - copied_before:,} copied now"
+    )
+    within_budget = budget is not None and not states[State.CHANGED]
+    return 1 if summary.failed_files or (left and not within_budget) else 0

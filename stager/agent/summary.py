@@ -1,0 +1,155 @@
+"""What was staged and served on one node, and why files missed."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from stager.errors import StagerError
+from stager.mirror import SCRATCH_ERROR, Index, State
+from stager.units import count, format_size
+
+VERSION = 1
+FAILURES = (State.FAILED, State.MISSING, State.IRREGULAR, State.LOST)
+
+_MISS_REASONS = {
+    State.PLANNED: "not copied yet",
+    State.COPYING: "not copied yet",
+    State.READY: "not copied yet",
+    State.REMOVING: "not copied yet",
+    State.WITHDRAWN: "changed by the job",
+    State.CHANGED: "changed elsewhere",
+    State.MISSING: "not found by the copier",
+    State.FAILED: "could not be copied",
+    State.NO_ROOM: "no room",
+    State.IRREGULAR: "not a regular file",
+    State.LOST: "the copy was gone",
+}
+_FAILURE_REASONS = {State.IRREGULAR: "not a regular file", State.LOST: "its copy was deleted"}
+
+
+class Summary(NamedTuple):
+    hits: int = 0
+    misses: int = 0
+    staged_files: int = 0  # copies made or reused, including those freed since
+    staged_bytes: int = 0
+    failed_files: int = 0
+    planned_files: int = 0
+    planned_bytes: int = 0
+    local_files: int = 0  # copies there now
+    local_bytes: int = 0
+    evicted_files: int = 0
+    miss_reasons: dict[str, int] | None = None
+    tiers: list[dict[str, Any]] | None = None
+    remarks: list[str] | None = None
+    warning: str = ""
+    copying: bool = False
+    finished: bool = False
+
+    def lines(self) -> Iterator[str]:
+        if self.warning:
+            yield f"warning: {self.warning}"
+        if self.planned_files or self.staged_files:
+            places = " and ".join(tier["path"] for tier in self.tiers or ())
+            staged = f"{self.staged_files:,} of {count(self.planned_files, 'file')}"
+            if self.evicted_files:
+                staged = f"{count(self.staged_files, 'file')}, {self.local_files:,} at a time"
+            yield f"staged {staged} ({format_size(self.staged_bytes)}) in {places}"
+        if opens := self.hits + self.misses:
+            reasons = ", ".join(f"{number:,} {reason}" for reason, number in (self.miss_reasons or {}).items())
+            served = f"served {self.hits:,} of {count(opens, 'open')} ({self.hits * 100 // opens}%) from local copies"
+            yield f"{served}; misses: {reasons}" if reasons else served
+        yield from self.remarks or ()
+
+    def as_json(self) -> str:
+        return json.dumps({"version": VERSION, **self._asdict()}, indent=2) + "\n"
+
+    def save(self, path: str) -> None:
+        """For `stager status`. A full or missing state folder must not trouble the job."""
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+            with open(f"{path}.new", "w") as file:
+                file.write(self.as_json())
+            os.replace(f"{path}.new", path)
+
+    @classmethod
+    def load(cls, path: str) -> "Summary":
+        try:
+            with open(path, "rb") as file:
+                fields = json.load(file)
+            if fields["version"] > VERSION:
+                raise StagerError(f"{path}: written by a newer stager", "upgrade stager")
+            return cls(**{name: fields[name] for name in cls._fields if name in fields})
+        except (ValueError, KeyError, TypeError):
+            raise StagerError(f"{path}: not a summary that stager wrote") from None
+
+
+def failures(index: Index) -> Iterator[str]:
+    """Each file that could not be copied, with the cause."""
+    for number, entry in enumerate(index.entries):
+        if (state := index.state(number)) in FAILURES:
+            cause = _FAILURE_REASONS.get(State(state)) or os.strerror(entry.error & ~SCRATCH_ERROR)
+            if state == State.FAILED and entry.error & SCRATCH_ERROR:
+                cause = f"{cause} on {os.path.dirname(os.fsdecode(index.tiers[entry.tier].folder))}"
+            yield f"{os.fsdecode(index.source_path(number))}: {cause}"
+
+
+def _why_no_hits(index: Index) -> str:
+    head = index.head
+    if not head.processes:
+        return "no program loaded the preload library: it may be static, or in a container that drops LD_PRELOAD"
+    if head.early_opens and not head.copied_files:
+        return "the job ended before its files were copied; --wait holds it back until they are"
+    return (
+        "no planned file was opened for reading: the job may use other paths (see --remap, also for a container's), "
+        "open files for writing too, or be a static or Go program"
+    )
+
+
+def _remarks(index: Index, states: dict[State, int]) -> Iterator[str]:
+    head, marks = index.head, index.marks
+    if head.entry_count and not head.hits and not any(head.misses):
+        yield f"no hits: {_why_no_hits(index)}"
+    elif not head.size and not marks.gave_up:
+        yield "the job ended before its plan was ready; --wait holds it back"
+    if states[State.NO_ROOM] or head.entry_count > marks.planned_files:
+        yield f"not everything fitted in {format_size(sum(tier.byte_limit for tier in index.tiers))}"
+    if marks.serial_source_ms > 1000:
+        yield "the copier backed off: the source serves one request at a time, so one pass over it cannot be sped up"
+    if marks.busy_cores_ms > 1000:
+        yield f"the copier backed off for {marks.busy_cores_ms / 1000:.0f} s, while the job kept its cores busy"
+
+
+def summarise(index: Index, scratch_gone: bool = False) -> Summary:
+    head, marks, states = index.head, index.marks, index.tally()
+    reasons: dict[str, int] = {}
+    for state, reason in _MISS_REASONS.items():
+        if head.misses[state]:
+            reasons[reason] = reasons.get(reason, 0) + head.misses[state]
+    failed = sum(states[state] for state in FAILURES)
+    warning = ""
+    if scratch_gone:
+        warning = f"{index.folder} was deleted while the job ran, so it went on from the source"
+    elif failed:
+        warning = f"{count(failed, 'file')} stayed on the source, such as {next(failures(index), 'one')}"
+    return Summary(
+        hits=head.hits,
+        misses=sum(reasons.values()),
+        staged_files=head.copied_files,
+        staged_bytes=head.copied_bytes,
+        failed_files=failed,
+        planned_files=marks.planned_files - states[State.TOO_LARGE] - states[State.REMOVING] if head.size else 0,
+        planned_bytes=marks.planned_bytes,
+        local_files=head.ready_files,
+        local_bytes=head.ready_bytes,
+        evicted_files=marks.evicted_files,
+        miss_reasons=reasons,
+        tiers=[
+            {"path": os.path.dirname(os.fsdecode(tier.folder)), "bytes": tier.bytes, "hits": tier.hits}
+            for tier in index.tiers
+        ],
+        remarks=[] if warning else list(_remarks(index, states)),
+        warning=warning,
+        copying=not marks.gave_up and marks.settled_epoch != head.epoch,
+    )

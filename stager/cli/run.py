@@ -1,0 +1,82 @@
+"""Run a command while its files are copied to this node, and serve its reads from the copies.
+
+The command starts at once and needs no change. Whatever fails in staging, it runs on from the source.
+"""
+
+import argparse
+import os
+
+from stager.cli import _options
+from stager.errors import StagerError, UsageError
+
+
+def _wait(text: str) -> str:
+    from stager.agent.request import parse_wait
+
+    parse_wait(text)
+    return text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s (--manifest M | --profile SOURCE | --name NAME) [options] -- COMMAND..."
+    plan = parser.add_mutually_exclusive_group()
+    plan.add_argument("--manifest", metavar="M", help="stage the files of this manifest")
+    plan.add_argument(
+        "--profile",
+        action="append",
+        default=[],
+        metavar="SOURCE",
+        help="plan from this Darshan log, recording, folder or file list; may be repeated",
+    )
+    plan.add_argument("--name", help="record the run under this name, and plan from the earlier runs of that name")
+    _options.add_policy(parser)
+    _options.add_remap(parser)
+    parser.add_argument("--dest", metavar="DIR", help="the scratch folder (default: configured, or found)")
+    _options.add_budget(parser)
+    parser.add_argument(
+        "--wait",
+        type=_options.checked(_wait),
+        default="none",
+        metavar="none|all|SIZE|PERCENT%",
+        help="hold the command until this much is local (default: none)",
+    )
+    parser.add_argument(
+        "--check",
+        type=str.lower,
+        choices=("open", "step", "never"),
+        default="step",
+        help="when a copy is compared with its source (default: step)",
+    )
+    parser.add_argument("--stats", metavar="FILE", help="write the summary there as JSON")
+    parser.add_argument(
+        "--no-preload", action="store_true", help="leave LD_PRELOAD alone; only stager.open and stager.resolve redirect"
+    )
+    _options.add_command(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    from stager.agent.request import Request
+    from stager.agent.running import run_staged
+
+    command = _options.command(args)
+    if not (args.manifest or args.profile or args.name):
+        raise UsageError("nothing says what to stage", "give --manifest, --profile or --name")
+    if args.policy != "small-files" and not os.path.exists(os.path.expanduser(args.policy)):
+        from stager.planning.policy import load_policy
+
+        try:
+            load_policy(args.policy)
+        except StagerError as error:
+            raise UsageError(error.message, error.hint) from None
+    request = Request(
+        manifest=args.manifest,
+        profiles=tuple(args.profile),
+        name=args.name,
+        work_folder=os.getcwd(),
+        policy=args.policy,
+        remap=tuple(args.remap),
+        budget=args.budget,
+        wait=args.wait,
+        check=args.check,
+    )
+    return run_staged(request, command, args.dest, args.stats, preload=not args.no_preload)

@@ -1,0 +1,74 @@
+"""The site's or the user's settings: where scratch is, and how much stager may take."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+CONFIG_VARIABLE = "STAGER_CONFIG"
+SITE_FILE = "/etc/stager/site.yaml"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Tier:
+    path: str  # may hold variables such as $USER
+    budget: int | None = None
+    inodes: int | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    scratch: tuple[Tier, ...] = ()
+    budget: int | None = None
+    opens_per_second: float = 20_000  # both caps hold for the whole job, and are shared out among its nodes
+    bytes_per_second: int = 10 * 10**9
+    darshan_logs: str | None = None
+    partitions: tuple[str, ...] = ()  # none named: all
+    enabled: bool = True
+    model: str | None = None
+    path: str | None = None
+
+
+def find_config() -> str | None:
+    if named := os.environ.get(CONFIG_VARIABLE):
+        return named
+    personal = os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "stager/config.yaml")
+    return next((path for path in (personal, SITE_FILE) if os.path.exists(path)), None)
+
+
+def load_config(path: str | None = None) -> Config:
+    path = path or find_config()
+    if path is None:
+        return Config()
+
+    from voluptuous import All, Boolean, Coerce, Length, Range, Required, Schema
+
+    from stager.mirror import MAX_TIERS
+    from stager.yamlfile import load_yaml, one_or_many, size
+
+    home = os.path.dirname(os.path.abspath(os.path.expanduser(path)))
+
+    def beside_file(name: str) -> str:
+        return name if name.startswith(("$", "~")) else os.path.join(home, name)
+
+    def as_mapping(tier: Any) -> Any:
+        return {"path": tier} if isinstance(tier, str) else tier
+
+    location = All(str, Length(min=1), beside_file)
+    tier = All(as_mapping, {Required("path"): location, "budget": size, "inodes": All(int, Range(min=1))})
+    schema = {
+        "version": int,
+        "scratch": All(one_or_many(tier), Length(max=MAX_TIERS, msg=f"at most {MAX_TIERS} tiers")),
+        "budget": size,
+        "opens_per_second": All(Coerce(float, "expected a number"), Range(min=0, min_included=False, max=10**9)),
+        "bytes_per_second": All(size, Range(min=1)),
+        "darshan_logs": location,
+        "partitions": one_or_many(Coerce(str)),
+        "enabled": Boolean(),
+        "model": location,
+    }
+    settings = load_yaml(path, Schema(schema), newest_version=VERSION)
+    settings.pop("version", None)
+    settings["scratch"] = tuple(Tier(**tier) for tier in settings.get("scratch", ()))
+    settings["partitions"] = tuple(settings.get("partitions", ()))
+    return Config(**settings, path=path)

@@ -1,0 +1,59 @@
+"""The native threads, which copy without the GIL. See `native/pool.c`."""
+
+import ctypes
+import itertools
+from array import array
+from collections.abc import Sequence
+from ctypes import c_int64, c_uint, c_uint32, c_void_p
+from typing import NamedTuple
+
+from stager.errors import StagerError
+from stager.mirror import Index, library
+
+QUEUE_SIZE = 8192
+ALWAYS = 2**32 - 1
+
+
+class Task(NamedTuple):
+    number: int
+    opens_limit: int = ALWAYS  # passed over once the job has opened the file this often
+
+
+class Meter(ctypes.Structure):
+    _fields_ = tuple(
+        (name, c_int64) for name in ("size_limit", "bytes_per_second", "bytes_read", "files_opened", "next_read_ns")
+    )
+
+
+class Engine:
+    def __init__(self, index: Index, bytes_per_second: int = 0) -> None:
+        self._native = native = library()
+        native.pool_create.restype, native.pool_create.argtypes = c_void_p, (c_void_p, c_void_p)
+        native.pool_submit.argtypes = (c_void_p, c_void_p, c_uint, c_uint)
+        native.pool_collect.argtypes = (c_void_p, c_void_p)
+        native.pool_close.argtypes = (c_void_p,)
+        self.meter = Meter(size_limit=index.marks.size_limit or 2**63 - 1, bytes_per_second=bytes_per_second)
+        self._pool = native.pool_create(index.handle, ctypes.addressof(self.meter))
+        if not self._pool:
+            raise MemoryError
+        for shared in (index, self.meter):  # a thread that hangs in the source may touch these at any later time
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(shared))
+        self._results = (c_uint32 * (2 * QUEUE_SIZE))()
+        self.outstanding = 0
+
+    def submit(self, tasks: Sequence[Task], width: int) -> None:
+        """Queue the tasks, and let `width` of them run at once."""
+        packed = array("I", itertools.chain.from_iterable(tasks))
+        self.outstanding += len(tasks)
+        if not self._native.pool_submit(self._pool, packed.buffer_info()[0], len(tasks), width) and tasks:
+            raise StagerError("the copier could not start a thread", "raise the limit on processes (ulimit -u)")
+
+    def collect(self) -> list[tuple[int, int]]:
+        """The number and new state of each entry that was finished since the last call."""
+        count = self._native.pool_collect(self._pool, self._results)
+        self.outstanding -= count
+        flat = self._results[: 2 * count]
+        return list(zip(flat[::2], flat[1::2], strict=True))
+
+    def close(self) -> None:
+        self._native.pool_close(self._pool)

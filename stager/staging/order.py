@@ -1,0 +1,62 @@
+"""The plan's order, bent around a job that is already reading."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from stager.mirror import SCRATCH_ERROR, Index, State
+from stager.staging.engine import Task
+
+_REFUSALS_BEFORE_STOPPING = 64
+
+
+class PlanOrder:
+    """One pass over the plan, which copies what is missing and checks what is there."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self.epoch: int = index.head.epoch
+        self._next = 0
+        self._leapt: deque[range] = deque()
+        self._already_read: deque[int] = deque()
+        self._refusals = 0
+        self.only_checking = False
+        self.exhausted = False
+        self._tasks = self._in_order()
+
+    def take(self, count: int) -> list[Task]:
+        tasks: list[Task] = []
+        while len(tasks) < count:
+            task = next(self._tasks, None)
+            if task is None:
+                self._tasks = self._in_order()  # files may still come back as already read
+                break
+            if not self.only_checking or self._index.state(task.number) == State.READY:
+                tasks.append(task)
+        self.exhausted = count > len(tasks) or (self.exhausted and not self._already_read)
+        return tasks
+
+    def _in_order(self) -> Iterator[Task]:
+        while self._next < self._index.head.entry_count:
+            self._next += 1
+            yield Task(self._next - 1, opens_limit=1)
+        while self._leapt:
+            yield from (Task(number, opens_limit=1) for number in reversed(self._leapt.pop()))
+        while self._already_read:
+            yield Task(self._already_read.popleft())
+
+    def leap(self, distance: int) -> None:
+        """Get clear of a job that reads the very files that are being copied."""
+        end = min(self._next + distance, self._index.head.entry_count)
+        self._leapt.append(range(self._next, end))
+        self._next = end
+
+    def finished(self, number: int, state: int) -> None:
+        if state == State.PLANNED:  # it will not be needed again before the next epoch
+            self._already_read.append(number)
+            self.exhausted = False
+        elif state == State.READY:
+            self._refusals = 0
+        elif state == State.NO_ROOM or (state == State.FAILED and self._index.entries[number].error & SCRATCH_ERROR):
+            # Scratch is full or broken. Going on would cost the source a request for every file, to no end.
+            self._refusals += 1
+            self.only_checking |= self._refusals >= _REFUSALS_BEFORE_STOPPING
