@@ -23,7 +23,7 @@ lint: $(VENV)/.dev
 # Compiles the C parts and puts them, with the policies and configs, into stager/bundled.
 build: $(VENV)/.installed
 	$(BIN)/cmake -S . -B build --log-level=WARNING -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_INSTALL_MESSAGE=NEVER \
-		-DCMAKE_COMPILE_WARNING_AS_ERROR=$(if $(WERROR),ON,OFF) >/dev/null
+		-DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF -DCMAKE_COMPILE_WARNING_AS_ERROR=$(if $(WERROR),ON,OFF) >/dev/null
 	$(BIN)/cmake --build build -- --no-print-directory -s
 	$(BIN)/cmake --install build --prefix $(CURDIR) >/dev/null
 
