@@ -1,0 +1,27 @@
+# A site's settings for stager. `stager slurm install` copies this file under its prefix; keep it root's own.
+# `stager run` reads the same keys from $STAGER_CONFIG, ~/.config/stager/config.yaml or /etc/stager/site.yaml.
+version: 1
+
+# The off switch. With false, jobs that ask for staging read from the source and say so.
+enabled: true
+
+# Node-local folders, fastest first. A node skips those that it lacks, and any on a network file system.
+# A path may hold $USER, $UID and the SLURM_ variables of a prolog, such as $SLURM_JOB_ID. stager makes its last part.
+scratch:
+  - path: /tmp
+#   budget: 500GB       # for one job in this folder; the default is nine tenths of what is free
+#   inodes: 2000000
+# - path: /dev/shm      # counts as the job's memory, of which stager takes at most half
+
+# The most that one job may take on one node, in all folders together. --stage-budget can only lower it.
+# budget: 1TB
+
+# What one job may ask of the shared file system, shared out among its nodes.
+opens_per_second: 20000
+bytes_per_second: 10GB
+
+# Where Darshan writes, in year/month/day folders or directly. A job's earlier runs are looked up here.
+# darshan_logs: /lustre/logs/darshan
+
+# The partitions that take part; the default is all.
+# partitions: [gpu, gpu-long]

@@ -1,0 +1,84 @@
+/* A task just before its command starts. Slurm has made this process wholly the user's. */
+#include "plugin.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+/* Later steps inherit the variable, and so stay quiet. */
+static void warn_once(spank_t spank, const char *cause)
+{
+    char job[16] = "", warned[16] = "";
+    uint32_t task = 0;
+    spank_getenv(spank, "SLURM_JOB_ID", job, sizeof job);
+    spank_getenv(spank, "STAGER_WARNED", warned, sizeof warned);
+    spank_get_item(spank, S_TASK_GLOBAL_ID, &task);
+    if (task == 0 && strcmp(job, warned))
+        dprintf(STDERR_FILENO, "stager: warning: %s; the job reads from the source\n", cause);
+    spank_setenv(spank, "STAGER_WARNED", job, 1);
+    spank_unsetenv(spank, "STAGER_JOB"); /* an earlier step's copies have not been checked for this one */
+}
+
+static bool site_has_extern_step(void)
+{
+    const slurm_conf_t *conf = dlsym(RTLD_DEFAULT, "slurm_conf");
+    return !conf || conf->prolog_flags & PROLOG_FLAG_CONTAIN;
+}
+
+/* The hook gets the job's environment as data, so that the job's own libraries and preloads cannot break it. */
+static bool ask_hook(spank_t spank)
+{
+    char **variables = NULL;
+    off_t start = 0;
+    int input = memfd_create("stager", MFD_CLOEXEC);
+    sendfile(input, step_ticket, &start, 1 << 20);
+    spank_get_item(spank, S_JOB_ENV, &variables);
+    for (; variables && *variables; variables++)
+        dprintf(input, "task:%s%c", *variables, 0);
+    int status = run_hook((struct hook){"step", input, step_answer, STDERR_FILENO, 30});
+    close(input);
+    return status == 0;
+}
+
+/* The answer is NAME=VALUE to set a variable and NAME to unset one, each ended by a NUL, and then "ok". */
+static bool apply_answer(spank_t spank)
+{
+    off_t size = lseek(step_answer, 0, SEEK_END);
+    char *answer = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, step_answer, 0);
+    if (answer == MAP_FAILED || size < 3 || memcmp(answer + size - 3, "ok", 3))
+        return false;
+    for (char *name = answer, *next; name < answer + size - 3; name = next) {
+        next = name + strlen(name) + 1;
+        char *equals = strchr(name, '=');
+        if (equals) {
+            *equals = 0;
+            spank_setenv(spank, name, equals + 1, 1);
+        } else
+            spank_unsetenv(spank, name);
+    }
+    return true;
+}
+
+void start_task(spank_t spank)
+{
+    if (step_ticket < 0 && !asked)
+        return;
+    if (!site_has_extern_step())
+        return warn_once(spank, "staging needs PrologFlags=Contain in slurm.conf, so ask the site to set it "
+                                "or use `srun stager run`");
+    if (step_ticket < 0)
+        return warn_once(spank, "the job did not start with a --stage option, so give it to sbatch or salloc "
+                                "and not to an srun inside the job");
+    /* The first task here asks, and the others wait for its answer. */
+    struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    if (fcntl(step_answer, F_SETLKW, &whole) == 0 && lseek(step_answer, 0, SEEK_END) == 0 && !ask_hook(spank))
+        dprintf(step_answer, "failed");
+    bool staged = apply_answer(spank);
+    close(step_answer); /* unlocks */
+    if (!staged)
+        warn_once(spank, "stager does not start on this node, so ask the site to run `stager doctor`");
+}

@@ -1,0 +1,106 @@
+"""The agent under the plugin: started by the extern step, or by a later step if that one is gone."""
+
+import dataclasses
+import os
+import signal
+import sys
+import threading
+import time
+
+from stager.agent.job import Job
+from stager.agent.request import Request
+from stager.config import load_config
+from stager.errors import StagerError, describe
+from stager.slurm.ticket import Ticket
+from stager.units import count
+
+_EXTERN_STEP_SECONDS = 5
+_STARTED, _LEFT_TO_STEPS = "agent-started", "agent-left-to-steps"
+
+
+def exit_with(lifeline: int) -> None:
+    """End this process and its children when the extern slurmstepd is gone."""
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def run_agent(job: Job, ticket: Ticket, site_file: str) -> None:
+    if not (job.hold() and job.locks.become_agent()):
+        return
+    job.index.marks.heartbeat = int(time.time())
+    _mark(job, _STARTED)
+    from stager.agent.life import serve
+
+    serve(job.folder, lambda request: _prepare(request, job, ticket, site_file))
+
+
+def leave_to_steps(job: Job) -> None:
+    _mark(job, _LEFT_TO_STEPS)
+
+
+def agent_died(job: Job) -> bool:
+    return _marked(job, _STARTED) and not job.agent_alive() and not _marked(job, _LEFT_TO_STEPS)
+
+
+def ensure_agent(job: Job, site_file: str) -> None:
+    """An agent that starts here ends with this step, so the extern step gets time to start its own."""
+    deadline = time.monotonic() + _EXTERN_STEP_SECONDS
+    while not (_marked(job, _STARTED) or _marked(job, _LEFT_TO_STEPS)) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    if job.agent_alive() or job.index.marks.gave_up:
+        return
+    if not _marked(job, _STARTED):
+        leave_to_steps(job)
+    job.index.marks.heartbeat = int(time.time())
+    command = [sys.executable, "-I", "-m", "stager.slurm.hooks", "restart", site_file]
+    quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in (1, 2, 3)]
+    os.posix_spawn(command[0], command, os.environ, file_actions=quiet, setpgroup=0)
+
+
+def _mark(job: Job, name: str) -> None:
+    os.close(os.open(f"{job.folder}/{name}", os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600))
+
+
+def _marked(job: Job, name: str) -> bool:
+    return os.path.exists(f"{job.folder}/{name}")
+
+
+def _prepare(request: Request, job: Job, ticket: Ticket, site_file: str) -> Request:
+    """Runs beside the job, just before planning."""
+    if request.status_file and not ticket.board.claim_planning(ticket.node):
+        return dataclasses.replace(request, plans_for_all=False)
+    if request.manifest:
+        job.note(f"staging the manifest {request.manifest}")
+    elif request.profiles:
+        job.note(f"planning from {request.profiles[0]}")
+    else:
+        try:
+            return dataclasses.replace(request, fallback_profiles=_site_logs(job, ticket, site_file))
+        except (StagerError, OSError) as error:  # an empty plan still goes out to the nodes that wait for one
+            job.note(f"warning: {describe(error)}; the job reads from the source")
+    return request
+
+
+def _site_logs(job: Job, ticket: Ticket, site_file: str) -> tuple[str, ...]:
+    from stager.slurm.discovery import DAYS, find_logs
+    from stager.slurm.facts import batch_script
+    from stager.staging.scratch import expand
+
+    advice = "name one with --stage-profile"
+    if not (template := load_config(site_file).darshan_logs):
+        raise StagerError("no profile was found, since the site names no folder of Darshan logs", advice)
+    if not ticket.has_script:
+        raise StagerError("a profile is found unasked only for a batch script", advice)
+    folder = expand(template, os.environ)
+    found = find_logs(folder, os.environ["USER"], batch_script(ticket.job_id))
+    if not found.logs and found.damaged:
+        raise StagerError(f"no profile was found, and {found.damaged[0]} is damaged", advice)
+    if not found.logs:
+        raise StagerError(f"{folder} has no Darshan log of this script's command from the last {DAYS} days", advice)
+    runs = ", ".join(f"job {run}" for run in found.jobs)
+    job.note(f"planning from {count(len(found.logs), 'Darshan log')} of {runs}, such as {found.logs[0]}")
+    return tuple(found.logs)
