@@ -5,5 +5,6 @@ target_compile_definitions(stager-preload PRIVATE INDEX_API=)
 target_compile_options(stager-preload PRIVATE -U_FORTIFY_SOURCE)
 # Before glibc 2.34 dlsym lies in libdl. Lazy binding would need kilobytes of a signal handler's stack.
 target_link_options(stager-preload PRIVATE LINKER:-z,now LINKER:--no-as-needed)
+target_link_options(stager-preload PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_libraries(stager-preload PRIVATE -l:libdl.so.2)
 install(TARGETS stager-preload DESTINATION ${BUNDLED})

@@ -11,8 +11,7 @@
 
 static void withdraw(const struct stat *status, bool in_place)
 {
-    if (!S_ISREG(status->st_mode))
-        return;
+    if (!S_ISREG(status->st_mode)) return;
     hold_source(status);
     index_file_changes(&job, status->st_dev, status->st_ino, in_place);
     follow_rewrites();
@@ -21,15 +20,13 @@ static void withdraw(const struct stat *status, bool in_place)
 void note_writer(int fd)
 {
     struct stat status;
-    if (stat_descriptor(fd, &status))
-        withdraw(&status, true);
+    if (stat_descriptor(fd, &status)) withdraw(&status, true);
 }
 
 void note_rewrite(int folder, const char *path)
 {
     struct stat status;
-    if (stat_path(folder, path, &status, 0))
-        withdraw(&status, true);
+    if (stat_path(folder, path, &status, 0)) withdraw(&status, true);
 }
 
 /* The call must use `folder` and `path` from here: they lead to the source where the caller's led to a copy. */
@@ -47,25 +44,23 @@ enum { FOLLOW = 0, NO_FOLLOW = AT_SYMLINK_NOFOLLOW, DESCRIPTOR = AT_EMPTY_PATH }
 static void begin(struct change *change, int folder, const char *path, int flags, bool in_place)
 {
     *change = (struct change){.folder = folder, .path = path, .handle = -1};
-    if (!process_is(STAGED))
-        return;
+    if (!process_is(STAGED)) return;
     if (flags & DESCRIPTOR && (!path || !*path)) {
         change->folder = source_descriptor(folder);
         change->source_gone = change->folder < 0 && folder >= 0;
     } else if (path && !(flags & NO_FOLLOW) && (change->handle = source_behind_link(path)) >= 0) {
         change->path = descriptor_link(change->handle, change->link);
     }
-    change->found = stat_path(change->folder, path ? change->path : "", &change->status, flags & (NO_FOLLOW | DESCRIPTOR));
-    if (change->found)
-        withdraw(&change->status, in_place);
+    change->found =
+        stat_path(change->folder, path ? change->path : "", &change->status, flags & (NO_FOLLOW | DESCRIPTOR));
+    if (change->found) withdraw(&change->status, in_place);
 }
 
 static int finish(const struct change *change, int result)
 {
     if (change->found && result == 0 && (S_ISDIR(change->status.st_mode) || S_ISLNK(change->status.st_mode)))
         index_folder_changed(&job, change->status.st_dev, change->status.st_ino);
-    if (change->handle >= 0)
-        KERNEL(close, change->handle);
+    if (change->handle >= 0) KERNEL(close, change->handle);
     return result;
 }
 
@@ -75,11 +70,11 @@ static int stale(void)
     return -1;
 }
 
-#define CHANGE(name, parameters, folder, path, flags, in_place, arguments) \
-    WRAP(int, name, parameters)                                            \
-    {                                                                      \
-        struct change to;                                                  \
-        begin(&to, folder, path, flags, in_place);                         \
+#define CHANGE(name, parameters, folder, path, flags, in_place, arguments)   \
+    WRAP(int, name, parameters)                                              \
+    {                                                                        \
+        struct change to;                                                    \
+        begin(&to, folder, path, flags, in_place);                           \
         return to.source_gone ? stale() : finish(&to, NEXT(name) arguments); \
     }
 #define BY_PATH(name, parameters, flags, arguments) CHANGE(name, parameters, AT_FDCWD, path, flags, false, arguments)
@@ -131,19 +126,18 @@ static struct move *begin_moving(const struct change *change)
 }
 
 /* A new name for the file at `path`. With `swaps`, the file that had that name gets the old one. */
-#define NEW_NAME(name, parameters, old_folder, new_folder, old_flags, swaps, arguments) \
-    WRAP(int, name, parameters)                                                         \
-    {                                                                                   \
-        struct change from, onto;                                                       \
-        begin(&from, old_folder, path, old_flags, false);                               \
-        if (from.source_gone)                                                           \
-            return stale();                                                             \
-        begin(&onto, new_folder, new_path, NO_FOLLOW, false);                           \
+#define NEW_NAME(name, parameters, old_folder, new_folder, old_flags, swaps, arguments)       \
+    WRAP(int, name, parameters)                                                               \
+    {                                                                                         \
+        struct change from, onto;                                                             \
+        begin(&from, old_folder, path, old_flags, false);                                     \
+        if (from.source_gone) return stale();                                                 \
+        begin(&onto, new_folder, new_path, NO_FOLLOW, false);                                 \
         struct move *forth = begin_moving(&from), *back = swaps ? begin_moving(&onto) : NULL; \
-        int result = NEXT(name) arguments;                                              \
-        finish_move(forth, new_folder, new_path, result == 0);                          \
-        finish_move(back, old_folder, path, result == 0);                               \
-        return finish(&from, finish(&onto, result));                                    \
+        int result = NEXT(name) arguments;                                                    \
+        finish_move(forth, new_folder, new_path, result == 0);                                \
+        finish_move(back, old_folder, path, result == 0);                                     \
+        return finish(&from, finish(&onto, result));                                          \
     }
 
 #define EXCHANGE 2 /* RENAME_EXCHANGE, which older headers lack */

@@ -6,20 +6,22 @@
 #include "copies.h"
 #include "recorder.h"
 #include "rewrites.h"
+#include "turns.h"
 
 /* The descriptor is forgotten first: once it is closed, another thread may get its number. */
-#define CLOSE(name, parameters, fd, before, arguments)                 \
-    WRAP(int, name, parameters)                                        \
-    {                                                                  \
-        before;                                                        \
-        int closing = fd;                                              \
-        struct file_record *record = record_of_known(closing);         \
-        int64_t started = record ? start_timing() : 0;                 \
-        forget_descriptor(closing);                                    \
-        int result = NEXT(name) arguments;                             \
-        if (record)                                                    \
-            record_metadata(record, CALL_CLOSE, started);              \
-        return result;                                                 \
+#define CLOSE(name, parameters, fd, before, arguments)            \
+    WRAP(int, name, parameters)                                   \
+    {                                                             \
+        before;                                                   \
+        int closing = fd;                                         \
+        struct file_record *record = record_of_known(closing);    \
+        int64_t started = record ? start_timing() : 0;            \
+        bool in_use = begin_use();                                \
+        forget_descriptor(closing);                               \
+        int result = NEXT(name) arguments;                        \
+        end_use(in_use);                                          \
+        if (record) record_metadata(record, CALL_CLOSE, started); \
+        return result;                                            \
     }
 
 CLOSE(close, (int fd), fd, , (fd))
@@ -27,21 +29,22 @@ CLOSE(fclose, (FILE * stream), stream_descriptor(stream), record_stream_gap(stre
 
 static void forget_range(unsigned first, unsigned last)
 {
-    for (unsigned fd = first; fd <= last && fd < (unsigned)descriptor_limit; fd++)
-        forget_descriptor(fd);
+    for (unsigned fd = first; fd <= last && fd < (unsigned)descriptor_limit; fd++) forget_descriptor(fd);
 }
 
 WRAP(int, close_range, (unsigned first, unsigned last, int flags))
 {
-    if (!flags)
-        forget_range(first, last);
-    return NEXT(close_range)(first, last, flags);
+    bool in_use = begin_use();
+    if (!flags) forget_range(first, last);
+    return WHILE_UNMOVED(in_use, NEXT(close_range)(first, last, flags));
 }
 
 WRAP(void, closefrom, (int first))
 {
+    bool in_use = begin_use();
     forget_range(first < 0 ? 0 : first, UINT_MAX);
     NEXT(closefrom)(first);
+    end_use(in_use);
 }
 
 static int duplicated(int original, int duplicate)
@@ -62,18 +65,18 @@ static void make_way(int number)
     }
 }
 
-WRAP(int, dup, (int fd)) { return duplicated(fd, NEXT(dup)(fd)); }
+WRAP(int, dup, (int fd)) { return WHILE_UNMOVED(begin_use(), duplicated(fd, NEXT(dup)(fd))); }
 
 WRAP(int, dup2, (int fd, int number))
 {
     make_way(number);
-    return duplicated(fd, NEXT(dup2)(fd, number));
+    return WHILE_UNMOVED(begin_use(), duplicated(fd, NEXT(dup2)(fd, number)));
 }
 
 WRAP(int, dup3, (int fd, int number, int flags))
 {
     make_way(number);
-    return duplicated(fd, NEXT(dup3)(fd, number, flags));
+    return WHILE_UNMOVED(begin_use(), duplicated(fd, NEXT(dup3)(fd, number, flags)));
 }
 
 /* A source that is gone has no other users, so its copy serves as well. */
@@ -89,7 +92,7 @@ static int control(int (*next)(int, int, ...), int fd, int command, void *argume
     switch (command) {
     case F_DUPFD:
     case F_DUPFD_CLOEXEC:
-        return duplicated(fd, next(fd, command, argument));
+        return WHILE_UNMOVED(begin_use(), duplicated(fd, next(fd, command, argument)));
     case F_SETLK:
     case F_SETLKW:
         uses_record_locks = true;
@@ -106,27 +109,27 @@ static int control(int (*next)(int, int, ...), int fd, int command, void *argume
     }
 }
 
-#define FCNTL(name)                                                                        \
-    WRAP(int, name, (int fd, int command, ...))                                            \
-    {                                                                                      \
-        va_list rest;                                                                      \
-        va_start(rest, command);                                                           \
-        void *argument = va_arg(rest, void *);                                             \
-        va_end(rest);                                                                      \
+#define FCNTL(name)                                                                       \
+    WRAP(int, name, (int fd, int command, ...))                                           \
+    {                                                                                     \
+        va_list rest;                                                                     \
+        va_start(rest, command);                                                          \
+        void *argument = va_arg(rest, void *);                                            \
+        va_end(rest);                                                                     \
         return control(HAS_NEXT(name) ? NEXT(name) : NEXT(fcntl), fd, command, argument); \
     }
 
 FCNTL(fcntl)
 FCNTL(fcntl64)
 
-#define LOCKF(name)                                              \
-    WRAP(int, name, (int fd, int command, off_t length))         \
-    {                                                            \
-        uses_record_locks = true;                                \
-        int source = source_if_there(fd);                        \
-        if (source != fd) /* the range starts at the offset */   \
-            copy_offset(fd, source);                             \
-        return NEXT(name)(source, command, length);              \
+#define LOCKF(name)                                            \
+    WRAP(int, name, (int fd, int command, off_t length))       \
+    {                                                          \
+        uses_record_locks = true;                              \
+        int source = source_if_there(fd);                      \
+        if (source != fd) /* the range starts at the offset */ \
+            copy_offset(fd, source);                           \
+        return NEXT(name)(source, command, length);            \
     }
 
 LOCKF(lockf)
@@ -136,12 +139,9 @@ LOCKF(lockf64)
 WRAP(int, flock, (int fd, int operation))
 {
     int source = source_if_there(fd);
-    if (source == fd)
-        return NEXT(flock)(fd, operation);
-    if (NEXT(flock)(source, operation))
-        return -1;
-    if (NEXT(flock)(fd, operation) == 0)
-        return 0;
+    if (source == fd) return NEXT(flock)(fd, operation);
+    if (NEXT(flock)(source, operation)) return -1;
+    if (NEXT(flock)(fd, operation) == 0) return 0;
     KERNEL(flock, source, LOCK_UN);
     return -1;
 }

@@ -38,8 +38,7 @@ void *find_next(struct next *next)
 /* dlsym takes locks, so it must be done with before any signal handler or forked child calls a wrapper. */
 void find_every_next(void)
 {
-    for (struct next *next = __start_stager_next; next < __stop_stager_next; next++)
-        next_function(next);
+    for (struct next *next = __start_stager_next; next < __stop_stager_next; next++) next_function(next);
 }
 
 void *map_memory(size_t size)
@@ -50,19 +49,16 @@ void *map_memory(size_t size)
 
 void unmap_memory(void *memory, size_t size)
 {
-    if (memory)
-        KERNEL(munmap, memory, size);
+    if (memory) KERNEL(munmap, memory, size);
 }
 
 const char *descriptor_link(int fd, char link[DESCRIPTOR_LINK_SIZE])
 {
     char *end = stpcpy(link, "/proc/self/fd/") + 1;
-    for (unsigned rest = fd; rest > 9; rest /= 10)
-        end++;
+    for (unsigned rest = fd; rest > 9; rest /= 10) end++;
     *end = '\0';
     unsigned rest = fd;
-    do
-        *--end = '0' + rest % 10;
+    do *--end = '0' + rest % 10;
     while (rest /= 10);
     return link;
 }
@@ -71,8 +67,7 @@ size_t descriptor_path(int fd, char *path)
 {
     char link[DESCRIPTOR_LINK_SIZE];
     long length = KERNEL(readlinkat, AT_FDCWD, descriptor_link(fd, link), path, (size_t)PATH_MAX);
-    if (length <= 0 || length == PATH_MAX || path[0] != '/')
-        return 0;
+    if (length <= 0 || length == PATH_MAX || path[0] != '/') return 0;
     path[length] = '\0';
     return length;
 }
@@ -80,8 +75,7 @@ size_t descriptor_path(int fd, char *path)
 size_t resolved_path(int folder, const char *name, char *path)
 {
     int handle = KERNEL(openat, folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (handle < 0)
-        return 0;
+    if (handle < 0) return 0;
     size_t length = descriptor_path(handle, path);
     KERNEL(close, handle);
     return length;
@@ -91,25 +85,21 @@ void drop_deleted_mark(char *path)
 {
     static const char mark[] = " (deleted)";
     size_t length = strlen(path);
-    if (length >= sizeof mark && !strcmp(path + length - strlen(mark), mark))
-        path[length - strlen(mark)] = '\0';
+    if (length >= sizeof mark && !strcmp(path + length - strlen(mark), mark)) path[length - strlen(mark)] = '\0';
 }
 
 void each_descriptor(void (*visit)(int fd, void *context), void *context)
 {
     int folder = KERNEL(openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0)
-        return;
+    if (folder < 0) return;
     _Alignas(struct dirent64) char listing[512];
     for (long size; (size = KERNEL(getdents64, folder, listing, sizeof listing)) > 0;) {
         for (long at = 0; at < size;) {
             const struct dirent64 *item = (const struct dirent64 *)(listing + at);
             at += item->d_reclen;
             int fd = 0;
-            for (const char *digit = item->d_name; *digit >= '0'; digit++)
-                fd = fd * 10 + (*digit - '0');
-            if (item->d_name[0] != '.' && fd != folder)
-                visit(fd, context);
+            for (const char *digit = item->d_name; *digit >= '0'; digit++) fd = fd * 10 + (*digit - '0');
+            if (item->d_name[0] != '.' && fd != folder) visit(fd, context);
         }
     }
     KERNEL(close, folder);

@@ -29,8 +29,8 @@ static inline void *next_function(struct next *next)
 }
 
 /* Defines the exported function `name`. Its C name differs, so that no glibc's headers can clash with it. */
-#define WRAP(type, name, parameters)                                                                       \
-    __attribute__((visibility("default"))) type wrap_##name parameters __asm__(#name);                     \
+#define WRAP(type, name, parameters)                                                                        \
+    __attribute__((visibility("default"))) type wrap_##name parameters __asm__(#name);                      \
     __attribute__((section("stager_next"), used, aligned(16))) static struct next next_##name = {#name, 0}; \
     type wrap_##name parameters
 
@@ -45,16 +45,12 @@ static inline void *next_function(struct next *next)
     ({                                                     \
         int errno_before = errno;                          \
         long outcome = syscall(SYS_##name, ##__VA_ARGS__); \
-        if (outcome == -1)                                 \
-            outcome = -errno;                              \
+        if (outcome == -1) outcome = -errno;               \
         errno = errno_before;                              \
         outcome;                                           \
     })
 
-static inline bool stat_descriptor(int fd, struct stat *status)
-{
-    return KERNEL(fstat, fd, status) == 0;
-}
+static inline bool stat_descriptor(int fd, struct stat *status) { return KERNEL(fstat, fd, status) == 0; }
 
 static inline bool stat_path(int folder, const char *path, struct stat *status, int flags)
 {

@@ -22,8 +22,7 @@ static OWN_FRAME int open_journal(int flags)
 
 struct move *begin_move(int folder, const char *path, const struct stat *moved)
 {
-    if (!job.head->hits || !(S_ISREG(moved->st_mode) || S_ISDIR(moved->st_mode)))
-        return NULL;
+    if (!job.head->hits || !(S_ISREG(moved->st_mode) || S_ISDIR(moved->st_mode))) return NULL;
     struct move *move = map_memory(sizeof *move);
     if (move) {
         move->inode = moved->st_ino;
@@ -35,8 +34,7 @@ struct move *begin_move(int folder, const char *path, const struct stat *moved)
 static void append(const struct move *move)
 {
     int journal = open_journal(O_WRONLY | O_APPEND | O_CREAT);
-    if (journal < 0)
-        return;
+    if (journal < 0) return;
     struct rlimit limit; /* a write past it would kill the job */
     if (KERNEL(lseek, journal, 0L, SEEK_END) < JOURNAL_LIMIT && !KERNEL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) &&
         limit.rlim_cur > 2 * JOURNAL_LIMIT)
@@ -66,12 +64,12 @@ static const struct move *move_at(const char *at, const char *end)
 
 static const char *follow_folders(const char *name, const char *at, const char *end, char *path)
 {
-    if (strlen(name) >= PATH_MAX)
-        return name;
+    if (strlen(name) >= PATH_MAX) return name;
     strcpy(path, name);
     for (const struct move *move; (move = move_at(at, end)); at += move->size) {
         size_t old_length = move->new_name - 1;
-        if (!old_length || strlen(path) <= old_length || memcmp(path, move->names, old_length) || path[old_length] != '/')
+        if (!old_length || strlen(path) <= old_length || memcmp(path, move->names, old_length) ||
+            path[old_length] != '/')
             continue;
         size_t new_length = strlen(move->names + move->new_name), rest = strlen(path + old_length) + 1;
         if (new_length + rest <= PATH_MAX) {
@@ -85,13 +83,11 @@ static const char *follow_folders(const char *name, const char *at, const char *
 int try_later_names(const char *path, uint64_t inode, int (*attempt)(const char *, void *), void *context)
 {
     int journal = open_journal(O_RDONLY), fd = -1;
-    if (journal < 0)
-        return -1;
+    if (journal < 0) return -1;
     long size = KERNEL(lseek, journal, 0L, SEEK_END);
     long address = KERNEL(mmap, NULL, size, PROT_READ, MAP_SHARED, journal, 0L);
     KERNEL(close, journal);
-    if (address < 0)
-        return -1;
+    if (address < 0) return -1;
     char *name = map_memory(PATH_MAX);
     if (name) {
         const char *at = (const char *)address, *end = at + size;

@@ -8,6 +8,7 @@
 #include "copies.h"
 #include "recorder.h"
 #include "rewrites.h"
+#include "turns.h"
 
 /* The next library must be given `path` from here. */
 struct opening {
@@ -19,36 +20,32 @@ struct opening {
     char link[DESCRIPTOR_LINK_SIZE];
 };
 
-static bool writes(int flags)
-{
-    return !(flags & O_PATH) && ((flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC);
-}
+static bool writes(int flags) { return !(flags & O_PATH) && ((flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC); }
 
 /* Whether the outcome depends on more than the source's bytes, so that only the source can decide it. */
 static bool needs_source(uint32_t id, int flags)
 {
     struct attributes source;
-    if (flags & (O_DIRECT | O_CREAT))
-        return true;
-    if (!(flags & (O_NOFOLLOW | O_NOATIME)))
-        return false;
+    if (flags & O_DIRECT || (flags & O_CREAT && flags & O_EXCL)) return true;
+    if (!(flags & (O_NOFOLLOW | O_NOATIME))) return false;
     return !index_current(&job, id, &source) || (flags & O_NOFOLLOW && source.is_symlink) ||
            (flags & O_NOATIME && source.uid != geteuid());
 }
 
 static void try_copy(struct opening *opening)
 {
+    if (!opening->path || !process_is(STAGED) || writes(opening->flags) || opening->flags & (O_PATH | O_DIRECTORY))
+        return;
     if (!index_has_table(&job)) {
-        atomic_fetch_add(&job.head->early_opens, 1);
+        index_note_early_open(&job, opening->folder, opening->path);
         return;
     }
     opening->id = index_find(&job, opening->folder, opening->path);
-    if (opening->id == NO_ENTRY)
-        return;
+    if (opening->id == NO_ENTRY) return;
     if (needs_source(opening->id, opening->flags))
         index_count(&job, opening->id, false);
     else
-        opening->copy = index_open(&job, opening->id, opening->flags, NULL);
+        opening->copy = WHILE_UNMOVED(begin_use(), index_open(&job, opening->id, opening->flags & ~O_CREAT, NULL));
 }
 
 static void prepare_to_write(struct opening *opening)
@@ -63,50 +60,43 @@ static void prepare_to_write(struct opening *opening)
 static void begin(struct opening *opening, int folder, const char *path, int flags)
 {
     *opening = (struct opening){folder, flags, path, NO_ENTRY, -1, -1, start_timing(), ""};
-    if (!path || !process_is(STAGED))
-        return;
+    if (!path || !process_is(STAGED)) return;
     follow_rewrites();
-    if (writes(flags))
-        prepare_to_write(opening);
-    else if (!(flags & (O_PATH | O_DIRECTORY)))
-        try_copy(opening);
+    if (writes(flags)) prepare_to_write(opening);
 }
 
 static int finish(const struct opening *opening, int fd)
 {
     if (fd >= 0 && process_is(STAGED | RECORDED)) {
+        bool in_use = begin_use();
         forget_descriptor(fd);
         struct descriptor *known = opening->copy >= 0 ? descriptor_to_note(fd) : NULL;
-        if (known)
-            known->entry = opening->id + 1;
-        if (writes(opening->flags) && process_is(STAGED))
-            note_writer(fd);
+        if (known) known->entry = opening->id + 1;
+        end_use(in_use);
+        if (writes(opening->flags) && process_is(STAGED)) note_writer(fd);
         if (opening->started && !(opening->flags & (O_PATH | O_DIRECTORY)))
             record_open(fd, opening->folder, opening->path, opening->flags, opening->started);
     }
-    if (opening->handle >= 0)
-        KERNEL(close, opening->handle);
+    if (opening->handle >= 0) KERNEL(close, opening->handle);
     return fd;
 }
 
-static bool takes_mode(int flags)
-{
-    return flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;
-}
+static bool takes_mode(int flags) { return flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE; }
 
 #define OPEN_BODY(name, folder, flags, arguments) \
     struct opening it;                            \
     begin(&it, folder, path, flags);              \
+    try_copy(&it);                                \
     return finish(&it, it.copy >= 0 ? it.copy : NEXT(name) arguments);
 
-#define OPEN(name, parameters, folder, arguments)                    \
-    WRAP(int, name, parameters)                                      \
-    {                                                                \
-        va_list rest;                                                \
-        va_start(rest, flags);                                       \
+#define OPEN(name, parameters, folder, arguments)                   \
+    WRAP(int, name, parameters)                                     \
+    {                                                               \
+        va_list rest;                                               \
+        va_start(rest, flags);                                      \
         mode_t mode = takes_mode(flags) ? va_arg(rest, mode_t) : 0; \
-        va_end(rest);                                                \
-        OPEN_BODY(name, folder, flags, arguments)                    \
+        va_end(rest);                                               \
+        OPEN_BODY(name, folder, flags, arguments)                   \
     }
 #define FIXED_OPEN(name, parameters, folder, flags, arguments) \
     WRAP(int, name, parameters) { OPEN_BODY(name, folder, flags, arguments) }
@@ -124,11 +114,11 @@ FIXED_OPEN(__openat64_2, (int folder, const char *path, int flags), folder, flag
 FIXED_OPEN(creat, (const char *path, mode_t mode), AT_FDCWD, O_WRONLY | O_CREAT | O_TRUNC, (it.path, mode))
 FIXED_OPEN(creat64, (const char *path, mode_t mode), AT_FDCWD, O_WRONLY | O_CREAT | O_TRUNC, (it.path, mode))
 
-#define TEMPORARY(name, parameters, arguments)                                            \
-    WRAP(int, name, parameters)                                                           \
-    {                                                                                     \
+#define TEMPORARY(name, parameters, arguments)                                              \
+    WRAP(int, name, parameters)                                                             \
+    {                                                                                       \
         struct opening it = {AT_FDCWD, O_RDWR, path, NO_ENTRY, -1, -1, start_timing(), ""}; \
-        return finish(&it, NEXT(name) arguments);                                         \
+        return finish(&it, NEXT(name) arguments);                                           \
     }
 
 TEMPORARY(mkstemp, (char *path), (path))
@@ -144,24 +134,30 @@ static int stream_flags(const char *mode)
 {
     int flags = *mode == 'w' ? O_WRONLY | O_CREAT | O_TRUNC : *mode == 'a' ? O_WRONLY | O_CREAT | O_APPEND : O_RDONLY;
     size_t letters = strcspn(mode, ",");
-    if (memchr(mode, '+', letters))
-        flags = (flags & ~O_ACCMODE) | O_RDWR;
-    if (memchr(mode, 'e', letters))
-        flags |= O_CLOEXEC;
+    if (memchr(mode, '+', letters)) flags = (flags & ~O_ACCMODE) | O_RDWR;
+    if (memchr(mode, 'e', letters)) flags |= O_CLOEXEC;
     return flags;
 }
 
-static FILE *finish_stream(struct opening *opening, FILE *stream)
+static FILE *finish_stream(const struct opening *opening, FILE *stream)
 {
-    int fd = stream ? fileno(stream) : -1;
-    if (opening->copy >= 0 && opening->copy != fd) {
-        bool replaced = fd >= 0 && KERNEL(dup3, opening->copy, fd, opening->flags & O_CLOEXEC) >= 0;
-        KERNEL(close, opening->copy);
-        opening->copy = replaced ? fd : -1;
-    }
-    finish(opening, fd);
+    finish(opening, stream_descriptor(stream));
     record_stream_position(stream);
     return stream;
+}
+
+/* For streams that only libc can set up: it has opened the source, and the copy takes its place. */
+static FILE *finish_with_copy(struct opening *opening, FILE *stream)
+{
+    bool in_use = begin_use();
+    if (stream) try_copy(opening);
+    if (opening->copy >= 0) {
+        bool replaced = KERNEL(dup3, opening->copy, fileno(stream), opening->flags & O_CLOEXEC) >= 0;
+        KERNEL(close, opening->copy);
+        opening->copy = replaced ? fileno(stream) : -1;
+    }
+    end_use(in_use);
+    return finish_stream(opening, stream);
 }
 
 WRAP(FILE *, fdopen, (int fd, const char *mode))
@@ -175,9 +171,12 @@ static FILE *open_stream(FILE *(*next)(const char *, const char *), const char *
 {
     struct opening it;
     begin(&it, AT_FDCWD, path, stream_flags(mode));
-    /* Only fopen understands ",ccs=". There the copy takes the source's place afterwards, as for freopen. */
-    FILE *stream = it.copy >= 0 && !strchr(mode, ',') ? NEXT(fdopen)(it.copy, mode) : NULL;
-    return finish_stream(&it, stream ? stream : next(it.path, mode));
+    if (strchr(mode, ',') || *mode != 'r') /* fdopen knows no ",ccs=", and only libc can refuse a mode */
+        return finish_with_copy(&it, next(it.path, mode));
+    try_copy(&it);
+    FILE *stream = it.copy >= 0 ? NEXT(fdopen)(it.copy, mode) : next(it.path, mode);
+    if (!stream && it.copy >= 0) KERNEL(close, it.copy);
+    return finish_stream(&it, stream);
 }
 
 static FILE *reopen_stream(FILE *(*next)(const char *, const char *, FILE *), const char *path, const char *mode,
@@ -187,15 +186,10 @@ static FILE *reopen_stream(FILE *(*next)(const char *, const char *, FILE *), co
     int fd = stream_descriptor(stream);
     record_stream_gap(stream);
     /* Without a path, libc opens /proc/self/fd/N out of sight. */
-    if (!path && writes(stream_flags(mode)) && process_is(STAGED))
-        leave_copy(fd);
+    if (!path && writes(stream_flags(mode)) && process_is(STAGED)) leave_copy(fd);
     forget_descriptor(fd);
     begin(&it, AT_FDCWD, path, stream_flags(mode));
-    if (it.copy >= 0 && it.copy == fd) { /* the stream's descriptor had been closed under it */
-        KERNEL(close, it.copy);
-        it.copy = -1;
-    }
-    return finish_stream(&it, next(it.path, mode, stream));
+    return finish_with_copy(&it, WHILE_UNMOVED(begin_use(), next(it.path, mode, stream)));
 }
 
 WRAP(FILE *, fopen, (const char *path, const char *mode)) { return open_stream(NEXT(fopen), path, mode); }
@@ -215,7 +209,6 @@ WRAP(FILE *, freopen64, (const char *path, const char *mode, FILE *stream))
 WRAP(int, posix_spawn_file_actions_addopen,
      (posix_spawn_file_actions_t * actions, int fd, const char *path, int flags, mode_t mode))
 {
-    if (writes(flags) && process_is(STAGED))
-        note_rewrite(AT_FDCWD, path);
+    if (writes(flags) && process_is(STAGED)) note_rewrite(AT_FDCWD, path);
     return NEXT(posix_spawn_file_actions_addopen)(actions, fd, path, flags, mode);
 }

@@ -12,8 +12,7 @@ static uint32_t lineage = 1;
 unsigned set_up_recorder(void)
 {
     const char *folder = secure_getenv("STAGER_RECORD"), *calls = secure_getenv("STAGER_RECORD_CALLS");
-    if (!folder || !*folder || !open_recording(folder))
-        return 0;
+    if (!folder || !*folder || !open_recording(folder)) return 0;
     return RECORDED | (calls && !strcmp(calls, "1") ? CALLS_RECORDED : 0);
 }
 
@@ -26,15 +25,13 @@ void restart_recorder(void)
 
 static void raise_to(_Atomic int64_t *highest, int64_t value)
 {
-    for (int64_t seen = *highest; seen < value && !atomic_compare_exchange_weak(highest, &seen, value);)
-        continue;
+    for (int64_t seen = *highest; seen < value && !atomic_compare_exchange_weak(highest, &seen, value);) continue;
 }
 
 static void set_once(_Atomic int64_t *first, int64_t value)
 {
     int64_t unset = 0;
-    if (!*first)
-        atomic_compare_exchange_strong(first, &unset, value);
+    if (!*first) atomic_compare_exchange_strong(first, &unset, value);
 }
 
 /* Returns how long the call took. */
@@ -67,8 +64,7 @@ static void count_open(struct file_record *record, int flags, bool hit, int64_t 
 static struct file_record *find_record(int fd, int folder, const char *path, bool *is_copy)
 {
     struct stat status;
-    if (!stat_descriptor(fd, &status))
-        return NULL;
+    if (!stat_descriptor(fd, &status)) return NULL;
     uint32_t id = copy_behind(fd, &status);
     *is_copy = id != NO_ENTRY;
     struct file_record *record = NULL;
@@ -76,8 +72,7 @@ static struct file_record *find_record(int fd, int folder, const char *path, boo
         record = record_named(index_source_path(&job, id));
     else if (*is_copy || worth_recording(fd, "", &status))
         record = record_at(*path ? folder : fd, path);
-    if (record)
-        record->size = status.st_size;
+    if (record) record->size = status.st_size;
     return record;
 }
 
@@ -95,8 +90,7 @@ void record_open(int fd, int folder, const char *path, int flags, int64_t starte
 {
     int64_t ended = wall_clock();
     struct descriptor *known = descriptor_to_note(fd);
-    if (!known)
-        return;
+    if (!known) return;
     bool hit = false;
     struct file_record *record = find_record(fd, folder, path ? path : "", &hit);
     attach(known, record, flags, 0);
@@ -112,20 +106,17 @@ static OWN_FRAME struct descriptor *adopt(int fd)
 {
     long flags = KERNEL(fcntl, fd, F_GETFL);
     struct descriptor *known = flags < 0 ? NULL : descriptor_to_note(fd);
-    if (!known)
-        return NULL;
+    if (!known) return NULL;
     struct file_record *record;
     bool is_copy = false;
     if (known->lineage) {
         const struct file_record *parents = known->record;
-        if ((record = parents ? record_named(record_name(parents)) : NULL))
-            record->size = parents->size;
+        if ((record = parents ? record_named(record_name(parents)) : NULL)) record->size = parents->size;
     } else {
         record = find_record(fd, fd, "", &is_copy);
     }
     /* The resolver opens copies by system call. What closes on exec cannot have been inherited through one. */
-    if (record && is_copy && KERNEL(fcntl, fd, F_GETFD) == FD_CLOEXEC)
-        count_open(record, flags, true, wall_clock());
+    if (record && is_copy && KERNEL(fcntl, fd, F_GETFD) == FD_CLOEXEC) count_open(record, flags, true, wall_clock());
     long offset = record ? KERNEL(lseek, fd, 0L, SEEK_CUR) : 0;
     attach(known, record, flags, offset < 0 ? 0 : offset);
     return known;
@@ -133,11 +124,9 @@ static OWN_FRAME struct descriptor *adopt(int fd)
 
 struct descriptor *recorded_descriptor(int fd)
 {
-    if (fd < 0 || !process_is(RECORDED))
-        return NULL;
+    if (fd < 0 || !process_is(RECORDED)) return NULL;
     struct descriptor *known = known_descriptor(fd);
-    if (!known || known->lineage != lineage)
-        known = adopt(fd);
+    if (!known || known->lineage != lineage) known = adopt(fd);
     return known && known->record ? known : NULL;
 }
 
@@ -149,8 +138,7 @@ struct file_record *record_of_known(int fd)
 
 void record_metadata(struct file_record *record, enum call_kind kind, int64_t started)
 {
-    if (!record)
-        return;
+    if (!record) return;
     record->metadata_ns += end_call(record, kind, 0, 0, started);
     if (kind == CALL_STAT)
         record->stats++;
@@ -177,18 +165,17 @@ void record_stat(int folder, const char *path, const struct stat *status, int64_
 /* Darshan's bins. */
 static int size_bin(int64_t size)
 {
-    static const int64_t tops[SIZE_BINS - 1] = {100, 1 << 10, 10 << 10, 100 << 10, 1 << 20, 4 << 20, 10 << 20, 100 << 20, 1 << 30};
+    static const int64_t tops[SIZE_BINS - 1] = {100,     1 << 10,  10 << 10,  100 << 10, 1 << 20,
+                                                4 << 20, 10 << 20, 100 << 20, 1 << 30};
     int bin = 0;
-    while (bin < SIZE_BINS - 1 && size > tops[bin])
-        bin++;
+    while (bin < SIZE_BINS - 1 && size > tops[bin]) bin++;
     return bin;
 }
 
 void record_transfer(struct descriptor *known, enum call_kind kind, int64_t offset, int64_t count, int64_t started)
 {
     struct file_record *record = known->record;
-    if (!record || count < 0)
-        return;
+    if (!record || count < 0) return;
     if (kind == CALL_WRITE && known->appends)
         known->offset = (offset = record->size) + count;
     else if (offset == AT_POSITION)
@@ -204,18 +191,14 @@ void record_transfer(struct descriptor *known, enum call_kind kind, int64_t offs
     traffic->sizes[size_bin(count)]++;
     traffic->sequential += offset >= last_end;
     traffic->consecutive += offset == last_end;
-    if (count)
-        raise_to(&traffic->end, offset + count);
-    if (kind == CALL_READ && !count)
-        record->empty_reads++;
-    if (kind == CALL_WRITE && count)
-        raise_to(&record->size, offset + count);
+    if (count) raise_to(&traffic->end, offset + count);
+    if (kind == CALL_READ && !count) record->empty_reads++;
+    if (kind == CALL_WRITE && count) raise_to(&record->size, offset + count);
 }
 
 void record_mapping(struct file_record *record, int64_t offset, size_t size, bool writes, int64_t started)
 {
-    if (!record)
-        return;
+    if (!record) return;
     record->metadata_ns += end_call(record, CALL_MMAP, offset, size, started);
     record->mmaps++;
     record->write_mmaps += writes;

@@ -22,10 +22,7 @@ static inline int64_t wall_clock(void)
 }
 
 /* 0 unless the process is recorded. */
-static inline int64_t start_timing(void)
-{
-    return process_is(RECORDED) ? wall_clock() : 0;
-}
+static inline int64_t start_timing(void) { return process_is(RECORDED) ? wall_clock() : 0; }
 
 /* NULL unless the process is recorded and this is a file worth recording. */
 struct descriptor *recorded_descriptor(int fd);

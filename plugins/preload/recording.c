@@ -1,5 +1,6 @@
 /* A node's processes share one file. Each appends chunks to it and maps them, so that a count is in the file as soon as
- * it is made, however the process ends. A chunk is written out as zeros first: a full disk shows then, not as SIGBUS. */
+ * it is made, however the process ends. A chunk is written out as zeros first: a full disk shows then, not as SIGBUS.
+ */
 #include "recording.h"
 
 #include <stdlib.h>
@@ -29,11 +30,9 @@ static int64_t number_in(const char *variable)
 {
     const char *text = secure_getenv(variable);
     size_t digits = text ? strspn(text, "0123456789") : 0;
-    if (!digits || digits > 18 || text[digits])
-        return -1;
+    if (!digits || digits > 18 || text[digits]) return -1;
     int64_t number = 0;
-    while (*text)
-        number = number * 10 + (*text++ - '0');
+    while (*text) number = number * 10 + (*text++ - '0');
     return number;
 }
 
@@ -41,10 +40,8 @@ bool open_recording(const char *folder)
 {
     static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
     size_t length = 0;
-    if (*folder != '/' && (!getcwd(file, sizeof file - 1) || !(length = strlen(strcat(file, "/")))))
-        return false;
-    if (length + strlen(folder) + sizeof identity.host + 16 > sizeof file)
-        return false;
+    if (*folder != '/' && (!getcwd(file, sizeof file - 1) || !(length = strlen(strcat(file, "/"))))) return false;
+    if (length + strlen(folder) + sizeof identity.host + 16 > sizeof file) return false;
     gethostname(identity.host, sizeof identity.host - 1);
     char *name = stpcpy(stpcpy(file + length, folder), "/");
     strcpy(stpcpy(incomplete_mark, file), "incomplete");
@@ -76,8 +73,7 @@ static bool may_grow(int fd, size_t size)
     int64_t end = KERNEL(lseek, fd, 0L, SEEK_END) + size;
     if (KERNEL(fstatfs, fd, &disk) == 0 && disk.f_blocks) {
         uint64_t spare = disk.f_blocks * disk.f_bsize / 10;
-        if (disk.f_bavail * disk.f_bsize < size + (spare < SPARE_DISK ? spare : SPARE_DISK))
-            return false;
+        if (disk.f_bavail * disk.f_bsize < size + (spare < SPARE_DISK ? spare : SPARE_DISK)) return false;
     }
     if (KERNEL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 && limit.rlim_cur < (uint64_t)end + 16 * LARGEST_ROOM)
         return false;
@@ -91,8 +87,7 @@ static struct chunk *append_zeros(int fd, size_t size)
     size_t padded = size + 8, count = 0; /* a write that was cut short may have left the end unaligned */
     for (size_t rest = padded; rest; rest -= parts[count++].iov_len)
         parts[count] = (struct iovec){zeros, rest < sizeof zeros ? rest : sizeof zeros};
-    if (!may_grow(fd, padded) || KERNEL(writev, fd, parts, count) != (long)padded)
-        return NULL;
+    if (!may_grow(fd, padded) || KERNEL(writev, fd, parts, count) != (long)padded) return NULL;
     long start = (KERNEL(lseek, fd, 0L, SEEK_CUR) - padded + 7) & ~7L, lead = start % getauxval(AT_PAGESZ);
     long address = KERNEL(mmap, NULL, lead + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, start - lead);
     return address < 0 ? NULL : (struct chunk *)(address + lead);
@@ -101,17 +96,13 @@ static struct chunk *append_zeros(int fd, size_t size)
 static size_t read_command(char command[LONGEST_COMMAND])
 {
     int fd = KERNEL(openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
+    if (fd < 0) return 0;
     long length = KERNEL(read, fd, command, (size_t)LONGEST_COMMAND);
     KERNEL(close, fd);
     return length < 0 ? 0 : length;
 }
 
-static void mark_incomplete(void)
-{
-    KERNEL(mknodat, AT_FDCWD, incomplete_mark, S_IFREG | 0600, 0);
-}
+static void mark_incomplete(void) { KERNEL(mknodat, AT_FDCWD, incomplete_mark, S_IFREG | 0600, 0); }
 
 /* Chunks start small, for processes that touch one file, and grow with what the process has recorded. */
 static OWN_FRAME struct chunk *add_chunk(enum chunk_kind kind, size_t needed)
@@ -123,8 +114,7 @@ static OWN_FRAME struct chunk *add_chunk(enum chunk_kind kind, size_t needed)
     size_t first_record = (sizeof(struct chunk) + command_length + 7) & ~7UL;
     int fd = KERNEL(openat, AT_FDCWD, file, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     struct chunk *chunk = fd < 0 ? NULL : append_zeros(fd, first_record + room);
-    if (fd >= 0)
-        KERNEL(close, fd);
+    if (fd >= 0) KERNEL(close, fd);
     if (!chunk) {
         stopped = fd != -EMFILE;
         mark_incomplete();
@@ -148,12 +138,10 @@ void *reserve_record(enum chunk_kind kind, uint32_t size, uint32_t name_size, ch
         struct chunk *chunk = current[kind];
         uint64_t taken = chunk ? chunk->taken : 0, records = (uint32_t)taken, names = (taken >> 32) + name_size;
         if (!chunk || chunk->first_record + records + size + names > chunk->size) {
-            if (stopped || !(chunk = add_chunk(kind, size + name_size)))
-                return NULL;
+            if (stopped || !(chunk = add_chunk(kind, size + name_size))) return NULL;
             current[kind] = chunk;
         } else if (atomic_compare_exchange_weak(&chunk->taken, &taken, names << 32 | (records + size))) {
-            if (name)
-                *name = (char *)chunk + chunk->size - names;
+            if (name) *name = (char *)chunk + chunk->size - names;
             return (char *)chunk + chunk->first_record + records;
         }
     }

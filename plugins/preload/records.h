@@ -4,10 +4,7 @@
 
 #include "recording.h"
 
-static inline const char *record_name(const struct file_record *record)
-{
-    return (const char *)record + record->name;
-}
+static inline const char *record_name(const struct file_record *record) { return (const char *)record + record->name; }
 
 /* Each of these makes the record if there is none, and returns NULL if it cannot. */
 struct file_record *record_named(const char *name);

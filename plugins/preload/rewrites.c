@@ -1,31 +1,13 @@
 #include "rewrites.h"
 
-#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "copies.h"
+#include "turns.h"
 
 _Atomic uint32_t rewrites_followed;
 _Atomic bool uses_record_locks;
-static _Atomic pid_t mover;
-
-/* Two threads must not move one descriptor twice. Signals wait, and a forked child takes over its parent's turn. */
-static uint64_t take_turn(void)
-{
-    uint64_t all = ~0ULL, signals_before = 0;
-    KERNEL(rt_sigprocmask, SIG_BLOCK, &all, &signals_before, sizeof all);
-    pid_t self = getpid();
-    while (atomic_exchange(&mover, self) == self)
-        KERNEL(sched_yield);
-    return signals_before;
-}
-
-static void end_turn(uint64_t signals_before)
-{
-    mover = 0;
-    KERNEL(rt_sigprocmask, SIG_SETMASK, &signals_before, NULL, sizeof signals_before);
-}
 
 struct replacement {
     int original, source, mark;
@@ -51,12 +33,11 @@ static void replace_if_duplicate(int fd, void *context)
 static void move_descriptor(int fd, void *only_rewritten)
 {
     struct replacement replacement = {.original = fd, .mark = 33 + fd % 31};
-    uint32_t id = stat_descriptor(fd, &replacement.copy) ? identify_copy(fd, &replacement.copy) : NO_ENTRY;
-    if (id == NO_ENTRY || (only_rewritten && !(index_entry(&job, id)->status & WRITTEN)))
-        return;
     long flags = KERNEL(fcntl, fd, F_GETFL);
-    if (flags < 0 || flags & O_PATH || (replacement.source = companion_of(fd, id)) < 0)
-        return;
+    if (flags < 0 || flags & O_PATH) return;
+    uint32_t id = stat_descriptor(fd, &replacement.copy) ? identify_copy(fd, &replacement.copy) : NO_ENTRY;
+    if (id == NO_ENTRY || (only_rewritten && !(index_entry(&job, id)->status & WRITTEN))) return;
+    if ((replacement.source = companion_of(fd, id)) < 0) return;
     KERNEL(fcntl, replacement.source, F_SETFL, flags);
     copy_offset(fd, replacement.source);
     /* Duplicates must go on sharing an offset. They also share this setting, which means nothing for a file. */
@@ -65,8 +46,7 @@ static void move_descriptor(int fd, void *only_rewritten)
     replace(fd, replacement.source);
     /* Closing any descriptor on a file drops the process's record locks on it. */
     struct descriptor *known = descriptor_to_note(fd);
-    if (known && !uses_record_locks)
-        close_companion(known);
+    if (known && !uses_record_locks) close_companion(known);
 }
 
 static uint64_t take_hex(char **text)
@@ -84,8 +64,7 @@ static void move_mapping(char *line)
     uint64_t start = take_hex(&line), end = take_hex(&line);
     char *path = strchr(line, '/');
     /* A writable mapping of a copy is private, and may hold the program's own changes. */
-    if (!path || path < line + 5 || strncmp(line, "r--", 3))
-        return;
+    if (!path || path < line + 5 || strncmp(line, "r--", 3)) return;
     int sharing = line[3] == 's' ? MAP_SHARED : MAP_PRIVATE;
     line += 5;
     uint64_t offset = take_hex(&line);
@@ -102,8 +81,7 @@ static void move_mappings(void)
 {
     const size_t size = 16 * PATH_MAX;
     int maps = KERNEL(openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
-    if (maps < 0)
-        return;
+    if (maps < 0) return;
     char *text = map_memory(size);
     size_t held = 0;
     for (long count; text && (count = KERNEL(read, maps, text + held, size - held)) > 0;) {
@@ -119,22 +97,20 @@ static void move_mappings(void)
     KERNEL(close, maps);
 }
 
-void leave_rewritten_copies(void)
+static void move_rewritten(int unused)
 {
-    uint64_t signals_before = take_turn();
+    (void)unused;
     uint32_t rewrites = job.head->rewrites;
-    if (rewrites != rewrites_followed && index_has_table(&job)) {
-        each_descriptor(move_descriptor, &rewrites);
+    if (rewrites == rewrites_followed || !index_has_table(&job)) return;
+    each_descriptor(move_descriptor, &rewrites);
+    if (!memory_is_borrowed()) {
         move_mappings();
-    }
-    if (!memory_is_borrowed())
         rewrites_followed = rewrites;
-    end_turn(signals_before);
+    }
 }
 
-void leave_copy(int fd)
-{
-    uint64_t signals_before = take_turn();
-    move_descriptor(fd, NULL);
-    end_turn(signals_before);
-}
+static void move_one(int fd) { move_descriptor(fd, NULL); }
+
+void leave_rewritten_copies(void) { move_in_turn(move_rewritten, 0); }
+
+void leave_copy(int fd) { move_in_turn(move_one, fd); }

@@ -14,8 +14,7 @@ void leave_copy(int fd);
 
 static inline void follow_rewrites(void)
 {
-    if (process_is(STAGED) && job.head->rewrites != rewrites_followed)
-        leave_rewritten_copies();
+    if (process_is(STAGED) && job.head->rewrites != rewrites_followed) leave_rewritten_copies();
 }
 
 #endif

@@ -10,6 +10,7 @@
 
 #include "recorder.h"
 #include "rewrites.h"
+#include "turns.h"
 
 static struct descriptor *recorded_stream(FILE *stream)
 {
@@ -38,34 +39,35 @@ void record_stream_gap(FILE *stream)
 {
     struct descriptor *recorded = record_of_known(stream_descriptor(stream)) ? recorded_stream(stream) : NULL;
     /* Others move the position of an inherited or appending stream too. */
-    if (!recorded || !recorded->is_stream || recorded->appends)
-        return;
+    if (!recorded || !recorded->is_stream || recorded->appends) return;
     int64_t gap = position_of(stream) - recorded->offset;
-    if (gap > 0)
-        record_transfer(recorded, __fwriting(stream) ? CALL_WRITE : CALL_READ, AT_POSITION, gap, wall_clock());
+    if (gap > 0) record_transfer(recorded, __fwriting(stream) ? CALL_WRITE : CALL_READ, AT_POSITION, gap, wall_clock());
 }
 
-#define TRANSFER(type, name, kind, parameters, arguments, bytes)      \
-    WRAP(type, name, parameters)                                      \
-    {                                                                 \
-        follow_rewrites();                                            \
-        struct descriptor *recorded = recorded_stream(stream);        \
-        if (!recorded)                                                \
-            return NEXT(name) arguments;                              \
-        int64_t started = wall_clock();                               \
-        type result = NEXT(name) arguments;                           \
-        record_transfer(recorded, kind, AT_POSITION, bytes, started); \
-        return result;                                                \
+#define TRANSFER(type, name, kind, parameters, arguments, bytes)                                               \
+    WRAP(type, name, parameters)                                                                               \
+    {                                                                                                          \
+        follow_rewrites();                                                                                     \
+        struct descriptor *recorded = recorded_stream(stream);                                                 \
+        int64_t started = recorded ? wall_clock() : 0;                                                         \
+        type result =                                                                                          \
+            WHILE_UNMOVED(kind == CALL_READ && begin_use_of(stream_descriptor(stream)), NEXT(name) arguments); \
+        if (recorded) record_transfer(recorded, kind, AT_POSITION, bytes, started);                            \
+        return result;                                                                                         \
     }
-#define BLOCK(name, kind) \
-    TRANSFER(size_t, name, kind, (void *data, size_t size, size_t n, FILE *stream), (data, size, n, stream), result * size)
-#define CHECKED_BLOCK(name)                                                                          \
+#define BLOCK(name, kind)                                                                                    \
+    TRANSFER(size_t, name, kind, (void *data, size_t size, size_t n, FILE *stream), (data, size, n, stream), \
+             result *size)
+#define CHECKED_BLOCK(name)                                                                           \
     TRANSFER(size_t, name, CALL_READ, (void *data, size_t room, size_t size, size_t n, FILE *stream), \
-             (data, room, size, n, stream), result * size)
-#define LINE(name, parameters, arguments) TRANSFER(char *, name, CALL_READ, parameters, arguments, result ? strlen(result) : 0)
-#define DELIMITED(name, parameters, arguments) TRANSFER(ssize_t, name, CALL_READ, parameters, arguments, result < 0 ? 0 : result)
-#define TEXT(name) \
-    TRANSFER(int, name, CALL_WRITE, (const char *text, FILE *stream), (text, stream), result < 0 ? -1 : (ssize_t)strlen(text))
+             (data, room, size, n, stream), result *size)
+#define LINE(name, parameters, arguments) \
+    TRANSFER(char *, name, CALL_READ, parameters, arguments, result ? strlen(result) : 0)
+#define DELIMITED(name, parameters, arguments) \
+    TRANSFER(ssize_t, name, CALL_READ, parameters, arguments, result < 0 ? 0 : result)
+#define TEXT(name)                                                                    \
+    TRANSFER(int, name, CALL_WRITE, (const char *text, FILE *stream), (text, stream), \
+             result < 0 ? -1 : (ssize_t)strlen(text))
 
 BLOCK(fread, CALL_READ)
 BLOCK(fread_unlocked, CALL_READ)
@@ -98,13 +100,16 @@ TRANSFER(int, __vfprintf_chk, CALL_WRITE, (FILE * stream, int level, const char 
     }
 
 PRINT(fprintf, (FILE * stream, const char *format, ...), wrap_vfprintf(stream, format, rest))
-PRINT(__fprintf_chk, (FILE * stream, int level, const char *format, ...), wrap___vfprintf_chk(stream, level, format, rest))
+PRINT(__fprintf_chk, (FILE * stream, int level, const char *format, ...),
+      wrap___vfprintf_chk(stream, level, format, rest))
 
-#define CHARACTER(name)              \
-    WRAP(int, name, (FILE * stream)) \
-    {                                \
-        follow_rewrites();           \
-        return NEXT(name)(stream);   \
+#define CHARACTER(name)                                                                    \
+    WRAP(int, name, (FILE * stream))                                                       \
+    {                                                                                      \
+        if (stream->_IO_read_ptr < stream->_IO_read_end) /* served from the buffer */      \
+            return NEXT(name)(stream);                                                     \
+        follow_rewrites();                                                                 \
+        return WHILE_UNMOVED(begin_use_of(stream_descriptor(stream)), NEXT(name)(stream)); \
     }
 
 CHARACTER(getc)
@@ -128,11 +133,12 @@ static int finish_seek(FILE *stream, int64_t started, int result)
     return result;
 }
 
-#define SEEK(name, parameters, arguments)                          \
-    WRAP(int, name, parameters)                                    \
-    {                                                              \
-        int64_t started = begin_seek(stream);                      \
-        return finish_seek(stream, started, NEXT(name) arguments); \
+#define SEEK(name, parameters, arguments)                                                                 \
+    WRAP(int, name, parameters)                                                                           \
+    {                                                                                                     \
+        int64_t started = begin_seek(stream);                                                             \
+        return finish_seek(stream, started,                                                               \
+                           WHILE_UNMOVED(begin_use_of(stream_descriptor(stream)), NEXT(name) arguments)); \
     }
 
 SEEK(fseek, (FILE * stream, long offset, int whence), (stream, offset, whence))
@@ -144,6 +150,8 @@ SEEK(fsetpos64, (FILE * stream, const void *position), (stream, position))
 WRAP(void, rewind, (FILE * stream))
 {
     int64_t started = begin_seek(stream);
+    bool in_use = begin_use_of(stream_descriptor(stream));
     NEXT(rewind)(stream);
+    end_use(in_use);
     finish_seek(stream, started, 0);
 }

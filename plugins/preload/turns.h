@@ -1,0 +1,29 @@
+/* A thread that moves descriptors to their sources must not do so while another reads, closes or unmaps one:
+ * a read would be repeated, and a number that had been reused would get the wrong file. */
+#ifndef PRELOAD_TURNS_H
+#define PRELOAD_TURNS_H
+
+#include "process.h"
+
+/* Keeps movers out until end_use. For calls that do not block. Returns whether it did anything. */
+bool begin_use(void);
+void end_use(bool begun);
+
+/* The same, if the descriptor is known to be on a copy. */
+bool begin_use_of(int fd);
+
+#define WHILE_UNMOVED(begin, call)        \
+    ({                                    \
+        bool use_begun = begin;           \
+        __typeof__(call) returned = call; \
+        end_use(use_begun);               \
+        returned;                         \
+    })
+
+/* Runs `move` with no other mover or user about, and signals held back. */
+void move_in_turn(void (*move)(int), int argument);
+
+/* In a forked child, whose other threads are gone. */
+void reset_turns(void);
+
+#endif

@@ -1,0 +1,140 @@
+"""Descriptors, mappings and locks that are on a copy when its source is rewritten or locked."""
+
+import ctypes
+import fcntl
+import mmap
+import os
+import subprocess
+import sys
+from functools import partial
+
+from tests.contract.jobs.cases import attempt, call, describe, look, noted, reader
+
+
+def _rewrite(path="a"):
+    with open(path, "r+b") as file:
+        file.write(b"REWRITTEN " * 2000)
+
+
+def _shell(script):
+    """Reads no pipe, so that the next call is the first that can notice the change."""
+    return os.system(script)
+
+
+def _after_rewrite_elsewhere(use, script="printf REWRITTEN > a"):
+    fd = reader("a" if "sub" not in script else "sub/c")
+    os.read(fd, 2)
+    return _shell(script), use(fd)
+
+
+def _line(stream):
+    line = ctypes.create_string_buffer(20)
+    call("fgets", line, 20, stream, returns=ctypes.c_void_p)
+    return line.value
+
+
+def _read_vector(fd):
+    parts = [bytearray(2), bytearray(3)]
+    return os.readv(fd, parts), parts
+
+
+_USES = {
+    "read": lambda fd: os.read(fd, 20),
+    "pread": lambda fd: os.pread(fd, 20, 1),
+    "readv": _read_vector,
+    "lseek": lambda fd: os.lseek(fd, 0, os.SEEK_END),
+    "fstat": lambda fd: describe(os.fstat(fd)),
+    "mmap": lambda fd: mmap.mmap(fd, 0, prot=mmap.PROT_READ)[:],
+    "sendfile": lambda fd: os.sendfile(os.pipe()[1], fd, None, 100),
+    "fgets": lambda fd: _line(call("fdopen", fd, b"r", returns=ctypes.c_void_p)),
+    "exec": lambda fd: subprocess.check_output(["cat"], stdin=fd),
+}
+_MOVES = {
+    "renamed": "mv a x; mv x y; printf REWRITTEN > y",
+    "linked-and-removed": "ln a x; rm a hard; printf REWRITTEN > x",
+    "folder-renamed": "mv sub x; mv x/c x/d; mv x y; printf REWRITTEN > y/d",
+}
+MATRIX = {
+    **{name: partial(_after_rewrite_elsewhere, use) for name, use in _USES.items()},
+    **{name: partial(_after_rewrite_elsewhere, _USES["read"], script) for name, script in _MOVES.items()},
+}
+
+
+def duplicates_share_an_offset():
+    fd, separate = reader(), reader()
+    duplicate = os.dup(fd)
+    os.set_inheritable(duplicate, True)
+    os.set_blocking(fd, False)
+    _rewrite()
+    reads = [os.read(each, 3) for each in (fd, duplicate, separate, fd)]
+    return reads, [(os.get_inheritable(each), os.get_blocking(each)) for each in (fd, duplicate, separate)]
+
+
+def no_descriptor_is_left_behind():
+    fd = reader()
+    fcntl.flock(fd, fcntl.LOCK_SH)
+    _rewrite()
+    os.close(fd)
+    return sorted(os.listdir("/proc/self/fd"))
+
+
+def written_after_removal():
+    fd, writer = reader("b"), os.open("b", os.O_WRONLY)
+    os.unlink("b")
+    os.write(writer, b"REWRITTEN")
+    return os.read(fd, 20), describe(os.fstat(fd))
+
+
+def changed_after_removal():
+    fd = reader("b")
+    os.unlink("b")
+    os.fchmod(fd, 0o600)
+    return os.read(fd, 20), describe(os.fstat(fd))
+
+
+def mapping_sees_the_rewrite():
+    mapping = mmap.mmap(reader(), 0, prot=mmap.PROT_READ, offset=4096)
+    before = mapping[:20]
+    _rewrite()
+    return before, mapping[:20]
+
+
+def rewrite_between_vfork_and_exec():
+    fd = reader()
+    _shell("printf REWRITTEN > a")
+    subprocess.run(["true"], stdin=fd, check=True)
+    return os.read(fd, 20)
+
+
+def _can_lock(kind, mode):
+    script = f"import fcntl; fcntl.{kind}(open('hard', {mode!r}), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    return subprocess.run([sys.executable, "-S", "-c", script], capture_output=True).returncode == 0
+
+
+def _reader_keeps_writer_out(kind):
+    fd = reader()
+    getattr(fcntl, kind)(fd, fcntl.LOCK_SH)
+    noted(fd)
+    while_held = _can_lock(kind, "r+"), os.read(fd, 5), _can_lock(kind, "r+")
+    os.close(fd)
+    return while_held, _can_lock(kind, "r+")
+
+
+MATRIX |= {kind: partial(_reader_keeps_writer_out, kind) for kind in ("flock", "lockf")}
+
+
+def lock_on_the_source_keeps_reader_out():
+    fcntl.flock(os.open("hard", os.O_RDONLY), fcntl.LOCK_EX)
+    return attempt(fcntl.flock, reader(), fcntl.LOCK_SH | fcntl.LOCK_NB)
+
+
+def lock_survives_reuse_of_numbers():
+    fd = reader()
+    fcntl.flock(fd, fcntl.LOCK_SH)
+    os.dup2(2, fd + 1)
+    return _can_lock("flock", "r"), os.close(fd), describe(os.fstat(fd + 1))[0], _can_lock("flock", "r")
+
+
+def lock_held_by_a_shell():
+    reader()
+    return _shell("exec 9< a; flock 9; flock -n a true"), look("a")

@@ -1,0 +1,52 @@
+import shutil
+
+import pytest
+
+from tests.support.commands import run
+from tests.support.needs import need
+
+LISTING = "cd ../out && find . -type f -printf '%p %m %s %T@ ' -exec cksum {} ';' | sort; rm -rf ../out"
+SCRIPTS = {
+    "cp -r": "cp -r . ../out && find ../out -type f -exec touch -d @0 {} + && " + LISTING,
+    "cp -a": "cp -a . ../out && " + LISTING,
+    "install": "mkdir ../out && install -p */* ../out && " + LISTING,
+    "tar": "tar c --sort=name . | cksum",
+    "rsync": "rsync -a ./ ../out && " + LISTING,
+    "sha256sum": "sha256sum */*",
+    "cat": 'for file in */*; do cat < "$file" | cksum; done',
+    "stat": 'for file in */*; do stat -c "%a %d %i %h %s %b %y %z" - < "$file"; done',
+}
+
+FORTIFIED = r"""
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+int main(int count, char **words)
+{
+    volatile int flags = O_RDONLY;
+    volatile size_t size = 4;
+    for (int at = 1; at < count; at++) {
+        unsigned first = 0;
+        long got = read(open(words[at], flags), &first, size);
+        printf("%ld %u\n", got, first);
+    }
+}
+"""
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_program(hits, dataset, name):
+    need(shutil.which(name.split()[0]), name)
+    data = dataset(6, [1, 100, 4096, 70_000, 300_000, 0])
+    data[1].chmod(0o755)
+    assert hits(data, "sh", "-c", SCRIPTS[name], cwd=data.root) >= len(data) - 1  # some never open an empty file
+
+
+def test_fortified_c(hits, dataset, tmp_path):
+    need(shutil.which("cc"), "a C compiler")
+    program = tmp_path / "reader"
+    run("cc", "-O2", "-D_FORTIFY_SOURCE=2", "-x", "c", "-", "-o", program, input=FORTIFIED)
+    assert b"__open_2" in program.read_bytes()
+    data = dataset(3)
+    assert hits(data, program, *data) == len(data)
