@@ -21,11 +21,13 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # Compiles the C parts and puts them, with the policies and configs, into stager/bundled.
+# The Python is compiled as pip would, since a job waits while it loads.
 build: $(VENV)/.installed
 	$(BIN)/cmake -S . -B build --log-level=WARNING -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_INSTALL_MESSAGE=NEVER \
 		-DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF -DCMAKE_COMPILE_WARNING_AS_ERROR=$(if $(WERROR),ON,OFF) >/dev/null
 	$(BIN)/cmake --build build -- --no-print-directory -s
 	$(BIN)/cmake --install build --prefix $(CURDIR) >/dev/null
+	$(BIN)/python -m compileall -q stager
 
 EDITABLE := $(BIN)/pip install --quiet --config-settings editable.mode=inplace --config-settings wheel.cmake=false -e
 
