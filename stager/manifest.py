@@ -18,6 +18,7 @@ MAX_LINE = 32768  # a path of PATH_MAX bytes fits, even with every byte escaped
 _ENTRIES_PER_ROOT = 65536
 _URL = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]*://")
 _ESCAPE = re.compile(rb"\\(?:x([0-9A-Fa-f]{2})|(\\))?")
+_ORDINARY = re.compile(rb"[\w.][\w./=+-]*")
 _PLAIN = re.compile(rb"(?![ ~])[ -\[\]-~]*(?<! )")
 
 
@@ -94,11 +95,14 @@ def _write(file: BinaryIO, entries: Iterable[Entry], comment: str) -> None:
         if common != root and common:
             root = common
             file.write(b"root %s\n" % _escape(root))
+        lines, skipped = [], len(common)
         for path, size in batch:
-            name = path[len(common) :]
-            if common and (name.startswith(b"/") or b"://" in name or not name):  # keys of an object store may be so
-                name = path
-            file.write(b"%s %s\n" % (b"-" if size is None else b"%d" % size, _escape(name)))
+            name = path[skipped:]
+            if not _ORDINARY.fullmatch(name):
+                # The key of an object may be empty after the root, or look like a path or URL of its own.
+                name = _escape(name if name and not name.startswith(b"/") and not is_url(name) else path)
+            lines.append(b"- %s\n" % name if size is None else b"%d %s\n" % (size, name))
+        file.write(b"".join(lines))
 
 
 def _read(path: str) -> Iterator[Entry]:

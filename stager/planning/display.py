@@ -120,13 +120,15 @@ def _histograms(files: Files, block: str) -> Table:
 def _class_table(plan: Plan) -> Table:
     files, chosen, over_budget = plan.profile.files, _mask(plan, plan.chosen), _mask(plan, plan.over_budget)
     left = ~chosen & ~over_budget
-    code = files.code & (not plan.policy.stage_code)
-    nameless = ~stageable(files) & (files.reads > 0) | plan.profile.anonymised
+    code, nameless = left & (not plan.policy.stage_code), left & (files.reads > 0)
+    if left.any():
+        code &= files.code
+        nameless &= ~stageable(files) | plan.profile.anonymised
     reasons = {
         "over budget": over_budget,
         "written": left & files.written,
-        "code": left & code,
-        "no path": left & nameless,
+        "code": code,
+        "no path": nameless,
         "not read": left & (files.reads == 0),
         "not in policy": left,
     }

@@ -111,8 +111,8 @@ _RULES = one_or_many(
 )
 _SCHEMA = voluptuous.Schema(
     {
-        "version": int,
-        voluptuous.Optional("description", default=""): str,
+        "version": voluptuous.Coerce(int, msg="expected a whole number"),
+        voluptuous.Optional("description", default=""): lambda text: str(text or ""),
         voluptuous.Required("include", msg="a policy needs this key, with its rules"): _RULES,
         voluptuous.Optional("exclude", default=list): _RULES,
         voluptuous.Optional("stage-code", default=False): voluptuous.Boolean(msg="write true or false"),

@@ -23,12 +23,15 @@ def read_darshan(paths: Sequence[str]) -> Profile:
     unmerged = 0
     for log, batches in read_logs(paths):
         for module, records in batches:
-            records = records[~np.isin(records["id"], STANDARD_STREAMS)]
+            if (streams := np.isin(records["id"], STANDARD_STREAMS)).any():
+                records = records[~streams]
             parts.append((_posix_files if module == "POSIX" else _stdio_files)(log, records))
             ids.append(records["id"].copy())
             unmerged += len(records)
-        logs.append(log._replace(ids=log.ids[:0].copy(), names=log.names[:0].copy()))
-        if unmerged > _ROWS_BEFORE_MERGING:  # every worker of every epoch may name every file
+        logs.append(log.without_names())
+        if unmerged > _ROWS_BEFORE_MERGING and len(logs) < len(
+            paths
+        ):  # every worker of every epoch may name every file
             _merge(parts, ids)
             unmerged = 0
     files = _merge(parts, ids)
@@ -45,7 +48,7 @@ def _merge(parts: list[Files], ids: list[NDArray[np.uint64]]) -> Files:
     keys = np.concatenate([np.empty(0, np.uint64), *ids])
     parts[:] = [Files.concatenate(parts)]
     parts[0] = parts[0].merge(keys)
-    ids[:] = [keys[np.sort(np.unique(keys, return_index=True)[1])]]
+    ids[:] = [keys if len(parts[0]) == len(keys) else keys[np.sort(np.unique(keys, return_index=True)[1])]]
     return parts[0]
 
 

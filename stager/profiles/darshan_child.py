@@ -9,6 +9,7 @@ It imports nothing of stager, to start quickly.
 import ctypes
 import json
 import os
+import re
 import resource
 import struct
 import sys
@@ -22,6 +23,8 @@ MAX_UNZIPPED_BYTES = 16 << 30
 
 _MODULES = {b"P": (1, 4), b"S": (9, 2)}  # Darshan's number for each, and the version of today's layout
 _ZLIB, _BZIP2 = 0, 1
+_NAMES = 1  # their region
+_NAME = re.compile(rb"(.{8})([^\0]*)\0", re.DOTALL)
 _MAGIC = 6567223
 _RECORDS_PER_FRAME = 4096
 _DAMAGED = "the log is damaged"
@@ -135,7 +138,19 @@ def _send_job(library: ctypes.CDLL, log: _Log) -> None:
     _send(b"J", json.dumps(facts).encode())
 
 
-def _send_names(library: ctypes.CDLL, log: _Log) -> None:
+def _send_names(pieces: Iterator[bytes]) -> None:
+    ids, names, rest = [], [], b""
+    for piece in pieces:
+        *parts, rest = _NAME.split(rest + piece)
+        ids.append(b"".join(parts[1::3]))
+        names += parts[2::3]
+    if rest:
+        raise Refused(_DAMAGED)
+    _send(b"I", b"".join(ids))
+    _send(b"N", b"\0".join(names))
+
+
+def _send_converted_names(library: ctypes.CDLL, log: _Log) -> None:
     pairs, count = ctypes.c_void_p(), ctypes.c_int(-1)
     library.darshan_log_get_name_records(ctypes.byref(log), ctypes.byref(pairs), ctypes.byref(count))
     if count.value < 0:
@@ -144,9 +159,8 @@ def _send_names(library: ctypes.CDLL, log: _Log) -> None:
     numbers = memoryview(bytes(words)).cast("Q")
     _send(b"I", numbers[::2].tobytes())
     _send(b"N", b"\0".join(name or b"" for name in words[1::2]))
-    if count.value < 20_000:  # many small logs must not add up; for a large one, exiting is quicker
-        for address in (*numbers[1::2], pairs.value):
-            library.darshan_free(ctypes.c_void_p(address))
+    for address in (*numbers[1::2], pairs.value):
+        library.darshan_free(ctypes.c_void_p(address))
 
 
 def _converted_records(library: ctypes.CDLL, log: _Log, tag: bytes) -> Iterator[bytes]:
@@ -164,18 +178,23 @@ def _converted_records(library: ctypes.CDLL, log: _Log, tag: bytes) -> Iterator[
 
 def _send_log(library: ctypes.CDLL, file: BinaryIO, log: _Log) -> None:
     zipped = log.compression == _ZLIB
-    # Records in today's layout need no converting, so they are inflated only once.
+    # Regions in today's layout need no converting, so they are inflated only once.
     ready = {
         tag: 2 + number
         for tag, (number, version) in _MODULES.items()
         if zipped and not log.swapped and log.versions[number] == version
     }
+    if zipped and not log.swapped and log.version != b"3.00":
+        ready[b"N"] = _NAMES
     for index, (offset, length) in enumerate(log.regions):
         if zipped and index not in ready.values():
             for _ in _inflate(file, offset, length):
                 pass
     _send_job(library, log)
-    _send_names(library, log)
+    if b"N" in ready:
+        _send_names(_inflate(file, log.regions[_NAMES][0], log.regions[_NAMES][1]))
+    else:
+        _send_converted_names(library, log)
     for tag, size in RECORD_BYTES.items():
         if tag in ready:
             offset, length = log.regions[ready[tag]]

@@ -34,14 +34,25 @@ class Log(NamedTuple):
     command: str
     metadata: dict[str, str]
     partial: bool
-    ids: NDArray[np.uint64]  # sorted
+    ids: NDArray[np.uint64]
     names: NDArray[np.object_]  # bytes, one for each id
+    id_order: NDArray[np.intp]  # sorts the ids
 
     def names_of(self, ids: NDArray[np.uint64]) -> NDArray[np.object_]:
-        places = np.searchsorted(self.ids, ids)
-        if (places == len(self.ids)).any() or (self.ids[places] != ids).any():
+        # Records mostly come in the order of their names, which saves searching for each.
+        start = int(self._places(ids[:1]).sum())
+        if np.array_equal(self.ids[start : start + len(ids)], ids):
+            return self.names[start : start + len(ids)]
+        return self.names[self._places(ids)]
+
+    def without_names(self) -> "Log":
+        return self._replace(ids=self.ids[:0].copy(), names=self.names[:0].copy(), id_order=self.id_order[:0].copy())
+
+    def _places(self, ids: NDArray[np.uint64]) -> NDArray[np.intp]:
+        ranks = np.searchsorted(self.ids, ids, sorter=self.id_order)
+        if (ranks == len(self.ids)).any() or (self.ids[self.id_order[ranks]] != ids).any():
             raise StagerError(f"{self.path}: the log is damaged: some records have no name")
-        return self.names[places]
+        return self.id_order[ranks]
 
 
 Batches = Iterator[tuple[str, NDArray[np.void]]]
@@ -115,8 +126,7 @@ def _receive_log(stream: IO[bytes], path: str) -> Log:
     facts = json.loads(_receive(stream, path)[1])
     ids = np.frombuffer(_receive(stream, path)[1], np.uint64)
     names = np.array(_receive(stream, path)[1].split(b"\0"), dtype=object)
-    order = np.argsort(ids)
-    return Log(path, ids=ids[order], names=names[order], **facts)
+    return Log(path, ids=ids, names=names, id_order=np.argsort(ids), **facts)
 
 
 def _receive_records(stream: IO[bytes], path: str) -> Batches:

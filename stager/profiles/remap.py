@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from stager.manifest import absolute, is_url
 
+_BATCH = 1024
+
 
 class Remap:
     def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
@@ -14,8 +16,13 @@ class Remap:
 
     def apply(self, paths: Iterable[bytes]) -> list[bytes]:
         """The paths moved and normalised. A name that is no path stays as it is."""
-        moved = map(self._move, paths) if self._longest_first else paths
-        return [absolute(path) if path.startswith(b"/") else path for path in moved]
+        moved = list(map(self._move, paths) if self._longest_first else paths)
+        for start in range(0, len(moved), _BATCH):
+            batch = moved[start : start + _BATCH]
+            joined = b"\0".join(batch) + b"\0"
+            if b"/." in joined or b"//" in joined or b"/\0" in joined:  # few need it, and one search is quick
+                moved[start : start + _BATCH] = [absolute(path) if path.startswith(b"/") else path for path in batch]
+        return moved
 
     def _move(self, path: bytes) -> bytes:
         for old, new in self._longest_first:

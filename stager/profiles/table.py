@@ -78,11 +78,12 @@ class Files:
 
     def merge(self, keys: NDArray[Any]) -> "Files":
         """One row for each key, in the place and under the path of its first row."""
-        order = np.argsort(keys, kind="stable")
+        ordered = np.sort(keys)
         repeated = np.zeros(len(self), bool)
-        repeated[1:] = keys[order[1:]] == keys[order[:-1]]
+        repeated[1:] = ordered[1:] == ordered[:-1]
         if not repeated.any():
             return self
+        order = np.argsort(keys, kind="stable")
         first = np.zeros(len(self), bool)
         first[order[~repeated]] = True
         merged = self.take(first)

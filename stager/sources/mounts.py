@@ -1,6 +1,7 @@
 """Places that never hold a data set: the kernel's file systems, whole mounts and home folders."""
 
 import contextlib
+import itertools
 import os
 import pwd
 import re
@@ -15,13 +16,13 @@ _KERNEL_TYPES = {
 def on_kernel_file_systems(paths: Sequence[bytes]) -> list[int]:
     """The positions of such paths. Only the mount table is read, never the paths themselves."""
     types = _mount_types()
-    suspects = tuple(folder for folder, kind in types.items() if kind in _KERNEL_TYPES)
-    deepest_first = sorted(types, key=len, reverse=True)
-    return [
-        position
-        for position, path in enumerate(paths)
-        if path.startswith(suspects) and types[next(filter(path.startswith, deepest_first))] in _KERNEL_TYPES
-    ]
+    kernel = [folder for folder, kind in types.items() if kind in _KERNEL_TYPES]
+    # Data may be mounted inside one of them, as /dev/shm is.
+    inside = {top: [other for other in types if other.startswith(top) and other not in kernel] for top in kernel}
+    pattern = b"|".join(
+        b"".join(b"(?!%s)" % re.escape(other) for other in inside[top]) + re.escape(top) for top in kernel
+    )
+    return list(itertools.compress(itertools.count(), map(re.compile(pattern or b"(?!)").match, paths)))
 
 
 def _mount_types() -> dict[bytes, bytes]:

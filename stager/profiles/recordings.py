@@ -1,0 +1,67 @@
+"""Recordings as profiles: from a row for each file and process to a row for each file."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stager.profiles.table import Files, Mask, Profile, Totals
+from stager.recording import Recording, combine, read_recording
+
+_INTERPRETER = re.compile(r"(ba|da|z|k|c|tc)?sh|(python|perl)[\d.]*")
+
+
+def read_recordings(paths: Sequence[str]) -> Profile:
+    recording = combine([read_recording(path) for path in paths])
+    profile = as_profile(recording)
+    if profile.partial:
+        profile.warnings.append(f"the recording in {paths[0]} is incomplete: it ran out of room, or was cut short")
+    return profile
+
+
+def as_profile(recording: Recording) -> Profile:
+    """Files that were only asked about are left out, and a mapping counts as one read of all that it covers."""
+    rows = recording.files
+
+    def column(name: str) -> Mask:
+        return rows[name] > 0
+
+    mapped = np.minimum(rows["mapped_bytes"], np.maximum(rows["size"], 0) * rows["mmaps"])
+    read_sizes = rows["read_sizes"].astype(np.int64)
+    read_sizes[:, 0] = np.maximum(read_sizes[:, 0] - rows["empty_reads"], 0)
+    began = np.where(column("first_read_ns"), rows["first_read_ns"], rows["first_open_ns"])
+    files = Files.of(
+        np.array(recording.paths, dtype=object)[rows["path"]],
+        size=rows["size"],
+        measured=rows["size"] >= 0,
+        extent=rows["read_end"],
+        opens=rows["opens"],
+        reads=rows["reads"] + rows["mmaps"],
+        empty_reads=rows["empty_reads"],
+        sequential_reads=rows["sequential_reads"],
+        consecutive_reads=rows["consecutive_reads"],
+        read_sizes=read_sizes,
+        bytes_read=rows["bytes_read"] + mapped,
+        bytes_written=rows["bytes_written"],
+        written=column("write_opens") | column("writes") | column("write_mmaps"),
+        read_seconds=rows["read_ns"] / 1e9,
+        meta_seconds=(rows["open_ns"] + rows["metadata_ns"]) / 1e9,
+        first_read=np.where(began > 0, began / 1e9, np.inf),
+    )
+    used = (files.opens > 0) | (files.reads > 0) | files.written
+    files = files.take(used).merge(rows["path"][used])
+    totals = replace(Totals.of(files), reads=int(rows["reads"].sum()), bytes_read=int(rows["bytes_read"].sum()))
+    return Profile(replace(files, program=_scripts(files, recording)), totals, partial=not recording.complete)
+
+
+def _scripts(files: Files, recording: Recording) -> Mask:
+    """Known by the command lines, so the source need not be asked."""
+    commands = {process.command[:2] for process in recording.processes if len(process.command) > 1}
+    names = tuple(
+        os.fsencode(f"/{os.path.basename(script)}")
+        for program, script in commands
+        if _INTERPRETER.fullmatch(os.path.basename(program))
+    )
+    return np.fromiter((path.endswith(names) for path in files.path), bool, len(files))

@@ -1,0 +1,67 @@
+"""The per-file table in a file, from which a plan is made with no parsing. See docs/formats/history.md."""
+
+import zipfile
+import zlib
+from collections.abc import Container, Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stager.profiles.table import Files
+
+_COLUMNS = (
+    *("size", "extent", "opens", "reads", "empty_reads", "sequential_reads", "consecutive_reads", "read_sizes"),
+    *("bytes_read", "bytes_written", "written", "program", "read_seconds", "meta_seconds", "first_read"),
+)
+
+
+class DamagedTable(Exception):
+    pass
+
+
+class Table(NamedTuple):
+    files: Files
+    gone: Sequence[bytes]  # looked for, and not there
+    complete: bool
+
+
+def write_table(file: BinaryIO, table: Table) -> None:
+    arrays = {name: _narrow(getattr(table.files, name)) for name in _COLUMNS}
+    arrays |= {"path": _join(table.files.path), "gone": _join(table.gone), "complete": np.array(table.complete)}
+    # numpy.savez_compressed has no setting for speed.
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+
+
+def read_table(file: BinaryIO, without: Container[bytes] = ()) -> Table:
+    """The columns are not even unpacked if `without` holds every path."""
+    try:
+        with np.lib.npyio.NpzFile(file) as archive:
+            paths = np.array(_split(archive["path"]), dtype=object)
+            rows = np.flatnonzero(~np.fromiter(map(without.__contains__, paths), bool, len(paths)))
+            columns = {name: archive[name][rows] for name in _COLUMNS} if len(rows) else {}
+            files = Files.of(paths[rows], **columns)
+            files.measured = files.size >= 0
+            return Table(files, _split(archive["gone"]), bool(archive["complete"]))
+    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, ValueError) as error:
+        raise DamagedTable from error
+
+
+def _narrow(column: NDArray[Any]) -> NDArray[Any]:
+    """Most counts fit a byte, and then compress eight times as fast."""
+    if column.dtype.kind == "f":
+        return column.astype(np.float32)
+    if column.dtype.kind == "i" and len(column):
+        return column.astype(np.min_scalar_type(-int(column.max()) - 2))
+    return column
+
+
+def _join(paths: Sequence[bytes] | NDArray[np.object_]) -> NDArray[np.uint8]:
+    return np.frombuffer(b"\0".join([*paths, b""]), np.uint8)
+
+
+def _split(text: NDArray[np.uint8]) -> list[bytes]:
+    return text.tobytes().split(b"\0")[:-1]
