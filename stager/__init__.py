@@ -4,16 +4,28 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from stager.analysis.frames import load_profile
+    from stager.prefetching import prefetch
+    from stager.profiling import profile
     from stager.resolver import Resolver, open, resolve
 
 __version__ = "0.1.0"
-__all__ = ["Resolver", "open", "resolve"]
+__all__ = ["Resolver", "load_profile", "open", "prefetch", "profile", "resolve"]
 
-_HOMES = {"Resolver": "resolver", "open": "resolver", "resolve": "resolver"}
+_HOMES = {
+    "Resolver": "resolver",
+    "load_profile": "analysis.frames",
+    "open": "resolver",
+    "prefetch": "prefetching",
+    "profile": "profiling",
+    "resolve": "resolver",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Each name loads its module when it is first used."""
+    if name == "torch":
+        return importlib.import_module("stager.torch")
     if name not in _HOMES:
         raise AttributeError(f"module 'stager' has no attribute '{name}'")
     globals()[name] = getattr(importlib.import_module(f"stager.{_HOMES[name]}"), name)

@@ -13,6 +13,8 @@ from stager.errors import StagerError
 from stager.installation import bundled
 
 JOB_VARIABLE = "STAGER_JOB"
+RECORD_VARIABLE = "STAGER_RECORD"
+RECORDING = "recording"  # a folder in the job's
 MAX_TIERS = 4
 MAX_ALIASES = 32
 CHECKS = ("step", "open", "never")
@@ -95,6 +97,8 @@ class Head(ctypes.Structure):
         ("hits", c_int64),
         ("misses", c_int64 * len(State)),
         *((name, c_int64) for name in ("early_opens", "ready_files", "ready_bytes", "copied_files", "copied_bytes")),
+        *((name, c_uint32) for name in ("stretches", "stretches_begun")),
+        ("recording_limit", c_int64),
         ("marks", Marks),
         ("tiers", TierRoom * MAX_TIERS),
     )

@@ -34,7 +34,7 @@ unsigned set_up_process(void)
         atomic_fetch_add(&job.head->processes, 1);
         roles |= STAGED;
     }
-    roles |= set_up_recorder();
+    roles |= set_up_recorder(roles & STAGED ? folder : NULL);
     atomic_store_explicit(&process_roles, roles, memory_order_release);
     errno = errno_before;
     return roles;
@@ -44,7 +44,7 @@ static void enter_child(void)
 {
     memory_owner = getpid();
     reset_turns();
-    if (process_is(RECORDED)) restart_recorder();
+    restart_recorder();
 }
 
 __attribute__((constructor)) static void start(void)

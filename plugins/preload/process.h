@@ -12,11 +12,18 @@ extern struct index job;
 
 unsigned set_up_process(void);
 
+/* While any process of a staged job is in a `stager.profile` block, all of them are recorded. */
+static inline bool in_stretch(unsigned roles)
+{
+    return roles & STAGED && atomic_load_explicit(&job.head->stretches, memory_order_relaxed);
+}
+
 /* Another library's constructor may call a wrapper before ours has run. */
 static inline bool process_is(unsigned role)
 {
     unsigned roles = atomic_load_explicit(&process_roles, memory_order_acquire);
-    return (roles ? roles : set_up_process()) & role;
+    if (!roles) roles = set_up_process();
+    return roles & role || (role & (RECORDED | CALLS_RECORDED) && in_stretch(roles));
 }
 
 /* A child of vfork has its own descriptors but its parent's memory, where it must note nothing about them. */

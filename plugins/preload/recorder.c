@@ -7,18 +7,25 @@
 #include "records.h"
 
 /* Grows with each fork, which tells the parent's records from the child's. */
-static uint32_t lineage = 1;
+static uint32_t forks = 1;
+static bool only_in_stretches;
 
-unsigned set_up_recorder(void)
+/* Between stretches descriptors move unseen, so each stretch looks at them anew. */
+static uint32_t lineage(void) { return forks + (only_in_stretches ? job.head->stretches_begun : 0); }
+
+unsigned set_up_recorder(const char *job_folder)
 {
     const char *folder = secure_getenv("STAGER_RECORD"), *calls = secure_getenv("STAGER_RECORD_CALLS");
-    if (!folder || !*folder || !open_recording(folder)) return 0;
+    if (!folder || !*folder || !open_recording(folder)) {
+        only_in_stretches = job_folder && open_job_recording(job_folder);
+        return 0;
+    }
     return RECORDED | (calls && !strcmp(calls, "1") ? CALLS_RECORDED : 0);
 }
 
 void restart_recorder(void)
 {
-    lineage++;
+    forks++;
     forget_records();
     restart_recording();
 }
@@ -38,7 +45,9 @@ static void set_once(_Atomic int64_t *first, int64_t value)
 static int64_t end_call(const struct file_record *record, enum call_kind kind, int64_t offset, int64_t length,
                         int64_t started)
 {
-    int64_t now = wall_clock(), ns = now > started ? now - started : 0;
+    int64_t now = wall_clock();
+    if (!started) started = now; /* a stretch began or ended during the call */
+    int64_t ns = now > started ? now - started : 0;
     struct call_record *call = process_is(CALLS_RECORDED) ? reserve_record(CALLS_CHUNK, sizeof *call, 0, NULL) : NULL;
     if (call) {
         call->file = record->serial;
@@ -83,7 +92,7 @@ static void attach(struct descriptor *known, struct file_record *record, int fla
     known->offset = offset;
     known->last_end = offset;
     known->is_stream = false;
-    known->lineage = lineage;
+    known->lineage = lineage();
 }
 
 void record_open(int fd, int folder, const char *path, int flags, int64_t started)
@@ -108,7 +117,7 @@ static OWN_FRAME struct descriptor *adopt(int fd)
     struct descriptor *known = flags < 0 ? NULL : descriptor_to_note(fd);
     if (!known) return NULL;
     struct file_record *record;
-    bool is_copy = false;
+    bool is_copy = false, opened_before_stretch = only_in_stretches && known->entry;
     if (known->lineage) {
         const struct file_record *parents = known->record;
         if ((record = parents ? record_named(record_name(parents)) : NULL)) record->size = parents->size;
@@ -116,7 +125,8 @@ static OWN_FRAME struct descriptor *adopt(int fd)
         record = find_record(fd, fd, "", &is_copy);
     }
     /* The resolver opens copies by system call. What closes on exec cannot have been inherited through one. */
-    if (record && is_copy && KERNEL(fcntl, fd, F_GETFD) == FD_CLOEXEC) count_open(record, flags, true, wall_clock());
+    if (record && is_copy && !opened_before_stretch && KERNEL(fcntl, fd, F_GETFD) == FD_CLOEXEC)
+        count_open(record, flags, true, wall_clock());
     long offset = record ? KERNEL(lseek, fd, 0L, SEEK_CUR) : 0;
     attach(known, record, flags, offset < 0 ? 0 : offset);
     return known;
@@ -126,14 +136,14 @@ struct descriptor *recorded_descriptor(int fd)
 {
     if (fd < 0 || !process_is(RECORDED)) return NULL;
     struct descriptor *known = known_descriptor(fd);
-    if (!known || known->lineage != lineage) known = adopt(fd);
+    if (!known || known->lineage != lineage()) known = adopt(fd);
     return known && known->record ? known : NULL;
 }
 
 struct file_record *record_of_known(int fd)
 {
     struct descriptor *known = known_descriptor(fd);
-    return known && known->lineage == lineage ? known->record : NULL;
+    return known && known->lineage == lineage() ? known->record : NULL;
 }
 
 void record_metadata(struct file_record *record, enum call_kind kind, int64_t started)

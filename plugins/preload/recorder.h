@@ -11,7 +11,7 @@
 #define AT_POSITION (-1)
 
 /* Returns the roles that the environment asks for. */
-unsigned set_up_recorder(void);
+unsigned set_up_recorder(const char *job_folder);
 void restart_recorder(void);
 
 static inline int64_t wall_clock(void)

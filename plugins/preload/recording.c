@@ -17,6 +17,7 @@
 #define SMALLEST_ROOM 768
 #define LARGEST_ROOM (1 << 20)
 #define LONGEST_COMMAND 512
+#define STRETCH_ROOM (256 << 20)
 #define SPARE_DISK (64 << 20)
 
 static char file[PATH_MAX], incomplete_mark[PATH_MAX];
@@ -54,6 +55,16 @@ bool open_recording(const char *folder)
     return true;
 }
 
+OWN_FRAME bool open_job_recording(const char *job_folder)
+{
+    char folder[PATH_MAX];
+    if (strlen(job_folder) + sizeof "/recording" > sizeof folder) return false;
+    strcpy(stpcpy(folder, job_folder), "/recording");
+    if (!open_recording(folder)) return false;
+    size_limit = job.head->recording_limit;
+    return true;
+}
+
 void restart_recording(void)
 {
     identity.pid = getpid();
@@ -77,7 +88,8 @@ static bool may_grow(int fd, size_t size)
     }
     if (KERNEL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 && limit.rlim_cur < (uint64_t)end + 16 * LARGEST_ROOM)
         return false;
-    return size_limit < 0 || end <= size_limit;
+    /* A stretch late in a long job still finds room. */
+    return size_limit < 0 || end <= size_limit + (in_stretch(process_roles) ? STRETCH_ROOM : 0);
 }
 
 static struct chunk *append_zeros(int fd, size_t size)
@@ -138,7 +150,7 @@ void *reserve_record(enum chunk_kind kind, uint32_t size, uint32_t name_size, ch
         struct chunk *chunk = current[kind];
         uint64_t taken = chunk ? chunk->taken : 0, records = (uint32_t)taken, names = (taken >> 32) + name_size;
         if (!chunk || chunk->first_record + records + size + names > chunk->size) {
-            if (stopped || !(chunk = add_chunk(kind, size + name_size))) return NULL;
+            if ((stopped && !in_stretch(process_roles)) || !(chunk = add_chunk(kind, size + name_size))) return NULL;
             current[kind] = chunk;
         } else if (atomic_compare_exchange_weak(&chunk->taken, &taken, names << 32 | (records + size))) {
             if (name) *name = (char *)chunk + chunk->size - names;

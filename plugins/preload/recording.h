@@ -48,6 +48,9 @@ _Static_assert(sizeof(struct chunk) == 120 && sizeof(struct file_record) == 320,
 
 bool open_recording(const char *folder);
 
+/* For the stretches of a staged job that is not recorded as a whole. */
+bool open_job_recording(const char *job_folder);
+
 /* What follows belongs to a new process. */
 void restart_recording(void);
 

@@ -6,9 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 
 from stager.installation import bundled
-from stager.mirror import JOB_VARIABLE
+from stager.mirror import JOB_VARIABLE, RECORD_VARIABLE
 
 PRELOAD_LIBRARY = "libstager-preload.so"
+NOT_RECORDED = "nothing was recorded: the program used no file, or is static, or runs without LD_PRELOAD"
 
 
 def loadable_library(folder: str) -> str:
@@ -41,6 +42,17 @@ def preload_variables(base: Mapping[str, str], settings: Mapping[str, str], fold
     }
 
 
-def job_variables(base: Mapping[str, str], folders: Sequence[str], preload: bool = True) -> dict[str, str]:
+def recorder_settings(folder: str, *, calls: bool = False, limit: int | None = None) -> dict[str, str]:
+    """All of them, so that none is inherited from a job that started this one."""
+    return {
+        RECORD_VARIABLE: folder,
+        f"{RECORD_VARIABLE}_CALLS": "1" if calls else "",
+        f"{RECORD_VARIABLE}_LIMIT": "" if limit is None else str(limit),
+    }
+
+
+def job_variables(
+    base: Mapping[str, str], folders: Sequence[str], preload: bool, recorder: Mapping[str, str]
+) -> dict[str, str]:
     settings = {JOB_VARIABLE: folders[0]}
-    return preload_variables(base, settings, folders) if preload else settings
+    return preload_variables(base, {**settings, **recorder}, folders) if preload else settings

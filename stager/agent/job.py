@@ -8,15 +8,16 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from stager.agent.environment import job_variables
+from stager.agent.environment import NOT_RECORDED, job_variables, recorder_settings
 from stager.agent.layout import NOTES, REQUEST, make_job_folder
 from stager.agent.locks import Locks
 from stager.agent.request import Request, Wait
 from stager.agent.summary import Summary, summarise
-from stager.errors import StagerError, printable
-from stager.mirror import JOB_VARIABLE, Index, folder_name
+from stager.errors import StagerError, describe, printable
+from stager.mirror import JOB_VARIABLE, RECORD_VARIABLE, RECORDING, Index, folder_name
 from stager.staging.folders import is_ours, remove_marked, require_ours
 from stager.staging.scratch import Scratch
+from stager.units import count
 
 SILENT_AGENT_SECONDS = 10
 STALLED_COPY_SECONDS = 30
@@ -43,7 +44,10 @@ class Job:
         for _ in range(200):
             if not os.path.lexists(folder):
                 if locks := make_job_folder(request, tiers, key):
-                    return cls(folder, locks)
+                    made = cls(folder, locks)
+                    if made.is_learning():  # not left to the agent, which a short job would not wait for
+                        made.note_learning()
+                    return made
             elif job := cls._join(folder):
                 return job
             else:
@@ -79,7 +83,21 @@ class Job:
 
     def environment(self, base: Mapping[str, str], preload: bool = True) -> dict[str, str]:
         """The variables to set on top of `base`."""
-        return job_variables(base, self.folders, preload)
+        recorder = recorder_settings(f"{self.folder}/{RECORDING}", limit=self.index.head.recording_limit)
+        return job_variables(base, self.folders, preload, recorder if self.request.name else {})
+
+    def is_learning(self) -> bool:
+        """Whether this is the first run under its name."""
+        if not self.request.name:
+            return False
+        from stager.agent.history import History
+
+        return not History.of(self.request).runs(self.request.array_task)
+
+    def note_learning(self) -> None:
+        self.note(
+            f"learning: '{self.request.name}' has no history in this folder, so this run is recorded for the next"
+        )
 
     def begin_step(self) -> None:
         self.index.begin_step()
@@ -155,7 +173,9 @@ class Job:
         return text.decode(errors="replace").splitlines()
 
     def summary(self) -> Summary:
-        return summarise(self.index, scratch_gone=not self.locks.folder_stands())
+        summary = summarise(self.index, scratch_gone=not self.locks.folder_stands(), learnt=bool(self.request.name))
+        no_plan_was_due = not self.index.head.size and self.is_learning()
+        return summary._replace(remarks=[]) if no_plan_was_due else summary
 
     def stop_agent(self) -> None:
         for agent in {self.locks.agent(), self.started_agent}:
@@ -167,19 +187,36 @@ class Job:
         while self.agent_alive() and time.monotonic() < deadline:
             time.sleep(0.001)
 
-    def remove(self) -> None:
+    def _learn(self, succeeded: bool) -> None:
+        recording = f"{self.folder}/{RECORDING}"
+        try:
+            if not os.listdir(recording):
+                if succeeded:
+                    self.note(f"warning: {NOT_RECORDED}")
+                return
+            from stager.agent.learning import learn
+
+            files = count(learn(recording, self.request, self.index, succeeded), "file")
+            self.note(f"recorded {files} for the next run of '{self.request.name}'")
+        except Exception as error:
+            self.note(f"warning: this run is not in the history: {describe(error)}")
+
+    def remove(self, succeeded: bool = False) -> None:
+        """What was recorded goes into the history first, however the job ended and whoever cleans up."""
         self.stop_agent()
+        if self.request.name and self.locks.folder_stands():
+            self._learn(succeeded)
         for folder in reversed(self.folders):
             if os.path.basename(folder) == os.path.basename(self.folder):
                 remove_marked(folder)
 
-    def finish(self) -> Summary:
+    def finish(self, succeeded: bool = False) -> Summary:
         self.stop_agent()
         summary = self.summary()._replace(finished=True)
         if self.request.status_file:
             summary.save(self.request.status_file)
-        self.remove()
+        self.remove(succeeded)
         return summary
 
 
-_OWN_VARIABLES = (JOB_VARIABLE, "STAGER_RECORD")
+_OWN_VARIABLES = (JOB_VARIABLE, RECORD_VARIABLE)

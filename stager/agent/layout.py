@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from stager.agent.locks import Locks
 from stager.agent.request import Request
 from stager.errors import StagerError
-from stager.mirror import Index, TierRoom, folder_name
+from stager.mirror import RECORDING, Index, TierRoom, folder_name
 from stager.staging.folders import make_marked, remove_marked, require_ours
 from stager.staging.scratch import Scratch
 
 REQUEST = "request.json"
 NOTES = "notes"
-_OWN_BLOCKS = 8  # the folders and small files that are made here
+_SMALLEST_RECORDING, _LARGEST_RECORDING = 8 * 2**20, 2**30  # at 400 bytes a file and process
+_OWN_BLOCKS = 9  # the folders and small files that are made here
 
 
 def _room(scratch: Scratch, folder: str) -> TierRoom:
@@ -41,11 +42,15 @@ def make_job_folder(request: Request, tiers: Sequence[Scratch], key: str) -> Loc
             os.close(os.open(f"{draft}/{name}", os.O_CREAT | os.O_WRONLY, 0o600))
         locks = Locks(draft, final_name=folders[0])
         locks.hold()
-        for name in ("incoming", "queue"):
+        for name in ("incoming", "queue", RECORDING):
             os.mkdir(f"{draft}/{name}", 0o700)
         with open(f"{draft}/{REQUEST}", "w") as file:
             file.write(request.as_json())
-        Index.create(draft, request.check, [_room(*pair) for pair in zip(tiers, folders, strict=True)])
+        rooms = [_room(*pair) for pair in zip(tiers, folders, strict=True)]
+        recording_share = min(tiers[0].byte_limit // 20, _LARGEST_RECORDING)
+        rooms[0].bytes += recording_share if request.name else 0
+        Index.create(draft, request.check, rooms)
+        Index(draft).head.recording_limit = max(recording_share, _SMALLEST_RECORDING)
         if os.path.lexists(folders[0]):
             return None
         try:

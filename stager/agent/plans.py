@@ -3,12 +3,17 @@
 import itertools
 import os
 import time
+from typing import TYPE_CHECKING
 
+from stager.agent.history import History
 from stager.agent.job import Job
 from stager.agent.request import Request
 from stager.errors import StagerError
 from stager.manifest import read_manifest, write_manifest
 from stager.staging.table import publish_plan
+
+if TYPE_CHECKING:
+    from stager.profiles import Profile
 
 SHARED_PLAN_SECONDS = 300
 
@@ -23,13 +28,29 @@ def _await_shared_plan(path: str) -> str:
     return path
 
 
-def _plan_from_profiles(job: Job, request: Request, sources: tuple[str, ...]) -> None:
+def _find_profile(job: Job, request: Request) -> "Profile | None":
+    """A first run imports nothing heavy."""
+    if request.name and not request.profiles:
+        history = History.of(request)
+        history.check_version()
+        if runs := history.runs(request.array_task):
+            from stager.agent.recalling import recall
+
+            if profile := recall(runs, request, job.note):
+                return profile
+            job.note_learning()
+    if sources := request.profiles or request.fallback_profiles:
+        from stager.profiles import read_profile
+
+        return read_profile(sources, request.remap)
+    return None
+
+
+def _plan_from_profile(job: Job, request: Request, profile: "Profile") -> None:
     from stager.planning.plan import make_plan
     from stager.planning.policy import load_policy
-    from stager.profiles import read_profile
 
     policy = load_policy(request.policy)
-    profile = read_profile(sources, request.remap)
     tiers = job.index.tiers
     plan = make_plan(
         profile,
@@ -58,8 +79,8 @@ def load_plan(job: Job, request: Request) -> None:
     if request.shared_plan:
         os.makedirs(os.path.dirname(request.shared_plan), 0o700, exist_ok=True)
     try:
-        if sources := request.profiles or request.fallback_profiles:
-            _plan_from_profiles(job, request, sources)
+        if profile := _find_profile(job, request):
+            _plan_from_profile(job, request, profile)
         else:
             publish_plan(job.index, ())
     finally:

@@ -2,7 +2,9 @@
 
 import dataclasses
 import json
+import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,11 +34,18 @@ def parse_wait(text: str) -> Wait:
         raise ValueError(f"'{text}' is not none, all, a size such as 2GB, or a share up to 100%") from None
 
 
+def history_root(environment: Mapping[str, str] = os.environ) -> str:
+    state = environment.get("XDG_STATE_HOME", "")
+    return os.path.join(state if os.path.isabs(state) else os.path.expanduser("~/.local/state"), "stager/history")
+
+
 @dataclass(frozen=True)
 class Request:
     manifest: str | None = None
     profiles: tuple[str, ...] = ()
     name: str | None = None  # under which the job is recorded, and found in the history
+    array_task: int | None = None
+    history: str = dataclasses.field(default_factory=history_root)  # whoever cleans up has another environment
     fallback_profiles: tuple[str, ...] = ()  # used if the history does not know the job
     work_folder: str = "/"  # what relative paths here start from
     policy: str = "small-files"

@@ -50,6 +50,7 @@ def _open_job(request: Request, dest: str | None) -> Job:
     request = dataclasses.replace(
         request,
         model=request.model or config.model,
+        array_task=_slurm_number("ARRAY_TASK_ID") if "SLURM_ARRAY_TASK_ID" in os.environ else None,
         nodes=max(_slurm_number("STEP_NUM_NODES"), 1) if _in_srun() else 1,
         opens_per_second=config.opens_per_second,
         bytes_per_second=config.bytes_per_second,
@@ -123,10 +124,10 @@ def _start(job: Job, minder: _Minder) -> None:
         minder()
 
 
-def _end(job: Job) -> Summary:
+def _end(job: Job, succeeded: bool) -> Summary:
     if not job.locks.leave():
         return job.summary()
-    summary = job.finish()
+    summary = job.finish(succeeded)
     for line in (*job.take_notes(), *summary.lines()):
         say(line)
     return summary
@@ -134,7 +135,7 @@ def _end(job: Job) -> Summary:
 
 def run_staged(request: Request, command: Sequence[str], dest: str | None, stats: str | None, preload: bool) -> int:
     environment = original_environment()
-    job, summary = None, Summary()
+    job, summary, status = None, Summary(), 1
     try:
         try:
             _warn_of_other_nodes(command)
@@ -152,7 +153,7 @@ def run_staged(request: Request, command: Sequence[str], dest: str | None, stats
         status = run_command(command, environment, minder if job else lambda: None)
     finally:
         try:
-            summary = _end(job) if job else summary
+            summary = _end(job, succeeded=status == 0) if job else summary
             if stats:
                 with open(stats, "w") as file:
                     file.write(summary.as_json())

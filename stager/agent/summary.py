@@ -69,9 +69,9 @@ class Summary(NamedTuple):
         """For `stager status`. A full or missing state folder must not trouble the job."""
         with contextlib.suppress(OSError):
             os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-            with open(f"{path}.new", "w") as file:
+            with open(f"{path}.{os.getpid()}", "w") as file:
                 file.write(self.as_json())
-            os.replace(f"{path}.new", path)
+            os.replace(f"{path}.{os.getpid()}", path)
 
     @classmethod
     def load(cls, path: str) -> "Summary":
@@ -85,10 +85,10 @@ class Summary(NamedTuple):
             raise StagerError(f"{path}: not a summary that stager wrote") from None
 
 
-def failures(index: Index) -> Iterator[str]:
+def failures(index: Index, missing_too: bool = True) -> Iterator[str]:
     """Each file that could not be copied, with the cause."""
     for number, entry in enumerate(index.entries):
-        if (state := index.state(number)) in FAILURES:
+        if (state := index.state(number)) in FAILURES and (missing_too or state != State.MISSING):
             cause = _FAILURE_REASONS.get(State(state)) or os.strerror(entry.error & ~SCRATCH_ERROR)
             if state == State.FAILED and entry.error & SCRATCH_ERROR:
                 cause = f"{cause} on {os.path.dirname(os.fsdecode(index.tiers[entry.tier].folder))}"
@@ -107,8 +107,10 @@ def _why_no_hits(index: Index) -> str:
     )
 
 
-def _remarks(index: Index, states: dict[State, int]) -> Iterator[str]:
+def _remarks(index: Index, states: dict[State, int], gone: int) -> Iterator[str]:
     head, marks = index.head, index.marks
+    if gone:
+        yield f"left out {count(gone, 'file')} of earlier runs that can no longer be found"
     if head.entry_count and not head.hits and not any(head.misses):
         yield f"no hits: {_why_no_hits(index)}"
     elif not head.size and not marks.gave_up:
@@ -121,25 +123,28 @@ def _remarks(index: Index, states: dict[State, int]) -> Iterator[str]:
         yield f"the copier backed off for {marks.busy_cores_ms / 1000:.0f} s, while the job kept its cores busy"
 
 
-def summarise(index: Index, scratch_gone: bool = False) -> Summary:
+def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False) -> Summary:
+    """A plan that was `learnt` from earlier runs may well name files that are gone."""
     head, marks, states = index.head, index.marks, index.tally()
+    gone = states[State.MISSING] if learnt else 0
     reasons: dict[str, int] = {}
     for state, reason in _MISS_REASONS.items():
         if head.misses[state]:
             reasons[reason] = reasons.get(reason, 0) + head.misses[state]
-    failed = sum(states[state] for state in FAILURES)
+    failed = sum(states[state] for state in FAILURES) - gone
     warning = ""
     if scratch_gone:
         warning = f"{index.folder} was deleted while the job ran, so it went on from the source"
     elif failed:
-        warning = f"{count(failed, 'file')} stayed on the source, such as {next(failures(index), 'one')}"
+        example = next(failures(index, missing_too=not learnt), "one")
+        warning = f"{count(failed, 'file')} stayed on the source, such as {example}"
     return Summary(
         hits=head.hits,
         misses=sum(reasons.values()),
         staged_files=head.copied_files,
         staged_bytes=head.copied_bytes,
         failed_files=failed,
-        planned_files=marks.planned_files - states[State.TOO_LARGE] - states[State.REMOVING] if head.size else 0,
+        planned_files=marks.planned_files - states[State.TOO_LARGE] - states[State.REMOVING] - gone if head.size else 0,
         planned_bytes=marks.planned_bytes,
         local_files=head.ready_files,
         local_bytes=head.ready_bytes,
@@ -149,7 +154,7 @@ def summarise(index: Index, scratch_gone: bool = False) -> Summary:
             {"path": os.path.dirname(os.fsdecode(tier.folder)), "bytes": tier.bytes, "hits": tier.hits}
             for tier in index.tiers
         ],
-        remarks=[] if warning else list(_remarks(index, states)),
+        remarks=[] if warning else list(_remarks(index, states, gone)),
         warning=warning,
         copying=not marks.gave_up and marks.settled_epoch != head.epoch,
     )

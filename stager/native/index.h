@@ -95,6 +95,8 @@ struct head {
     _Atomic int64_t hits, misses[STATE_COUNT];
     _Atomic int64_t early_opens;    /* read-only opens before the table was there */
     _Atomic int64_t ready_files, ready_bytes, copied_files, copied_bytes;
+    _Atomic uint32_t stretches, stretches_begun; /* `stager.profile` blocks: open now, and ever */
+    int64_t recording_limit;
     _Atomic int64_t marks[16];      /* the agent's own; named in mirror.py */
     struct tier tiers[MAX_TIERS];
     struct alias aliases[MAX_ALIASES];

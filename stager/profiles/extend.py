@@ -1,8 +1,11 @@
 """From the part of a data set that a profile saw to all of it."""
 
+import contextlib
 import os
+import random
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +18,7 @@ from stager.units import count
 
 _MIN_SHARE = 0.1
 _MIN_FILES = 2
+_PROBES = 12
 
 
 def extend(profile: Profile) -> Profile:
@@ -50,13 +54,41 @@ def extend(profile: Profile) -> Profile:
     return replace(profile, files=Files.concatenate([files, *added]), warnings=warnings)
 
 
+def may_extend(files: Files) -> bool:
+    """Whether a few of the data set's folders hold anything that was not seen. Listing all would delay the copier."""
+    known = set(files.path)
+    parents: set[bytes] = set()
+    asked: dict[bytes, set[bytes]] = defaultdict(set)
+    for extension, rows in _common_extensions(files).items():
+        paths = files.path[rows].tolist()
+        tops = tuple(os.path.join(folder, b"") for folder in _data_folders(paths))
+        folders = list({path[: path.rfind(b"/")] for path in paths})
+        parents.update(folders)
+        for folder in random.sample(folders, min(len(folders), _PROBES)):
+            while folder != b"/" and (folder + b"/").startswith(tops):
+                asked[folder].add(extension)
+                folder = os.path.dirname(folder)
+    for parent in list(parents):
+        while (parent := parent[: max(parent.rfind(b"/"), 0)]) and parent not in parents:
+            parents.add(parent)
+
+    def holds_more(folder: bytes) -> bool:
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            unseen = (entry for entry in entries if entry.path not in known and entry.path not in parents)
+            return any(_extension(entry.path) in asked[folder] or entry.is_dir() for entry in unseen)
+        return False
+
+    with ThreadPoolExecutor(_PROBES) as pool:
+        return any(pool.map(holds_more, asked))
+
+
 def _extension(path: bytes) -> bytes:
     dot = path.rfind(b".")
     return path[dot:] if dot > path.rfind(b"/") else b""
 
 
 def _common_extensions(files: Files) -> dict[bytes, list[int]]:
-    data = np.flatnonzero((files.reads > 0) & ~files.written & ~files.code)
+    data = np.flatnonzero(files.inputs)
     groups = defaultdict(list)
     for row, path in zip(data.tolist(), files.path[data], strict=True):
         if path.startswith(b"/"):

@@ -13,8 +13,10 @@ from stager.profiles import darshan_child
 from stager.profiles.darshan import read_darshan
 from stager.profiles.extend import extend
 from stager.profiles.lists import check_list_is_reachable, listed_profile, read_file_list
+from stager.profiles.recordings import read_recordings
 from stager.profiles.remap import Remap
 from stager.profiles.table import Files, Profile, Totals
+from stager.recording import LIVE_SUFFIX, SAVED_SUFFIX, is_recording
 from stager.sources.local import list_files
 from stager.sources.mounts import on_kernel_file_systems
 from stager.units import count
@@ -27,8 +29,11 @@ class Reader(NamedTuple):
 
 
 READERS = [Reader((b".darshan", b".darshan.gz"), darshan_child.has_magic, read_darshan)]
+# Data sets have .rec files too, so a recording is known by its contents alone.
+_RECORDINGS = Reader((), lambda head: False, read_recordings)
 
 _UNFINISHED = b".darshan_partial"
+_RECORDING_SUFFIXES = (LIVE_SUFFIX.encode(), SAVED_SUFFIX.encode())
 
 
 def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) -> Profile:
@@ -69,6 +74,9 @@ class Sources:
             raise UsageError("no profile was given")
         for source in map(os.path.expanduser, sources):
             try:
+                if os.path.isfile(source) and is_recording(source):
+                    self._add_log(_RECORDINGS, source)
+                    continue
                 (self._add_folder if os.path.isdir(source) else self._add_file)(source)
             except OSError as error:
                 raise StagerError(f"{source}: {error.strerror}") from None
@@ -100,6 +108,12 @@ class Sources:
             raise StagerError(describe(unreadable[0]) if unreadable else f"{folder}: the folder holds no files")
         if unreadable:
             self.warnings.append(f"{count(len(unreadable), 'folder')} could not be listed: {describe(unreadable[0])}")
+        named = [os.fsdecode(path) for path in files if path.endswith(_RECORDING_SUFFIXES)]
+        if any(map(is_recording, named[:3])) and (recorded := list(filter(is_recording, named))):
+            for recording in recorded:
+                self._add_log(_RECORDINGS, recording)
+            if not any(path.endswith(READERS[0].suffixes) for path in files):
+                return
         suffixes = (_UNFINISHED, *(suffix for reader in READERS for suffix in reader.suffixes))
         logs = [path for path in files if path.endswith(suffixes)]
         # Logs often lie among a job's scripts and output, and now and then a log lies among the data.

@@ -8,16 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from stager.profiles.table import Files, Mask, Profile, Totals
-from stager.recording import Recording, combine, read_recording
+from stager.recording import INCOMPLETE_MARK, Recording, combine, read_recording
 
 _INTERPRETER = re.compile(r"(ba|da|z|k|c|tc)?sh|(python|perl)[\d.]*")
 
 
 def read_recordings(paths: Sequence[str]) -> Profile:
     recording = combine([read_recording(path) for path in paths])
-    profile = as_profile(recording)
+    marked = any(os.path.exists(os.path.join(os.path.dirname(path), INCOMPLETE_MARK)) for path in paths)
+    profile = as_profile(replace(recording, complete=recording.complete and not marked))
     if profile.partial:
-        profile.warnings.append(f"the recording in {paths[0]} is incomplete: it ran out of room, or was cut short")
+        profile.warnings.append(f"the recording {paths[0]} is incomplete: it ran out of room, or was cut short")
     return profile
 
 
@@ -53,15 +54,17 @@ def as_profile(recording: Recording) -> Profile:
     used = (files.opens > 0) | (files.reads > 0) | files.written
     files = files.take(used).merge(rows["path"][used])
     totals = replace(Totals.of(files), reads=int(rows["reads"].sum()), bytes_read=int(rows["bytes_read"].sum()))
-    return Profile(replace(files, program=_scripts(files, recording)), totals, partial=not recording.complete)
+    return Profile(replace(files, program=_programs(files, recording)), totals, partial=not recording.complete)
 
 
-def _scripts(files: Files, recording: Recording) -> Mask:
-    """Known by the command lines, so the source need not be asked."""
+def _programs(files: Files, recording: Recording) -> Mask:
+    """Scripts, known by the command lines so that the source need not be asked, and Python's installed packages."""
     commands = {process.command[:2] for process in recording.processes if len(process.command) > 1}
-    names = tuple(
+    scripts = (
         os.fsencode(f"/{os.path.basename(script)}")
         for program, script in commands
         if _INTERPRETER.fullmatch(os.path.basename(program))
     )
-    return np.fromiter((path.endswith(names) for path in files.path), bool, len(files))
+    names = (*scripts, b"/pyvenv.cfg")
+    named = (path.endswith(names) or b"/site-packages/" in path or b"/dist-packages/" in path for path in files.path)
+    return np.fromiter(named, bool, len(files))

@@ -117,6 +117,11 @@ class Files:
         named: Mask = np.fromiter(map(is_code, self.path), bool, len(self))
         return named | self.program
 
+    @property
+    def inputs(self) -> Mask:
+        """Data that the job read and left as it was."""
+        return (self.reads > 0) & ~self.written & ~self.code
+
 
 def is_code(path: bytes) -> bool:
     """By name: Python, shell scripts, and libraries with or without a version."""

@@ -1,0 +1,47 @@
+"""Which recorded processes belong to this one. Each rank on a node profiles itself, and none may count another."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from stager.recording import Process, Recording
+
+
+def own_share(recording: Recording, relatives: Sequence[Process], without: str) -> Recording:
+    """Of this process and its descendants, but for the files in the folder `without`."""
+    prefix = os.path.join(os.fsencode(without), b"")
+    wanted = np.array([not path.startswith(prefix) for path in recording.paths], bool)[recording.files["path"]]
+    wanted &= np.array(_descend_from_us(recording.processes, relatives), bool)[recording.files["process"]]
+    files, calls = recording.files[wanted], recording.calls[wanted[recording.calls["file"]]]
+    calls["file"] = (np.cumsum(wanted) - 1)[calls["file"]]
+    used_processes, files["process"] = np.unique(files["process"], return_inverse=True)
+    used_paths, files["path"] = np.unique(files["path"], return_inverse=True)
+    processes, paths = [recording.processes[at] for at in used_processes], [recording.paths[at] for at in used_paths]
+    return replace(recording, processes=processes, paths=paths, files=files, calls=calls)
+
+
+def _descend_from_us(processes: Sequence[Process], relatives: Sequence[Process]) -> list[bool]:
+    parents = {process.pid: process.parent for process in relatives}
+    our_rank = next((process.rank for process in relatives if process.pid == os.getpid()), None)
+
+    def descends(process: Process) -> bool:
+        pid: int | None = process.pid
+        for _ in range(64):  # ids are reused, so the chain could be a circle
+            if pid is None:  # the link between has ended without touching a file
+                return our_rank in (None, process.rank)
+            if pid in (os.getpid(), 0):
+                return pid != 0
+            pid = parents[pid] if pid in parents else _living_parent(pid)
+        return False
+
+    return [descends(process) for process in processes]
+
+
+def _living_parent(pid: int) -> int | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            return int(file.read().rpartition(b")")[2].split()[1])
+    except OSError:
+        return None

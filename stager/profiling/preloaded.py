@@ -1,0 +1,64 @@
+"""A stretch under `stager run`, `stager record` or the plugin: the difference of two readings of the recorder."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from stager.mirror import JOB_VARIABLE, RECORD_VARIABLE, RECORDING, Index
+from stager.profiling.family import own_share
+from stager.recording import INCOMPLETE_MARK, LIVE_SUFFIX, Recording, read_recording
+
+_STRETCH_ROOM = 256 * 2**20  # beyond the job's limit, as in recording.c
+_LARGEST_CHUNK = 2**21
+
+
+def _folder() -> str | None:
+    job = os.environ.get(JOB_VARIABLE)
+    folder = os.environ.get(RECORD_VARIABLE) or (job and f"{job}/{RECORDING}")
+    return os.path.abspath(folder) if folder and os.path.isdir(folder) else None
+
+
+def is_loaded() -> bool:
+    with open("/proc/self/maps", "rb") as maps:
+        return bool(_folder()) and b"/libstager-preload.so" in maps.read()
+
+
+def _count_stretch(index: Index, change: int) -> None:
+    """The library records every process of the job while the count is above 0, and single calls too."""
+    with open(f"{index.folder}/index", "rb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            index.head.stretches_begun += not index.head.stretches
+            index.head.stretches += change
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)  # another thread may have forked with it
+
+
+@contextlib.contextmanager
+def stretch() -> Iterator[Callable[[], Recording]]:
+    folder, owner = str(_folder()), os.getpid()
+    job = os.environ.get(JOB_VARIABLE, "")
+    index = Index(job) if os.path.isdir(job) else None
+    file = os.path.join(folder, os.uname().nodename[:63] + LIVE_SUFFIX)  # other nodes may record into the same folder
+    os.close(os.open(file, os.O_CREAT | os.O_RDONLY, 0o600))
+    before = read_recording(file)
+
+    def cut() -> Recording:
+        now = read_recording(file)
+        if index and os.path.dirname(folder) == job:
+            room = os.path.getsize(file) < index.head.recording_limit + _STRETCH_ROOM - _LARGEST_CHUNK
+        else:
+            room = not os.path.exists(os.path.join(folder, INCOMPLETE_MARK))
+        # All of the job's processes help to tell who descends from whom, not only those of the stretch.
+        share = own_share(now.since(before), now.processes, without=job or folder)
+        return replace(share, complete=share.complete and room)
+
+    if index:
+        _count_stretch(index, 1)
+    try:
+        yield cut
+    finally:
+        if index and os.getpid() == owner:
+            _count_stretch(index, -1)
