@@ -4,17 +4,17 @@ import contextlib
 import fcntl
 import os
 import signal
-import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from stager.agent.environment import NOT_RECORDED, job_variables, recorder_settings
+from stager.agent.launch import fork_agent, spawn_agent
 from stager.agent.layout import NOTES, REQUEST, make_job_folder
 from stager.agent.locks import Locks
 from stager.agent.request import Request, Wait
 from stager.agent.summary import Summary, summarise
 from stager.errors import StagerError, describe, printable
-from stager.mirror import JOB_VARIABLE, RECORD_VARIABLE, RECORDING, Index, folder_name
+from stager.mirror import RECORDING, Index, folder_name
 from stager.staging.folders import is_ours, remove_marked, require_ours
 from stager.staging.scratch import Scratch
 from stager.units import count
@@ -105,20 +105,13 @@ class Job:
     def agent_alive(self) -> bool:
         return self.locks.agent() is not None
 
-    def ensure_agent(self) -> None:
+    def ensure_agent(self, *, fork: bool = False) -> None:
+        """`fork` spares a new interpreter's start, and is for callers that have no threads."""
         if self.agent_alive() or self.index.marks.gave_up:
             return
         self.index.marks.heartbeat = int(time.time())
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(_OWN_VARIABLES)}
         # No preloaded profiler may take the copier's reads for the job's.
-        environment.pop("LD_PRELOAD", None)
-        package_home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-        # The job's working folder is kept off the module path, where a random.py of the user's would be found.
-        start = f"import sys; sys.path[0] = {package_home!r}; from stager.agent.life import main; main(sys.argv[1])"
-        streams = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in range(3)]
-        # A process group of its own keeps Ctrl-C away. A session would too, but would also make nice count for nothing.
-        command = [sys.executable, "-c", start, self.folder]
-        self.started_agent = os.posix_spawn(command[0], command, environment, file_actions=streams, setpgroup=0)
+        self.started_agent = (fork_agent if fork and "LD_PRELOAD" not in os.environ else spawn_agent)(self.folder)
 
     def _reached(self, target: Wait) -> bool:
         head, marks = self.index.head, self.index.marks
@@ -217,6 +210,3 @@ class Job:
             summary.save(self.request.status_file)
         self.remove(succeeded)
         return summary
-
-
-_OWN_VARIABLES = (JOB_VARIABLE, RECORD_VARIABLE)

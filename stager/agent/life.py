@@ -1,6 +1,5 @@
 """The agent: one process per job and node that plans, copies, reports, and cleans up if no one else does."""
 
-import asyncio
 import contextlib
 import os
 import signal
@@ -21,14 +20,16 @@ _WATCH_SECONDS = 0.25
 Prepare = Callable[[Request], Request]
 
 
-async def stage(job: Job, prepare: Prepare | None = None, *, until_settled: bool = False) -> None:
+def start_copier(job: Job, prepare: Prepare | None = None) -> Copier:
     request = job.request
     make_further_tiers(job.index)
     if not job.index.has_table():
         load_plan(job, prepare(request) if prepare else request)
-    await asyncio.sleep(request.start_delay)
+    time.sleep(request.start_delay)
     caps = Caps(request.opens_per_second / request.nodes, max(request.bytes_per_second // request.nodes, 1))
-    await Copier(job.index, caps).run(until_settled=until_settled)
+    copier = Copier(job.index, caps)
+    copier.start()
+    return copier
 
 
 def _watch(job: Job) -> None:
@@ -72,7 +73,10 @@ def serve(folder: str, prepare: Prepare | None = None) -> None:
         threading.Thread(target=_report, args=(job, job.request.status_file), daemon=True).start()
     try:
         os.chdir(job.request.work_folder)
-        asyncio.run(stage(job, prepare))
+        copier = start_copier(job, prepare)
+        import asyncio
+
+        asyncio.run(copier.run())
     except Exception as error:
         job.note(f"warning: {describe(error)}; the job reads from the source")
         job.index.marks.gave_up = 1
@@ -82,4 +86,6 @@ def serve(folder: str, prepare: Prepare | None = None) -> None:
 def main(folder: str) -> None:
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # a pipe of the job's must not stay open here
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    with open("/proc/self/comm", "w") as name:
+        name.write("stager-agent")
     serve(folder)

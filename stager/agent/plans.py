@@ -1,15 +1,18 @@
 """Getting a plan into the job's index: from a manifest, from profiles, or from the node that plans for all."""
 
+import contextlib
 import itertools
+import json
 import os
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from stager.agent.history import History
 from stager.agent.job import Job
 from stager.agent.request import Request
 from stager.errors import StagerError
-from stager.manifest import read_manifest, write_manifest
+from stager.manifest import Entry, read_manifest, write_manifest
 from stager.staging.table import publish_plan
 
 if TYPE_CHECKING:
@@ -18,14 +21,27 @@ if TYPE_CHECKING:
 SHARED_PLAN_SECONDS = 300
 
 
-def _await_shared_plan(path: str) -> str:
+def _share(job: Job, path: str, entries: Iterable[Entry]) -> None:
+    """The manifest comes last, since the other nodes wait for it."""
+    marks = job.index.marks
+    with open(f"{path}.limits", "w") as file:
+        json.dump({"chosen": marks.planned_files, "size_limit": marks.size_limit}, file)
+    write_manifest(path, entries)
+
+
+def _take_shared_plan(job: Job, path: str) -> None:
     started = time.monotonic()
     while not os.path.exists(path):
         waited = time.monotonic() - started
         if waited > SHARED_PLAN_SECONDS:
-            raise StagerError(f"{path}: no plan came from the job's first node in {SHARED_PLAN_SECONDS} s")
+            raise StagerError(f"{path}: no plan came from the node that plans in {SHARED_PLAN_SECONDS} s")
         time.sleep(min(0.05 + waited / 10, 2))
-    return path
+    limits = {}
+    with contextlib.suppress(FileNotFoundError), open(f"{path}.limits") as file:
+        limits = json.load(file)
+    job.index.marks.size_limit = limits.get("size_limit", 0)
+    entries = read_manifest(path)
+    publish_plan(job.index, itertools.islice(entries, limits.get("chosen")), entries)
 
 
 def _find_profile(job: Job, request: Request) -> "Profile | None":
@@ -66,7 +82,7 @@ def _plan_from_profile(job: Job, request: Request, profile: "Profile") -> None:
     job.index.marks.size_limit = plan.size_limit or 0
     publish_plan(job.index, plan.entries(), plan.overflow())
     if request.shared_plan:
-        write_manifest(request.shared_plan, itertools.chain(plan.entries(), plan.overflow()))
+        _share(job, request.shared_plan, itertools.chain(plan.entries(), plan.overflow()))
 
 
 def load_plan(job: Job, request: Request) -> None:
@@ -74,7 +90,7 @@ def load_plan(job: Job, request: Request) -> None:
         publish_plan(job.index, read_manifest(request.manifest))
         return
     if request.shared_plan and not request.plans_for_all:
-        publish_plan(job.index, read_manifest(_await_shared_plan(request.shared_plan)))
+        _take_shared_plan(job, request.shared_plan)
         return
     if request.shared_plan:
         os.makedirs(os.path.dirname(request.shared_plan), 0o700, exist_ok=True)

@@ -117,7 +117,7 @@ class _Minder:
 def _start(job: Job, minder: _Minder) -> None:
     _mark_inherited_outputs(job)
     job.begin_step()
-    job.ensure_agent()
+    job.ensure_agent(fork=True)
     if target := parse_wait(job.request.wait):
         with progress_bar(job.index) as update:
             job.wait(target, update, minder)

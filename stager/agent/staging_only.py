@@ -1,13 +1,12 @@
 """`stager stage`: copy a manifest's files, and leave them for a `Resolver`."""
 
-import asyncio
 import itertools
 import os
 import time
 from collections.abc import Callable
 
 from stager.agent.job import STALLED_COPY_SECONDS, Job
-from stager.agent.life import stage
+from stager.agent.life import start_copier
 from stager.agent.progress import progress_bar
 from stager.agent.request import Request
 from stager.agent.summary import failures
@@ -21,10 +20,14 @@ from stager.units import count, format_size
 _FAILURES_NAMED = 20
 
 
-async def _stage_watched(job: Job, update: Callable[[], None]) -> None:
-    copying = asyncio.ensure_future(stage(job, until_settled=True))
+def _copy(job: Job, update: Callable[[], None]) -> None:
+    copier = start_copier(job)
+    import asyncio
+
     progress, progressed_at = None, time.monotonic()
-    while not (await asyncio.wait([copying], timeout=0.1))[0]:
+    loop = asyncio.new_event_loop()
+    copying = loop.create_task(copier.run(until_settled=True))
+    while not loop.run_until_complete(asyncio.wait([copying], timeout=0.1))[0]:
         update()
         if progress != (progress := job.index.marks.progress):
             progressed_at = time.monotonic()
@@ -63,7 +66,7 @@ def stage_only(manifest: str, dest: str, budget: int | None) -> int:
     job.begin_step()
     try:
         with progress_bar(index) as update:
-            asyncio.run(_stage_watched(job, update))
+            _copy(job, update)
     finally:
         if not index.has_table():
             job.remove()

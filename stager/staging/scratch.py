@@ -113,7 +113,7 @@ def _discover(environment: Mapping[str, str]) -> str:
 def _inspect_named(tier: Tier, environment: Mapping[str, str], budget: int | None) -> Scratch:
     path = expand(tier.path, environment)
     # Only the last folder is made: a missing parent is likely a disk that is not mounted.
-    if not os.path.lexists(path):
+    with contextlib.suppress(FileExistsError):
         os.mkdir(path, 0o700)
     return inspect(path, budget if tier.budget is None else tier.budget, tier.inodes)
 

@@ -40,7 +40,9 @@ static void *work(void *argument)
 {
     struct pool *pool = argument;
     struct worker worker = {pool->index, pool->meter, malloc(BUFFER_SIZE)};
-    setpriority(PRIO_PROCESS, syscall(SYS_gettid), 19); /* at the job's own priority the copier starves it */
+    /* At the job's own priority the copier starves it. The idle class also lets a waking job cut in at once. */
+    setpriority(PRIO_PROCESS, syscall(SYS_gettid), 19);
+    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
 
     pthread_mutex_lock(&pool->lock);
     while (worker.buffer && !pool->closed) {
