@@ -16,10 +16,10 @@
         int closing = fd;                                         \
         struct file_record *record = record_of_known(closing);    \
         int64_t started = record ? start_timing() : 0;            \
-        bool in_use = begin_use();                                \
+        struct seat *seat = begin_use();                          \
         forget_descriptor(closing);                               \
         int result = NEXT(name) arguments;                        \
-        end_use(in_use);                                          \
+        end_use(seat);                                            \
         if (record) record_metadata(record, CALL_CLOSE, started); \
         return result;                                            \
     }
@@ -34,17 +34,17 @@ static void forget_range(unsigned first, unsigned last)
 
 WRAP(int, close_range, (unsigned first, unsigned last, int flags))
 {
-    bool in_use = begin_use();
+    struct seat *seat = begin_use();
     if (!flags) forget_range(first, last);
-    return WHILE_UNMOVED(in_use, NEXT(close_range)(first, last, flags));
+    return WHILE_UNMOVED(seat, NEXT(close_range)(first, last, flags));
 }
 
 WRAP(void, closefrom, (int first))
 {
-    bool in_use = begin_use();
+    struct seat *seat = begin_use();
     forget_range(first < 0 ? 0 : first, UINT_MAX);
     NEXT(closefrom)(first);
-    end_use(in_use);
+    end_use(seat);
 }
 
 static int duplicated(int original, int duplicate)

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -29,9 +30,9 @@ static inline void *next_function(struct next *next)
 }
 
 /* Defines the exported function `name`. Its C name differs, so that no glibc's headers can clash with it. */
-#define WRAP(type, name, parameters)                                                                        \
-    __attribute__((visibility("default"))) type wrap_##name parameters __asm__(#name);                      \
-    __attribute__((section("stager_next"), used, aligned(16))) static struct next next_##name = {#name, 0}; \
+#define WRAP(type, name, parameters)                                                                           \
+    __attribute__((visibility("default"))) type wrap_##name parameters __asm__(#name);                         \
+    __attribute__((section("stager_next"), used, aligned(16))) static struct next next_##name = {#name, NULL}; \
     type wrap_##name parameters
 
 #define NEXT(name) ((__typeof__(&wrap_##name))next_function(&next_##name))

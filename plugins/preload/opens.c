@@ -6,6 +6,7 @@
 
 #include "changes.h"
 #include "copies.h"
+#include "lookup.h"
 #include "recorder.h"
 #include "rewrites.h"
 #include "turns.h"
@@ -40,7 +41,7 @@ static void try_copy(struct opening *opening)
         index_note_early_open(&job, opening->folder, opening->path);
         return;
     }
-    opening->id = index_find(&job, opening->folder, opening->path);
+    opening->id = find_entry(opening->folder, opening->path);
     if (opening->id == NO_ENTRY) return;
     if (needs_source(opening->id, opening->flags))
         index_count(&job, opening->id, false);
@@ -68,11 +69,11 @@ static void begin(struct opening *opening, int folder, const char *path, int fla
 static int finish(const struct opening *opening, int fd)
 {
     if (fd >= 0 && process_is(STAGED | RECORDED)) {
-        bool in_use = begin_use();
+        struct seat *seat = begin_use();
         forget_descriptor(fd);
         struct descriptor *known = opening->copy >= 0 ? descriptor_to_note(fd) : NULL;
         if (known) known->entry = opening->id + 1;
-        end_use(in_use);
+        end_use(seat);
         if (writes(opening->flags) && process_is(STAGED)) note_writer(fd);
         if (opening->started && !(opening->flags & (O_PATH | O_DIRECTORY)))
             record_open(fd, opening->folder, opening->path, opening->flags, opening->started);
@@ -149,14 +150,14 @@ static FILE *finish_stream(const struct opening *opening, FILE *stream)
 /* For streams that only libc can set up: it has opened the source, and the copy takes its place. */
 static FILE *finish_with_copy(struct opening *opening, FILE *stream)
 {
-    bool in_use = begin_use();
+    struct seat *seat = begin_use();
     if (stream) try_copy(opening);
     if (opening->copy >= 0) {
         bool replaced = KERNEL(dup3, opening->copy, fileno(stream), opening->flags & O_CLOEXEC) >= 0;
         KERNEL(close, opening->copy);
         opening->copy = replaced ? fileno(stream) : -1;
     }
-    end_use(in_use);
+    end_use(seat);
     return finish_stream(opening, stream);
 }
 

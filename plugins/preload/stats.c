@@ -3,6 +3,7 @@
 #include <sys/sysmacros.h>
 
 #include "copies.h"
+#include "lookup.h"
 #include "recorder.h"
 #include "rewrites.h"
 
@@ -38,7 +39,7 @@ static bool answer_from_index(int folder, const char *path, int flags, struct st
     follow_rewrites();
     if (!status || !names_file(path) || flags & ~(AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH)) return false;
     struct attributes source;
-    uint32_t id = index_find(&job, folder, path);
+    uint32_t id = find_entry(folder, path);
     if (id == NO_ENTRY || !index_current(&job, id, &source) || (flags & AT_SYMLINK_NOFOLLOW && source.is_symlink))
         return false;
     *status = to_stat(&source);

@@ -44,16 +44,16 @@ void record_stream_gap(FILE *stream)
     if (gap > 0) record_transfer(recorded, __fwriting(stream) ? CALL_WRITE : CALL_READ, AT_POSITION, gap, wall_clock());
 }
 
-#define TRANSFER(type, name, kind, parameters, arguments, bytes)                                               \
-    WRAP(type, name, parameters)                                                                               \
-    {                                                                                                          \
-        follow_rewrites();                                                                                     \
-        struct descriptor *recorded = recorded_stream(stream);                                                 \
-        int64_t started = recorded ? wall_clock() : 0;                                                         \
-        type result =                                                                                          \
-            WHILE_UNMOVED(kind == CALL_READ && begin_use_of(stream_descriptor(stream)), NEXT(name) arguments); \
-        if (recorded) record_transfer(recorded, kind, AT_POSITION, bytes, started);                            \
-        return result;                                                                                         \
+#define TRANSFER(type, name, kind, parameters, arguments, bytes)                                                     \
+    WRAP(type, name, parameters)                                                                                     \
+    {                                                                                                                \
+        follow_rewrites();                                                                                           \
+        struct descriptor *recorded = recorded_stream(stream);                                                       \
+        int64_t started = recorded ? wall_clock() : 0;                                                               \
+        type result =                                                                                                \
+            WHILE_UNMOVED(kind == CALL_READ ? begin_use_of(stream_descriptor(stream)) : NULL, NEXT(name) arguments); \
+        if (recorded) record_transfer(recorded, kind, AT_POSITION, bytes, started);                                  \
+        return result;                                                                                               \
     }
 #define BLOCK(name, kind)                                                                                    \
     TRANSFER(size_t, name, kind, (void *data, size_t size, size_t n, FILE *stream), (data, size, n, stream), \
@@ -150,8 +150,8 @@ SEEK(fsetpos64, (FILE * stream, const void *position), (stream, position))
 WRAP(void, rewind, (FILE * stream))
 {
     int64_t started = begin_seek(stream);
-    bool in_use = begin_use_of(stream_descriptor(stream));
+    struct seat *seat = begin_use_of(stream_descriptor(stream));
     NEXT(rewind)(stream);
-    end_use(in_use);
+    end_use(seat);
     finish_seek(stream, started, 0);
 }

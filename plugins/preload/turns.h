@@ -5,18 +5,18 @@
 
 #include "process.h"
 
-/* Keeps movers out until end_use. For calls that do not block. Returns whether it did anything. */
-bool begin_use(void);
-void end_use(bool begun);
+/* Keeps movers out until end_use. For calls that do not block. */
+struct seat *begin_use(void);
+void end_use(struct seat *);
 
 /* The same, if the descriptor is known to be on a copy. */
-bool begin_use_of(int fd);
+struct seat *begin_use_of(int fd);
 
 #define WHILE_UNMOVED(begin, call)        \
     ({                                    \
-        bool use_begun = begin;           \
+        struct seat *taken_seat = begin;  \
         __typeof__(call) returned = call; \
-        end_use(use_begun);               \
+        end_use(taken_seat);              \
         returned;                         \
     })
 
