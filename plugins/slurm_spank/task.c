@@ -71,7 +71,7 @@ void start_task(spank_t spank)
         return warn_once(spank, "staging needs PrologFlags=Contain in slurm.conf, so ask the site to set it "
                                 "or use `srun stager run`");
     if (step_ticket < 0)
-        return warn_once(spank, "the job did not start with a --stage option, so give it to sbatch or salloc "
+        return warn_once(spank, "the job's prolog saw no --stage option, so give it to sbatch or salloc "
                                 "and not to an srun inside the job");
     /* The first task here asks, and the others wait for its answer. */
     struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};

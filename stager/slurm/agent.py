@@ -77,7 +77,7 @@ def _prepare(request: Request, job: Job, ticket: Ticket, site_file: str) -> Requ
         job.note(f"staging the manifest {request.manifest}")
     elif request.profiles:
         job.note(f"planning from {request.profiles[0]}")
-    else:
+    elif job.is_learning():
         try:
             return dataclasses.replace(request, fallback_profiles=_site_logs(job, ticket, site_file))
         except (StagerError, OSError) as error:  # an empty plan still goes out to the nodes that wait for one
@@ -86,21 +86,18 @@ def _prepare(request: Request, job: Job, ticket: Ticket, site_file: str) -> Requ
 
 
 def _site_logs(job: Job, ticket: Ticket, site_file: str) -> tuple[str, ...]:
-    from stager.slurm.discovery import DAYS, find_logs
+    from stager.slurm.discovery import find_logs
     from stager.slurm.facts import batch_script
     from stager.staging.scratch import expand
 
-    advice = "name one with --stage-profile"
-    if not (template := load_config(site_file).darshan_logs):
-        raise StagerError("no profile was found, since the site names no folder of Darshan logs", advice)
-    if not ticket.has_script:
-        raise StagerError("a profile is found unasked only for a batch script", advice)
+    if not (ticket.has_script and (template := load_config(site_file).darshan_logs)):
+        return ()
     folder = expand(template, os.environ)
     found = find_logs(folder, os.environ["USER"], batch_script(ticket.job_id))
     if not found.logs and found.damaged:
-        raise StagerError(f"no profile was found, and {found.damaged[0]} is damaged", advice)
+        raise StagerError(f"no profile was found, and {found.damaged[0]} is damaged", "name one with --stage-profile")
     if not found.logs:
-        raise StagerError(f"{folder} has no Darshan log of this script's command from the last {DAYS} days", advice)
+        return ()
     runs = ", ".join(f"job {run}" for run in found.jobs)
     job.note(f"planning from {count(len(found.logs), 'Darshan log')} of {runs}, such as {found.logs[0]}")
     return tuple(found.logs)

@@ -5,7 +5,7 @@ import os
 import re
 import time
 import zlib
-from dataclasses import dataclass
+from typing import NamedTuple
 
 KEPT_DAYS = 30
 _NAME = re.compile(r"([\w-]+)\.(\d+)\.(\d+)\.(\d+)")
@@ -17,8 +17,7 @@ def _root() -> str:
     return os.path.expanduser("~/.local/state/stager/jobs")
 
 
-@dataclass(frozen=True)
-class Board:
+class Board(NamedTuple):
     cluster: str
     job_id: str
     attempt: int

@@ -24,6 +24,7 @@ class JobFacts:
     time_limit_seconds: int | None = None
     command: str | None = None
     in_array: bool = False
+    array_task: int | None = None
 
 
 def job_facts(variables: Mapping[str, str]) -> JobFacts:
@@ -50,6 +51,7 @@ def from_pyslurm(job_id: int) -> JobFacts:
         time_limit_seconds=job.time_limit * 60 if isinstance(job.time_limit, int) else None,
         command=job.command,
         in_array=bool(job.array_id),
+        array_task=job.array_task_id if job.array_id else None,
     )
 
 
@@ -77,6 +79,7 @@ def from_scontrol(job_id: int) -> JobFacts:
         time_limit_seconds=_seconds(field(r" TimeLimit=(\S+)")),
         command=field(r"^ +Command=(.*)$") or None,
         in_array=" ArrayJobId=" in heading.partition(" JobName=")[0],
+        array_task=_number(heading.partition(" JobName=")[0].partition(" ArrayTaskId=")[2].partition(" ")[0]),
     )
 
 
@@ -88,6 +91,7 @@ def from_environment(variables: Mapping[str, str]) -> JobFacts:
         work_folder=variables.get("SLURM_JOB_WORK_DIR") or variables.get("SLURM_SUBMIT_DIR", "/"),
         memory=(int(variables.get("SLURM_MEM_PER_NODE", 0)) or per_cpu) * MIB or None,
         in_array="SLURM_ARRAY_JOB_ID" in variables,
+        array_task=_number(variables.get("SLURM_ARRAY_TASK_ID", "")),
     )
 
 
@@ -97,6 +101,10 @@ def batch_script(job_id: str) -> str:
         return ask_slurm("scontrol", "write", "batch_script", job_id, "-")
     except StagerError:
         return ""
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isdecimal() else None
 
 
 def _mebibytes(text: str) -> int:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 import re
+import time
 
 from stager.agent.job import Job
 from stager.config import Config, load_config
@@ -11,6 +12,8 @@ from stager.errors import StagerError
 from stager.slurm.board import forget_old_jobs
 from stager.slurm.ticket import Ticket
 from stager.staging.scratch import choose_tiers, expand, known_folders
+
+_EXTERN_STEP_SECONDS = 3
 
 
 def _key(ticket: Ticket) -> str:
@@ -20,17 +23,36 @@ def _key(ticket: Ticket) -> str:
 def find_job(ticket: Ticket, site_file: str) -> Job | None:
     with contextlib.suppress(OSError):
         scratch = os.path.dirname(os.readlink(ticket.board.folder_link(ticket.node)))
-        if job := Job.find([scratch], _key(ticket)):
+        if scratch and (job := Job.find([scratch], _key(ticket))):
             return job
     return Job.find(known_folders(load_config(site_file).scratch), _key(ticket))
 
 
+def join_job(ticket: Ticket, site_file: str) -> Job:
+    """For a step. The first starts beside the extern step, and leaves it the work of making the folder."""
+    link = ticket.board.folder_link(ticket.node)
+    deadline = time.monotonic() + (_EXTERN_STEP_SECONDS if ticket.board.create() else 0)
+    while not os.path.lexists(link) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return open_job(ticket, site_file)
+
+
 def open_job(ticket: Ticket, site_file: str) -> Job:
-    """The agent and the first step start together, and whichever comes first makes the folder."""
-    if job := find_job(ticket, site_file):
+    link = ticket.board.folder_link(ticket.node)
+    folder = "nowhere"  # which tells the steps not to wait
+    try:
+        job = find_job(ticket, site_file) or _make_job(ticket, site_file)
+        folder = job.folder
         return job
+    finally:
+        with contextlib.suppress(OSError):
+            ticket.board.create()
+            os.symlink(folder, link)
+
+
+def _make_job(ticket: Ticket, site_file: str) -> Job:
     from stager.slurm.facts import job_facts
-    from stager.slurm.options import make_request
+    from stager.slurm.request import make_request
 
     config = load_config(site_file)
     _require_taking_part(ticket, config)
@@ -44,7 +66,7 @@ def open_job(ticket: Ticket, site_file: str) -> Job:
     job = Job.open(
         request, choose_tiers(config.scratch, budget=request.budget, memory_limit=facts.memory), _key(ticket)
     )
-    links = {board.folder_link(ticket.node): job.folder, f"{job.folder}/ticket": ticket.slurm["STAGER_TICKET"]}
+    links = {f"{job.folder}/ticket": ticket.slurm["STAGER_TICKET"]}
     links |= {f"{job.folder}/made-{number}": folder for number, folder in missing.items()}
     for link, target in links.items():
         with contextlib.suppress(OSError):

@@ -8,8 +8,7 @@ from stager.agent.job import Job
 from stager.agent.request import parse_wait
 from stager.errors import describe, say
 from stager.slurm.agent import agent_died, ensure_agent
-from stager.slurm.node import find_job, open_job
-from stager.slurm.status import node_summaries, total
+from stager.slurm.node import find_job, join_job
 from stager.slurm.ticket import Ticket
 
 _JOB_VARIABLES = ("STAGER_JOB", "APPTAINERENV_STAGER_JOB")
@@ -18,7 +17,7 @@ _JOB_VARIABLES = ("STAGER_JOB", "APPTAINERENV_STAGER_JOB")
 def enter_step(ticket: Ticket, site_file: str) -> list[str]:
     """Gives NAME=VALUE for each variable that the step's tasks need, and NAME for each that they must lose."""
     try:
-        job = open_job(ticket, site_file)
+        job = join_job(ticket, site_file)
         variables = job.environment(ticket.task)
         job.begin_step()
         if agent_died(job):
@@ -53,6 +52,8 @@ def leave_step(ticket: Ticket, site_file: str, is_script: bool) -> None:
     if summary.warning:
         _tell(ticket, f"warning: {summary.warning}", topic="files that failed")
     if is_script:
+        from stager.slurm.status import node_summaries, total
+
         summaries = node_summaries(ticket.board) if job.request.status_file else {}
         summary = total(list((summaries | {ticket.node: summary}).values()))
         where = f"on {len(summaries)} nodes, " if len(summaries) > 1 else ""

@@ -3,13 +3,12 @@
 import os
 import pwd
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from stager.slurm.board import Board
 
 
-@dataclass(frozen=True)
-class Ticket:
+class Ticket(NamedTuple):
     options: dict[str, str]  # without the leading `--stage-`
     slurm: dict[str, str]  # as the prolog saw them; the user cannot set those that start with SLURM
     task: dict[str, str]

@@ -1,5 +1,7 @@
 """However a job ends, nothing is left. The `cluster` fixture checks that after each test."""
 
+import time
+
 import pytest
 
 from tests.slurm.cluster import warnings
@@ -62,6 +64,7 @@ def test_requeue_cleans_up_and_stages_anew(cluster, job, data):
     cluster.root("scontrol", "requeuehold", job.id)
     wait_until(lambda: not cluster.leftovers())
     wait_until(lambda: cluster.root("squeue", "-h", "-o", "%T").stdout.strip() == "PENDING")
+    time.sleep(3)  # Slurm waits two minutes; restarted at once, a job can miss its prolog
     cluster.root("scontrol", "release", job.id)
     cluster.root("scontrol", "update", f"JobId={job.id}", "StartTime=now")
     finishes_staged(job, data)

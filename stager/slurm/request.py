@@ -1,0 +1,38 @@
+"""From a job's options, its facts and the site file to what the agent is asked to do."""
+
+import os
+import random
+from collections.abc import Mapping
+
+from stager.agent.request import Request
+from stager.config import Config
+from stager.slurm.facts import JobFacts
+from stager.slurm.options import absolute, parse_option
+
+_ARRAY_JITTER_SECONDS = 2
+
+
+def make_request(options: Mapping[str, str], submit_folder: str, facts: JobFacts, config: Config) -> Request:
+    """The submitting process is the user's own, so nothing here relies on its checks."""
+    parsed = {name: parse_option(name, value) for name, value in options.items()}
+    asked = parsed.get("budget", facts.temporary_disk)
+    manifest, profile = (
+        options.get(name) and absolute(options[name], submit_folder) for name in ("manifest", "profile")
+    )
+    return Request(
+        manifest=manifest or None,
+        profiles=(profile,) if profile else (),
+        name=None if manifest or profile else facts.name or "job",
+        array_task=facts.array_task,
+        work_folder=submit_folder if os.access(submit_folder, os.X_OK) else "/",
+        policy=options.get("policy", Request.policy),
+        model=config.model,
+        budget=min((size for size in (asked, config.budget) if size is not None), default=None),
+        wait=options.get("wait", Request.wait),
+        check=options.get("check", Request.check).lower(),
+        nodes=facts.nodes,
+        opens_per_second=config.opens_per_second,
+        bytes_per_second=config.bytes_per_second,
+        start_delay=random.uniform(0, _ARRAY_JITTER_SECONDS) if facts.in_array else 0,
+        keep=True,  # until the epilog
+    )
