@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stager.analysis.frames import load_profile
+    from stager.planning.frame import predict
     from stager.prefetching import prefetch
     from stager.profiling import profile
     from stager.resolver import Resolver, open, resolve
 
 __version__ = "0.1.0"
-__all__ = ["Resolver", "load_profile", "open", "prefetch", "profile", "resolve"]
+__all__ = ["Resolver", "load_profile", "open", "predict", "prefetch", "profile", "resolve"]
 
 _HOMES = {
     "Resolver": "resolver",
     "load_profile": "analysis.frames",
     "open": "resolver",
+    "predict": "planning.frame",
     "prefetch": "prefetching",
     "profile": "profiling",
     "resolve": "resolver",

@@ -28,3 +28,10 @@ def format_size(size: float) -> str:
 def count(number: int, noun: str) -> str:
     """`1 file`, `1,024 files`."""
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def format_seconds(seconds: float) -> str:
+    """`40 us`, `1.2 ms`, `35 s`, `2.5 h`."""
+    units = (("h", 3600, 7200), ("min", 60, 120), ("s", 1, 1), ("ms", 1e-3, 1e-3))
+    name, unit = next(((name, unit) for name, unit, least in units if abs(seconds) >= least), ("us", 1e-6))
+    return f"{seconds / unit:,.{abs(seconds) < 9.95 * unit:d}f} {name}"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from stager.agent.history import History
 from stager.agent.job import Job
-from stager.agent.request import Request
+from stager.agent.request import Request, parse_wait
 from stager.errors import StagerError
 from stager.manifest import Entry, read_manifest, write_manifest
 from stager.staging.table import publish_plan
@@ -63,6 +63,7 @@ def _find_profile(job: Job, request: Request) -> "Profile | None":
 
 
 def _plan_from_profile(job: Job, request: Request, profile: "Profile") -> None:
+    from stager.planning.model_file import load_model
     from stager.planning.plan import make_plan
     from stager.planning.policy import load_policy
 
@@ -74,11 +75,17 @@ def _plan_from_profile(job: Job, request: Request, profile: "Profile") -> None:
         budget=max(sum(tier.byte_limit - tier.bytes for tier in tiers), 0),
         inodes=max(sum(tier.inode_limit - tier.inodes for tier in tiers), 0),
         check_sizes=False,
+        model=load_model(request.model) if policy.use_model else None,
+        scratch=job.folder,
     )
     for warning in plan.warnings:
         job.note(f"warning: {warning}")
     if plan.advice:
         job.note(plan.advice)
+    elif plan.gain:
+        job.note(f"predicted gain: {plan.gain}")
+    if plan.wait_advice and not parse_wait(request.wait):
+        job.note(plan.wait_advice)
     job.index.marks.size_limit = plan.size_limit or 0
     publish_plan(job.index, plan.entries(), plan.overflow())
     if request.shared_plan:

@@ -35,6 +35,12 @@ def add_policy(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", metavar="FILE", help="from `stager calibrate`, for --policy learned (default: the site file's)"
+    )
+
+
 def add_budget(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--budget", type=checked(parse_size), metavar="SIZE", help="the most space to use, as in 20GB")
 

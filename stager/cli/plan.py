@@ -7,13 +7,14 @@ import argparse
 import os
 import shlex
 
-from stager.cli._options import add_budget, add_policy, add_remap
+from stager.cli._options import add_budget, add_model, add_policy, add_remap
 from stager.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help="what an earlier run read, or the data itself")
     add_policy(parser)
+    add_model(parser)
     add_budget(parser)
     add_remap(parser)
     parser.add_argument("-o", "--output", type=os.path.expanduser, metavar="MANIFEST", help="write the plan here")
@@ -25,8 +26,10 @@ def main(args: argparse.Namespace) -> int:
 
     from rich.console import Console
 
+    from stager.config import load_config
     from stager.manifest import is_manifest, write_manifest
     from stager.planning.display import as_json, print_commands, print_plan
+    from stager.planning.model_file import load_model
     from stager.planning.plan import make_plan
     from stager.planning.policy import load_policy
     from stager.profiles import read_profile
@@ -34,7 +37,8 @@ def main(args: argparse.Namespace) -> int:
     if args.output and os.path.isfile(args.output) and os.path.getsize(args.output) and not is_manifest(args.output):
         raise UsageError(f"{args.output} exists and is not a manifest", "remove it, or give -o another name")
     policy = load_policy(args.policy)
-    plan = make_plan(read_profile(args.sources, args.remap), policy, budget=args.budget)
+    model = load_model(args.model or load_config().model) if args.model or policy.use_model else None
+    plan = make_plan(read_profile(args.sources, args.remap), policy, budget=args.budget, model=model)
     if args.output:
         write_manifest(args.output, plan.entries(), f"{len(plan.chosen):,} files by the policy {policy.name}")
     if args.json:
@@ -43,7 +47,8 @@ def main(args: argparse.Namespace) -> int:
     console = Console()
     print_plan(plan, console)
     if len(plan.chosen):
-        run = f"stager run --manifest {shlex.quote(args.output or 'job.manifest')} -- COMMAND..."
+        wait = " --wait all" if plan.wait_advice else ""
+        run = f"stager run --manifest {shlex.quote(args.output or 'job.manifest')}{wait} -- COMMAND..."
         if args.output:
             print_commands(console, "the manifest is written; run the job on it", [run])
         else:
@@ -54,6 +59,7 @@ def main(args: argparse.Namespace) -> int:
 def _with_output(args: argparse.Namespace) -> str:
     words = ["stager", "plan", *args.sources]
     words += [] if args.policy == "small-files" else ["--policy", args.policy]
+    words += ["--model", args.model] if args.model else []
     words += [] if args.budget is None else ["--budget", str(args.budget)]
     words += [word for old, new in args.remap for word in ("--remap", f"{old}={new}")]
     return shlex.join([*words, "-o", "job.manifest"])

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     plan.add_argument("--name", help="record the run under this name, and plan from the earlier runs of that name")
     _options.add_policy(parser)
+    _options.add_model(parser)
     _options.add_remap(parser)
     parser.add_argument("--dest", metavar="DIR", help="the scratch folder (default: configured, or found)")
     _options.add_budget(parser)
@@ -74,6 +75,7 @@ def main(args: argparse.Namespace) -> int:
         name=args.name,
         work_folder=os.getcwd(),
         policy=args.policy,
+        model=args.model,
         remap=tuple(args.remap),
         budget=args.budget,
         wait=args.wait,

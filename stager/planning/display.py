@@ -1,7 +1,7 @@
 """A plan as people and programs read it."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -13,10 +13,12 @@ from rich.text import Text
 
 from stager.errors import printable
 from stager.planning.classes import NUMBERS
+from stager.planning.gains import Gain
 from stager.planning.matching import stageable
 from stager.planning.plan import Plan, total_size
+from stager.planning.prediction import Prediction
 from stager.profiles.table import READ_SIZE_EDGES, UNKNOWN, Files, Mask, Rows
-from stager.units import count, format_size
+from stager.units import count, format_seconds, format_size
 
 _BINS = (
     *(f"≤ {edge}" for edge in ("100 B", "1 KiB", "10 KiB", "100 KiB", "1 MiB", "4 MiB", "10 MiB", "100 MiB", "1 GiB")),
@@ -36,8 +38,21 @@ def as_json(plan: Plan) -> dict[str, Any]:
             name: {**_amount(files, rows), "reads": int(files.reads[rows].sum()), "selected": int(chosen[rows].sum())}
             for name, rows in _classes(plan).items()
         },
-        "advice": plan.advice,
+        "predicted": _prediction_as_json(plan, plan.prediction) if plan.prediction else None,
+        "advice": plan.advice or plan.wait_advice,
         "warnings": plan.warnings,
+    }
+
+
+def _prediction_as_json(plan: Plan, prediction: Prediction) -> dict[str, Any]:
+    return {
+        **Gain.of(prediction, plan.chosen).as_json(),
+        "readers": round(plan.profile.pace.readers, 2),
+        "unprofitable": _amount(plan.profile.files, _mask(plan, plan.unprofitable)),
+        "groups": [
+            {"class": name, "verdict": verdict, "files": int(rows.sum()), **Gain.of(prediction, rows).as_json()}
+            for name, verdict, rows in _verdicts(plan, prediction)
+        ],
     }
 
 
@@ -46,27 +61,30 @@ def print_plan(plan: Plan, console: Console) -> None:
     read = (
         f"{count(totals.files_read, 'file')} read ({format_size(totals.bytes_read)} in {count(totals.reads, 'read')})"
     )
-    _line(console, "Profile", f"{read}, {format_size(totals.bytes_written)} written")
+    print_line(console, "Profile", f"{read}, {format_size(totals.bytes_written)} written")
     if len(files):
         console.print()
         console.print(_histograms(files, "#" if console.options.ascii_only else "█"))
         console.print()
         console.print(_class_table(plan))
         console.print()
+    if plan.prediction and (gains := _gain_table(plan, plan.prediction)).row_count:
+        console.print(gains)
+        console.print()
     _print_choice(plan, console)
     for warning in plan.warnings:
-        _line(console, "Warning", warning, "bold yellow")
+        print_line(console, "Warning", warning, "bold yellow")
 
 
 def print_commands(console: Console, heading: str, commands: Sequence[str]) -> None:
     """Unwrapped, so that they can be pasted."""
     console.print()
-    _line(console, "Next", heading)
+    print_line(console, "Next", heading)
     for command in commands:
         console.print(Text(f"  {printable(command)}", "cyan"), soft_wrap=True)
 
 
-def _line(console: Console, label: str, text: str, style: str = "bold") -> None:
+def print_line(console: Console, label: str, text: str, style: str = "bold") -> None:
     # Paths and options stay in one piece, so that they can be pasted.
     lines = textwrap.wrap(printable(text), max(console.width - 9, 20), break_long_words=False, break_on_hyphens=False)
     console.print(Text.assemble((f"{label:9}", style), f"\n{'':9}".join(lines)), soft_wrap=True)
@@ -91,7 +109,7 @@ def _share(part: float, whole: float) -> str:
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
-def _table(*headings: str) -> Table:
+def new_table(*headings: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings:
         table.add_column(heading.strip(), justify="right" if heading.startswith(" ") else "left", overflow="fold")
@@ -106,7 +124,7 @@ def _histograms(files: Files, block: str) -> Table:
     labels = ("empty", *(label if block != "#" else label.replace("≤", "<=") for label in _BINS), "not logged")
     file_counts = [int((sizes == 0).sum()), *by_size, len(files) - len(sizes)]
     read_counts = [files.empty_reads.sum(), *by_read, max(files.data_reads.sum() - by_read.sum(), 0)]
-    table = _table("Size", " Files", "", " Reads", "")
+    table = new_table("Size", " Files", "", " Reads", "")
     for label, *numbers in zip(labels, file_counts, read_counts, strict=True):
         cells: list[str | Text] = []
         for number, most in zip(numbers, (max(file_counts), max(read_counts)), strict=True):
@@ -130,10 +148,11 @@ def _class_table(plan: Plan) -> Table:
         "code": code,
         "no path": nameless,
         "not read": left & (files.reads == 0),
+        "not worth it": _mask(plan, plan.unprofitable),
         "not in policy": left,
     }
     all_bytes, all_reads = np.maximum(files.size, 0).sum(), files.reads.sum()
-    table = _table("Class", " Files", " %", " Bytes", " %", " Reads %", " Staged", "Left out")
+    table = new_table("Class", " Files", " %", " Bytes", " %", " Reads %", " Staged", "Left out")
     for name, rows in _classes(plan).items():
         if not (number := int(rows.sum())):
             continue
@@ -153,17 +172,41 @@ def _class_table(plan: Plan) -> Table:
     return table
 
 
+def _verdicts(plan: Plan, prediction: Prediction) -> Iterator[tuple[str, str, Mask]]:
+    """The files that the policy matches, by class and by what became of them."""
+    unprofitable = _mask(plan, plan.unprofitable)
+    verdicts = {
+        "staged": _mask(plan, plan.chosen),
+        "no room": _mask(plan, plan.over_budget),
+        "copy costs more": unprofitable & (prediction.saved > 0),
+        "shared is faster": unprofitable & (prediction.saved <= 0),
+    }
+    for name, in_class in _classes(plan).items():
+        for verdict, applies in verdicts.items():
+            if (rows := in_class & applies).any():
+                yield name, verdict, rows
+
+
+def _gain_table(plan: Plan, prediction: Prediction) -> Table:
+    table = new_table("Predicted", " Files", " Shared", " Local", " Copy", " Gain", "Verdict")
+    for name, verdict, rows in _verdicts(plan, prediction):
+        gain = Gain.of(prediction, rows)
+        times = map(format_seconds, (*gain, gain.net))
+        table.add_row(name, f"{int(rows.sum()):,}", *times, Text(verdict, "bold green" if verdict == "staged" else ""))
+    return table
+
+
 def _print_choice(plan: Plan, console: Console) -> None:
     files, policy = plan.profile.files, plan.policy
-    _line(console, "Policy", f"{policy.name}: {policy.description}" if policy.description else policy.name)
+    print_line(console, "Policy", f"{policy.name}: {policy.description}" if policy.description else policy.name)
     if not len(plan.chosen):
-        _line(console, "Chosen", f"nothing: {plan.advice}")
+        print_line(console, "Chosen", f"nothing: {plan.advice}")
         return
     about = "" if files.measured[plan.chosen].all() else "about "
     shares = [
         _share(column[plan.chosen].sum(), column.sum()) for column in (files.opens, files.reads, files.bytes_read)
     ]
-    _line(
+    print_line(
         console,
         "Chosen",
         f"{count(len(plan.chosen), 'file')}, {about}{format_size(plan.chosen_bytes)}, in first-read order; "
@@ -173,4 +216,9 @@ def _print_choice(plan: Plan, console: Console) -> None:
     if len(plan.over_budget):
         size = format_size(total_size(files, plan.over_budget))
         more = count(len(plan.over_budget), "more file")
-        _line(console, "Budget", f"no room for {more} ({size}); those that save the most per byte were kept")
+        print_line(console, "Budget", f"no room for {more} ({size}); those that save the most per byte were kept")
+    if plan.gain:
+        readers = count(round(plan.profile.pace.readers), "reader")
+        print_line(console, "Gain", f"{plan.gain} (predicted for {readers} at once)")
+    if advice := plan.wait_advice:
+        print_line(console, "Wait", advice)

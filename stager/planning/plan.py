@@ -1,7 +1,7 @@
 """From a profile, a policy and a budget to the files to copy, in the order in which the job first read them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 from stager.manifest import Entry
 from stager.planning.budget import fit, seconds_saved
 from stager.planning.classes import classify
+from stager.planning.gains import Gain, wait_advice
 from stager.planning.matching import matches, needs_sizes, size_limit, stageable
+from stager.planning.model import Model
 from stager.planning.policy import Policy, load_policy, policy_names
+from stager.planning.prediction import Prediction, doubts, predict
 from stager.profiles.sizes import measure
 from stager.profiles.table import UNKNOWN, Files, Mask, Profile, Rows
 from stager.units import count, format_size
@@ -25,6 +28,16 @@ class Plan:
     over_budget: Rows  # best first
     warnings: list[str]
     advice: str  # if nothing was chosen: why, and what would help
+    prediction: Prediction | None = None  # if there is a model
+    unprofitable: Rows = field(default_factory=lambda: np.empty(0, np.intp))  # by the model, in a policy that uses it
+
+    @property
+    def gain(self) -> Gain | None:
+        return Gain.of(self.prediction, self.chosen) if self.prediction else None
+
+    @property
+    def wait_advice(self) -> str:
+        return wait_advice(self.profile.files, self.prediction, self.chosen) if self.prediction else ""
 
     def entries(self) -> Iterator[Entry]:
         return _entries(self.profile.files, self.chosen)
@@ -43,17 +56,40 @@ class Plan:
 
 
 def make_plan(
-    profile: Profile, policy: Policy, *, budget: int | None = None, inodes: int | None = None, check_sizes: bool = True
+    profile: Profile,
+    policy: Policy,
+    *,
+    budget: int | None = None,
+    inodes: int | None = None,
+    check_sizes: bool = True,
+    model: Model | None = None,
+    scratch: str | None = None,
 ) -> Plan:
-    """Without `check_sizes`, the source is asked only for sizes that the policy cannot do without."""
+    """Without `check_sizes`, the source is asked only for sizes that the policy cannot do without.
+
+    A `model` predicts any policy's gain, and chooses for one that uses it. `scratch` is compared with what it measured.
+    """
     profile = measure(profile, None if check_sizes else _sizes_needed(profile.files, policy))
     files = profile.files
     classes = classify(files)
-    rows = np.flatnonzero(_wanted(profile, policy, classes))
+    wanted = _wanted(profile, policy, classes)
+    warnings, saving, unprofitable = list(profile.warnings), seconds_saved(files), np.empty(0, np.intp)
+    prediction = predict(model, profile) if model else None
+    if model and prediction:
+        warnings += doubts(model, files, prediction, wanted, scratch)
+        if policy.use_model:
+            saving = prediction.net
+            unprofitable = np.flatnonzero(wanted & (saving <= 0))
+            wanted &= saving > 0
+    rows = np.flatnonzero(wanted)
     rows = rows[np.argsort(files.first_read[rows], kind="stable")]
-    chosen, over_budget = fit(files, rows, seconds_saved(files), budget, inodes)
-    advice = "" if len(chosen) else _advice(profile, policy, classes, over_budget)
-    return Plan(profile, policy, classes, chosen, over_budget, profile.warnings + _unread_warning(files, rows), advice)
+    chosen, over_budget = fit(files, rows, saving, budget, inodes)
+    if prediction and len(unprofitable) and not len(rows):
+        advice = str(Gain.of(prediction, unprofitable))
+    else:
+        advice = "" if len(chosen) else _advice(profile, policy, classes, over_budget)
+    warnings += _unread_warning(files, rows)
+    return Plan(profile, policy, classes, chosen, over_budget, warnings, advice, prediction, unprofitable)
 
 
 def total_size(files: Files, rows: Rows | Mask) -> int:
@@ -69,6 +105,9 @@ def _entries(files: Files, rows: Rows) -> Iterator[Entry]:
 
 def _sizes_needed(files: Files, policy: Policy) -> Mask:
     unknown: Mask = (files.size == UNKNOWN) & ~files.written & (files.opens > 0)
+    if policy.use_model:  # the copy's cost goes by the size, and a file whose end was not met may be of any
+        endless: Mask = ~files.measured & ~files.written & (files.reads > 0) & (files.empty_reads == 0)
+        return unknown | endless
     if needs_sizes(policy):
         return unknown
     # What was opened and never read may be a folder.
@@ -104,7 +143,8 @@ def _advice(profile: Profile, policy: Policy, classes: NDArray[np.int8], over_bu
         return f"{policy.name} matches {count(len(over_budget), 'file')} ({size}), but none fits; raise the budget"
     offers = []
     for name in policy_names():
-        if (wanted := _wanted(profile, load_policy(name), classes)).any() and name != policy.name:
+        other = load_policy(name)
+        if not other.use_model and name != policy.name and (wanted := _wanted(profile, other, classes)).any():
             known = (files.size[wanted] != UNKNOWN).all()
             size = f" ({format_size(total_size(files, wanted))})" if known else ""
             offers.append(f"--policy {name} would stage {count(int(wanted.sum()), 'file')}{size}")

@@ -37,6 +37,7 @@ class Policy(NamedTuple):
     include: list[Rule]
     exclude: list[Rule]
     stage_code: bool
+    use_model: bool = False
 
 
 def policy_names() -> list[str]:
@@ -53,7 +54,9 @@ def load_policy(name_or_file: str | os.PathLike[str]) -> Policy:
     elif not os.path.exists(path) or os.path.isdir(path):
         raise StagerError(f"no policy is named '{name}'", f"choose {', '.join(policy_names())}, or give a YAML file")
     data = load_yaml(path, _SCHEMA, newest_version=VERSION)
-    return Policy(name, data["description"].strip(), data["include"], data["exclude"], data["stage-code"])
+    return Policy(
+        name, data["description"].strip(), data["include"], data["exclude"], data["stage-code"], data["use-model"]
+    )
 
 
 def _number(value: Any) -> float:
@@ -116,5 +119,6 @@ _SCHEMA = voluptuous.Schema(
         voluptuous.Required("include", msg="a policy needs this key, with its rules"): _RULES,
         voluptuous.Optional("exclude", default=list): _RULES,
         voluptuous.Optional("stage-code", default=False): voluptuous.Boolean(msg="write true or false"),
+        voluptuous.Optional("use-model", default=False): voluptuous.Boolean(msg="write true or false"),
     }
 )

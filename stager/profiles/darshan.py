@@ -8,26 +8,32 @@ from numpy.typing import NDArray
 
 from stager.profiles.darshan_logs import Log, read_logs
 from stager.profiles.darshan_warnings import log_warnings
+from stager.profiles.pace import Readers, by_process, pace_of
 from stager.profiles.table import UNKNOWN, Files, Floats, Integers, Profile, Totals
 
 # Anonymised logs hide these names, but keep their ids.
 STANDARD_STREAMS = np.array([14734109647742566553, 15920181672442173319, 7238257241479193519], np.uint64)
 
 _ROWS_BEFORE_MERGING = 500_000
+_MOST_RANKS = 1_000_000
 
 
 def read_darshan(paths: Sequence[str]) -> Profile:
     logs: list[Log] = []
     parts: list[Files] = []
     ids: list[NDArray[np.uint64]] = []
+    readers: list[Readers] = []
     unmerged = 0
     for log, batches in read_logs(paths):
+        in_log: list[Floats] = []
         for module, records in batches:
             if (streams := np.isin(records["id"], STANDARD_STREAMS)).any():
                 records = records[~streams]
             parts.append((_posix_files if module == "POSIX" else _stdio_files)(log, records))
             ids.append(records["id"].copy())
+            in_log.append(_activity(log, module, records, parts[-1]))
             unmerged += len(records)
+        readers.append(_readers(log, in_log))
         logs.append(log.without_names())
         if unmerged > _ROWS_BEFORE_MERGING and len(logs) < len(
             paths
@@ -40,7 +46,7 @@ def read_darshan(paths: Sequence[str]) -> Profile:
         files.program |= files.path == np.array(program, dtype=object)
     anonymised = all(log.command.strip().isdigit() for log in logs)
     partial = any(log.partial for log in logs)
-    return Profile(files, Totals.of(files), log_warnings(logs, files), partial, anonymised)
+    return Profile(files, Totals.of(files), log_warnings(logs, files), partial, anonymised, pace_of(readers))
 
 
 def _merge(parts: list[Files], ids: list[NDArray[np.uint64]]) -> Files:
@@ -50,6 +56,22 @@ def _merge(parts: list[Files], ids: list[NDArray[np.uint64]]) -> Files:
     parts[0] = parts[0].merge(keys)
     ids[:] = [keys if len(parts[0]) == len(keys) else keys[np.sort(np.unique(keys, return_index=True)[1])]]
     return parts[0]
+
+
+def _activity(log: Log, module: str, records: NDArray[np.void], files: Files) -> Floats:
+    """Each record's rank, first and last read, calls and seconds."""
+    last_read = log.start + records["times"][:, 5 if module == "POSIX" else 10]
+    calls = np.where(files.reads > 0, files.opens + files.reads, 0)
+    return np.array([records["rank"], files.first_read, last_read, calls, files.read_seconds + files.meta_seconds])
+
+
+def _readers(log: Log, activity: list[Floats]) -> Readers:
+    rows = np.hstack([np.empty((5, 0)), *activity])
+    # The files that all ranks opened are logged once, under rank -1, and count as shared out evenly.
+    by_all = by_process(*rows[:, rows[0] < 0]) / [[1], [1], [max(log.processes, 1)], [max(log.processes, 1)]]
+    ranks = np.arange(min(log.processes, _MOST_RANKS) * by_all.shape[1])
+    shares = np.vstack([ranks, by_all.repeat(len(ranks), axis=1)])
+    return by_process(*np.hstack([rows[:, rows[0] >= 0], shares]))
 
 
 def _posix_files(log: Log, records: NDArray[np.void]) -> Files:

@@ -58,6 +58,7 @@ def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) 
         [*found.warnings, *(warning for part in parts for warning in part.warnings), *moves.warnings()],
         partial=any(part.partial for part in parts),
         anonymised=all(part.anonymised for part in parts),
+        pace=max((part.pace for part in parts), key=lambda pace: pace.seconds),
     )
     return extend(profile) if profile.partial else profile
 

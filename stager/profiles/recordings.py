@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from stager.profiles.pace import by_process, pace_of
 from stager.profiles.table import Files, Mask, Profile, Totals
 from stager.recording import INCOMPLETE_MARK, Recording, combine, read_recording
 
@@ -51,10 +52,15 @@ def as_profile(recording: Recording) -> Profile:
         meta_seconds=(rows["open_ns"] + rows["metadata_ns"]) / 1e9,
         first_read=np.where(began > 0, began / 1e9, np.inf),
     )
+    calls = np.where(column("reads"), files.opens + files.reads, 0)
+    waited = files.read_seconds + files.meta_seconds
+    pace = pace_of([by_process(rows["process"], files.first_read, rows["last_read_ns"] / 1e9, calls, waited)])
     used = (files.opens > 0) | (files.reads > 0) | files.written
     files = files.take(used).merge(rows["path"][used])
     totals = replace(Totals.of(files), reads=int(rows["reads"].sum()), bytes_read=int(rows["bytes_read"].sum()))
-    return Profile(replace(files, program=_programs(files, recording)), totals, partial=not recording.complete)
+    return Profile(
+        replace(files, program=_programs(files, recording)), totals, partial=not recording.complete, pace=pace
+    )
 
 
 def _programs(files: Files, recording: Recording) -> Mask:

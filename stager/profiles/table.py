@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stager.profiles.pace import Pace
+
 UNKNOWN = -1
 # Darshan's bins: the inclusive upper edges of all but the last.
 READ_SIZE_EDGES = (100, 1 << 10, 10 << 10, 100 << 10, 1 << 20, 4 << 20, 10 << 20, 100 << 20, 1 << 30)
@@ -154,3 +156,4 @@ class Profile:
     warnings: list[str] = field(default_factory=list)
     partial: bool = False  # the job used more files than the sources name
     anonymised: bool = False  # the names lead to no file
+    pace: Pace = field(default_factory=Pace)

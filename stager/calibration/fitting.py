@@ -1,0 +1,109 @@
+"""From measurements to a model: the learners compete by cross-validation."""
+
+from statistics import median_low
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import KFold
+
+from stager.calibration.learners import LEARNERS, Learner, non_negative_fit
+from stager.planning.features import FEATURES, Features, features
+from stager.planning.model import TIERS, CopyCost, Model, Tier, Timing
+from stager.profiles.table import Files, Floats, Rows
+from stager.sources.storage import Mount
+
+NEAR_TIE = 1.1  # the slower tier takes at most this many times as long
+_FOLDS = 5
+_COUNTERS = ("size", "opens", "reads", "consecutive_reads", "sequential_reads", "bytes_read", "extent")
+_COPIER_WIDTH = 32
+
+
+class Samples(NamedTuple):
+    """One row a case, so that no split can part its repeats. Noise only adds time, hence their lower median."""
+
+    known: Features
+    seconds: Floats  # a column for each tier
+
+    @classmethod
+    def of(cls, cases: list[dict[str, Any]]) -> "Samples":
+        files = Files.of([b""] * len(cases), **{name: [case[name] for case in cases] for name in _COUNTERS})
+        known = features(files, np.array([case["readers"] for case in cases]))
+        return cls(known, np.array([[median_low(case[tier]) for tier in TIERS] for case in cases]))
+
+    def take(self, rows: Rows) -> "Samples":
+        return Samples({name: column[rows] for name, column in self.known.items()}, self.seconds[rows])
+
+
+def fit_model(measurements: dict[str, Any], about: dict[str, Any] | None = None) -> Model:
+    samples = Samples.of(measurements["cases"])
+    folds = list(KFold(_FOLDS, shuffle=True, random_state=0).split(samples.seconds))
+    fitted = {name: [_fit(learner, samples.take(train)) for train, _ in folds] for name, learner in LEARNERS.items()}
+    tests = [samples.take(test) for _, test in folds]
+    measured = np.concatenate([test.seconds for test in tests])
+    scores = {
+        name: score(np.concatenate([_seconds(*pair) for pair in zip(timings, tests, strict=True)]), measured)
+        for name, timings in fitted.items()
+    }
+    best = min(scores, key=lambda name: scores[name]["error"] + (1 - scores[name]["accuracy"]) / 2)
+    local_wins = float(np.mean(measured[:, 1] < measured[:, 0]))
+    evaluation = {
+        "cases": len(measured),
+        "learner": best,
+        "accuracy": scores[best]["accuracy"],
+        "commonest_answer_accuracy": max(local_wins, 1 - local_wins),
+        "local_wins": local_wins,
+        "near_ties": float(np.mean(near_ties(measured))),
+        "learners": scores,
+        "importance": _importance(fitted[best], tests),
+    }
+    shared, local = (
+        Tier(tier["folder"], Mount(**tier["mount"]), tier["lookup_seconds"], timing)
+        for tier, timing in zip(map(measurements["tiers"].get, TIERS), _fit(LEARNERS[best], samples), strict=True)
+    )
+    ranges = {name: [float(column.min()), float(column.max())] for name, column in samples.known.items()}
+    copy = _copy_cost(measurements["copies"], shared.lookup_seconds)
+    return Model(shared, local, copy, ranges, (about or {}) | evaluation, measurements)
+
+
+def score(predicted: Floats, measured: Floats) -> dict[str, float]:
+    """How often the faster tier was named, however close the race; and the error of the saving, by the slower time."""
+    said, saved = (seconds[:, 0] - seconds[:, 1] for seconds in (predicted, measured))
+    return {
+        "accuracy": float(np.mean((said > 0) == (saved > 0))),
+        "error": float(np.mean(np.abs(said - saved) / measured.max(axis=1))),
+    }
+
+
+def near_ties(seconds: Floats) -> Any:
+    return seconds.max(axis=1) <= NEAR_TIE * seconds.min(axis=1)
+
+
+def _fit(learner: Learner, samples: Samples) -> list[Timing]:
+    return [learner.fit(samples.known, seconds) for seconds in samples.seconds.T]
+
+
+def _seconds(timings: list[Timing], samples: Samples) -> Floats:
+    return np.column_stack([timing.seconds(samples.known) for timing in timings])
+
+
+def _importance(fitted: list[list[Timing]], tests: list[Samples]) -> dict[str, float]:
+    """Each feature's share of the error that arises in held-out times when its values are shuffled."""
+    rng = np.random.default_rng(0)
+
+    def error(shuffled: str | None) -> float:
+        total = 0.0
+        for timings, test in zip(fitted, tests, strict=True):
+            known = {name: rng.permutation(each) if name == shuffled else each for name, each in test.known.items()}
+            total += np.abs(np.log(_seconds(timings, test._replace(known=known)) / test.seconds)).sum()
+        return total
+
+    rises = np.maximum(np.array([error(name) for name in FEATURES]) - error(None), 0)
+    shares = rises / (rises.sum() or 1)
+    return {FEATURES[place]: round(float(shares[place]), 3) for place in np.argsort(-shares)}
+
+
+def _copy_cost(copies: list[dict[str, float]], lookup_seconds: float) -> CopyCost:
+    table = np.array([[copy["files"], copy["bytes"], copy["seconds"]] for copy in copies], float)
+    per_file, per_byte = non_negative_fit(table[:, :2], table[:, 2])
+    # The test files' names were cached, and a data set's are not. No byte is free, however the noise fell.
+    return CopyCost(per_file + lookup_seconds / _COPIER_WIDTH, per_byte or float((table[:, 2] / table[:, 1]).min()))

@@ -1,0 +1,79 @@
+"""A storage model: how long one open of a file takes on each tier, and how long its copy. It needs numpy only."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from stager.planning.features import Features, cost_terms, tree_inputs
+from stager.profiles.table import Floats, Integers, Rows
+from stager.sources.storage import Mount
+
+TIERS = ("shared", "local")
+_STEPS_PER_OCTAVE = 16
+
+# A leaf's value, or [input, threshold, the tree for inputs up to the threshold, the tree for the others].
+Tree = float | list[Any]
+
+
+class Timing(NamedTuple):
+    """Seconds an open: a sum of costs, times a correction whose logarithm is the sum of the trees."""
+
+    readers: list[float]  # ascending
+    costs: list[list[float]]  # for each of those, the seconds per unit of each cost term
+    trees: list[Tree]
+
+    def seconds(self, known: Features) -> Floats:
+        terms = cost_terms(known)
+        costs = [np.interp(known["readers"], self.readers, column) for column in zip(*self.costs, strict=True)]
+        summed: Floats = np.maximum((terms * np.column_stack(costs)).sum(axis=1), 1e-9)
+        return summed * np.exp(_sum_trees(self.trees, tree_inputs(known, terms))) if self.trees else summed
+
+
+class Tier(NamedTuple):
+    folder: str
+    mount: Mount
+    lookup_seconds: float  # for a name that the node has not seen
+    timing: Timing
+
+
+class CopyCost(NamedTuple):
+    seconds_per_file: float
+    seconds_per_byte: float
+
+    def seconds(self, sizes: Floats | Integers) -> Floats:
+        return self.seconds_per_file + self.seconds_per_byte * sizes.astype(float)
+
+
+@dataclass(frozen=True)
+class Model:
+    shared: Tier
+    local: Tier
+    copy: CopyCost
+    ranges: dict[str, list[float]]  # the lowest and highest measured value of each feature
+    about: dict[str, Any] = field(default_factory=dict)  # for people: when, where, and how well it did
+    measurements: dict[str, Any] = field(default_factory=dict)  # from which it can be fitted again
+
+
+def coarse(inputs: Floats) -> Floats:
+    """Trees see their inputs in steps of 4%, so that like files are looked up once."""
+    steps: Floats = np.round(inputs * _STEPS_PER_OCTAVE)
+    return steps / _STEPS_PER_OCTAVE
+
+
+def _sum_trees(trees: list[Tree], inputs: Floats) -> Floats:
+    rounded = np.ascontiguousarray(coarse(inputs), np.float32)
+    as_keys = rounded.view(f"V{rounded.itemsize * rounded.shape[1]}").ravel()
+    _, distinct, places = np.unique(as_keys, return_index=True, return_inverse=True)
+    columns, total = rounded[distinct].T.copy(), np.zeros(len(distinct))
+    rows: Rows = np.arange(len(distinct))
+    pending = [(tree, rows) for tree in trees]
+    while pending:
+        node, rows = pending.pop()
+        if not isinstance(node, list):
+            total[rows] += node
+        elif len(rows):
+            column, threshold, low, high = node
+            is_low = columns[column].take(rows) <= threshold
+            pending += (low, rows.compress(is_low)), (high, rows.compress(~is_low))
+    return total.take(places)

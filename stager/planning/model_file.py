@@ -1,0 +1,151 @@
+"""A model as JSON. See docs/formats/model.md."""
+
+import contextlib
+import json
+import os
+from typing import Any
+
+from voluptuous import All, ExactSequence, Invalid, Length, Range, Schema
+
+from stager.errors import StagerError
+from stager.planning.features import FEATURES, INPUT_COUNT, TERMS
+from stager.planning.model import CopyCost, Model, Tier, Timing
+from stager.sources.storage import Mount
+
+FORMAT = "stager-model"
+VERSION = 1
+MAX_BYTES = 32 << 20
+_MAKE_ONE = "make one with `stager calibrate --shared DIR --local DIR -o MODEL`"
+
+
+def load_model(path: str | os.PathLike[str] | None) -> Model:
+    if path is None:
+        raise StagerError("no storage model is named, by --model or by `model:` in the site file", _MAKE_ONE)
+    path = os.path.expanduser(path)
+    path = path if os.path.exists(path) else os.path.expandvars(path)
+    document = _read(path)
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise StagerError(
+            f"{path}: the model has version {version}, and this stager reads up to {VERSION}",
+            "upgrade stager, or calibrate again",
+        )
+    try:
+        fields = _SCHEMA(document)
+    except Invalid as error:
+        place = ".".join(map(str, error.path))
+        raise StagerError(f"{path}: the model is damaged at {place}: {error.msg}", "calibrate again") from None
+    del fields["format"], fields["version"]
+    return Model(**fields)
+
+
+def is_model(path: str) -> bool:
+    """Of any version."""
+    try:
+        return bool(_read(path))
+    except StagerError:
+        return False
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    """A job that plans meanwhile sees the old model or the whole new one."""
+    sections = {
+        "format": FORMAT,
+        "version": VERSION,
+        "about": model.about,
+        "ranges": model.ranges,
+        "copy": model.copy._asdict(),
+        "shared": _tier_as_json(model.shared),
+        "local": _tier_as_json(model.local),
+        "measurements": model.measurements,
+    }
+    lines = (f'"{key}": {json.dumps(value, allow_nan=False)}' for key, value in sections.items())
+    target = os.path.realpath(path)
+    draft = os.path.join(os.path.dirname(target), f".stager-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "x") as file:
+            file.write("{\n" + ",\n".join(lines) + "\n}\n")
+        os.replace(draft, target)
+    except OSError as error:
+        raise StagerError(f"{os.fspath(path)}: cannot write the model: {error.strerror}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(draft)
+
+
+def _tier_as_json(tier: Tier) -> dict[str, Any]:
+    return tier._asdict() | {"mount": tier.mount._asdict(), "timing": tier.timing._asdict()}
+
+
+def _read(path: str) -> dict[str, Any]:
+    try:
+        with open(path, "rb") as file:
+            document = json.loads(file.read(MAX_BYTES))
+    except OSError as error:
+        raise StagerError(f"{path}: cannot read the model: {error.strerror}", _MAKE_ONE) from None
+    except (ValueError, RecursionError) as error:
+        raise StagerError(f"{path}: not a storage model, which is JSON: {error}", _MAKE_ONE) from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise StagerError(f"{path}: not a storage model", _MAKE_ONE)
+    return document
+
+
+def _amount(value: Any) -> float:
+    if not isinstance(value, int | float) or not 0 <= value < 1e19:
+        raise Invalid("expected a number of 0 or more")
+    return float(value)
+
+
+def _trees(trees: list[Any]) -> list[Any]:
+    pending = list(trees)
+    while pending:
+        match pending.pop():
+            case [int(column), int(number) | float(number), low, high] if 0 <= column < INPUT_COUNT:
+                pending += low, high
+            case int(number) | float(number):
+                pass
+            case _:
+                raise Invalid("a tree is a number, or [input, threshold, tree, tree]")
+        if not -100 < number < 100:
+            raise Invalid("a tree holds a number that is no logarithm of a time or a size")
+    return trees
+
+
+def _timing(fields: dict[str, Any]) -> Timing:
+    if len(fields["costs"]) != len(fields["readers"]) or fields["readers"] != sorted(fields["readers"]):
+        raise Invalid("expected ascending numbers of readers, and a row of costs for each")
+    return Timing(**fields)
+
+
+def _mapping(keys: dict[str, Any]) -> Schema:
+    return Schema(keys, required=True)
+
+
+_TIMING = {
+    "readers": All([_amount], Length(min=1)),
+    "costs": [All([_amount], Length(len(TERMS), len(TERMS)))],
+    "trees": All(list, _trees),
+}
+_TIER = All(
+    _mapping(
+        {
+            "folder": str,
+            "mount": All(_mapping(dict.fromkeys(Mount._fields, str)), lambda fields: Mount(**fields)),
+            "lookup_seconds": _amount,
+            "timing": All(_mapping(_TIMING), _timing),
+        }
+    ),
+    lambda fields: Tier(**fields),
+)
+_SCHEMA = _mapping(
+    {
+        "format": FORMAT,
+        "version": All(int, Range(min=1)),
+        "about": dict,
+        "ranges": _mapping(dict.fromkeys(FEATURES, ExactSequence([_amount, _amount]))),
+        "copy": All(_mapping(dict.fromkeys(CopyCost._fields, _amount)), lambda fields: CopyCost(**fields)),
+        "shared": _TIER,
+        "local": _TIER,
+        "measurements": dict,
+    }
+)
