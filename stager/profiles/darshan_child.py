@@ -1,8 +1,9 @@
 """A script that reads Darshan logs with PyDarshan's C library, which may abort the process that calls it.
 
-It takes the library's path and `all` or `jobs` as arguments, and NUL-ended log paths on standard input. For each log it
-writes frames, each a tag, a length and bytes: J the job as JSON, I and N the ids and names, P and S whole POSIX and
-STDIO records in today's layout, and E the end. X gives the reason why a log is refused, and is the last frame.
+It takes the library's path and `jobs`, `records` or `traces` as arguments, and NUL-ended log paths on standard input.
+For each log it writes frames, each a tag, a length and bytes: J the job as JSON, I and N the ids and names, P and S
+whole POSIX and STDIO records in today's layout, and E the end. With `traces`, D and H hold the heads of DXT and
+heat-map records, each followed by a T with their tails. X gives the reason why a log is refused, and is the last frame.
 It imports nothing of stager, to start quickly.
 """
 
@@ -22,6 +23,8 @@ RECORD_BYTES = {b"P": 704, b"S": 248}
 MAX_UNZIPPED_BYTES = 16 << 30
 
 _MODULES = {b"P": (1, 4), b"S": (9, 2)}  # Darshan's number for each, and the version of today's layout
+# Darshan's number, the size of a record's head, where it counts the items that follow, and the size of one.
+_TRACES = {b"D": (10, 104, struct.Struct("=88x2q"), 32), b"H": (15, 48, struct.Struct("=24xq"), 16)}
 _ZLIB, _BZIP2 = 0, 1
 _NAMES = 1  # their region
 _NAME = re.compile(rb"(.{8})([^\0]*)\0", re.DOTALL)
@@ -134,6 +137,7 @@ def _send_job(library: ctypes.CDLL, log: _Log) -> None:
         "command": os.fsdecode(command.value),
         "metadata": dict(line.partition("=")[::2] for line in os.fsdecode(job.metadata).splitlines()),
         "partial": any(log.partial >> number & 1 for number, _ in _MODULES.values()),
+        "partial_trace": bool(log.partial >> _TRACES[b"D"][0] & 1),
     }
     _send(b"J", json.dumps(facts).encode())
 
@@ -176,7 +180,25 @@ def _converted_records(library: ctypes.CDLL, log: _Log, tag: bytes) -> Iterator[
     yield b"".join(records)
 
 
-def _send_log(library: ctypes.CDLL, file: BinaryIO, log: _Log) -> None:
+def _send_traces(library: ctypes.CDLL, log: _Log, tag: bytes) -> None:
+    number, head_size, counts, item_size = _TRACES[tag]
+    heads, tails, status = bytearray(), bytearray(), 1
+    while status:
+        record = ctypes.c_void_p()  # the library allocates it
+        if (status := library.darshan_log_get_record(ctypes.byref(log), number, ctypes.byref(record))) < 0:
+            raise Refused(f"{_DAMAGED}, or newer than PyDarshan 3.5")
+        if status and record.value:
+            head = ctypes.string_at(record, head_size)
+            heads += head
+            tails += ctypes.string_at(record.value + head_size, sum(counts.unpack_from(head)) * item_size)
+            library.darshan_free(record)
+        if heads and (not status or len(tails) > 1 << 22):
+            _send(tag, bytes(heads))
+            _send(b"T", bytes(tails))
+            heads, tails = bytearray(), bytearray()
+
+
+def _send_log(library: ctypes.CDLL, file: BinaryIO, log: _Log, traces: bool) -> None:
     zipped = log.compression == _ZLIB
     # Regions in today's layout need no converting, so they are inflated only once.
     ready = {
@@ -205,6 +227,8 @@ def _send_log(library: ctypes.CDLL, file: BinaryIO, log: _Log) -> None:
             if len(records) % size:
                 raise Refused(_DAMAGED)
             _send(tag, records)
+    for tag in _TRACES if traces else ():
+        _send_traces(library, log, tag)
     _send(b"E", b"")
 
 
@@ -219,7 +243,7 @@ def main() -> None:
                 if sys.argv[2] == "jobs":
                     _send_job(library, log)
                 else:
-                    _send_log(library, plain, log)
+                    _send_log(library, plain, log, sys.argv[2] == "traces")
                 library.darshan_log_close(ctypes.byref(log))
     except (zlib.error, EOFError):
         _send(b"X", _DAMAGED.encode())

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stager.errors import StagerError
-from stager.profiles import darshan_child
+from stager.profiles import darshan_child, darshan_traces
 
 _HEAD = [("id", "u8"), ("rank", "i8")]
 RECORDS = {
@@ -34,21 +34,22 @@ class Log(NamedTuple):
     command: str
     metadata: dict[str, str]
     partial: bool
+    partial_trace: bool
     ids: NDArray[np.uint64]
     names: NDArray[np.object_]  # bytes, one for each id
     id_order: NDArray[np.intp]  # sorts the ids
 
     def names_of(self, ids: NDArray[np.uint64]) -> NDArray[np.object_]:
         # Records mostly come in the order of their names, which saves searching for each.
-        start = int(self._places(ids[:1]).sum())
+        start = int(self.places(ids[:1]).sum())
         if np.array_equal(self.ids[start : start + len(ids)], ids):
             return self.names[start : start + len(ids)]
-        return self.names[self._places(ids)]
+        return self.names[self.places(ids)]
 
     def without_names(self) -> "Log":
         return self._replace(ids=self.ids[:0].copy(), names=self.names[:0].copy(), id_order=self.id_order[:0].copy())
 
-    def _places(self, ids: NDArray[np.uint64]) -> NDArray[np.intp]:
+    def places(self, ids: NDArray[np.uint64]) -> NDArray[np.intp]:
         ranks = np.searchsorted(self.ids, ids, sorter=self.id_order)
         if (ranks == len(self.ids)).any() or (self.ids[self.id_order[ranks]] != ids).any():
             raise StagerError(f"{self.path}: the log is damaged: some records have no name")
@@ -67,9 +68,12 @@ def find_library() -> str | None:
     return in_wheel[0] if in_wheel else "libdarshan-util.so"
 
 
-def read_logs(paths: Sequence[str]) -> Iterator[tuple[Log, Batches]]:
-    """Each log with its records, as a module's name and an array of RECORDS. Use them up before the next log."""
-    with _child(paths, "all") as frames:
+def read_logs(paths: Sequence[str], traces: bool = False) -> Iterator[tuple[Log, Batches]]:
+    """Each log with its records, as a module's name and an array of RECORDS. Use them up before the next log.
+
+    `traces` adds the modules DXT and HEATMAP, as arrays of `darshan_traces.TRANSFER`.
+    """
+    with _child(paths, "traces" if traces else "records") as frames:
         for path in paths:
             yield _receive_log(frames, path), _receive_records(frames, path)
 
@@ -130,6 +134,11 @@ def _receive_log(stream: IO[bytes], path: str) -> Log:
 
 
 def _receive_records(stream: IO[bytes], path: str) -> Batches:
-    while (frame := _receive(stream, path))[0] in _MODULES:
-        module = _MODULES[frame[0]]
-        yield module, np.frombuffer(frame[1], RECORDS[module])
+    while (frame := _receive(stream, path))[0] != b"E":
+        tag, data = frame
+        if tag == b"D":
+            yield "DXT", darshan_traces.calls(data, _receive(stream, path)[1])
+        elif tag == b"H":
+            yield "HEATMAP", darshan_traces.heat(data, _receive(stream, path)[1])
+        else:
+            yield _MODULES[tag], np.frombuffer(data, RECORDS[_MODULES[tag]])

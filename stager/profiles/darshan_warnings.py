@@ -10,6 +10,8 @@ from stager.profiles.darshan_logs import Log
 from stager.profiles.table import Files
 from stager.units import count
 
+TRUNCATED = "the profile is truncated"
+
 _FEW_FILES = 10
 _JOB_IN_NAME = re.compile(r"_id(\d+)[-_].*\.darshan(\.gz)?$")
 
@@ -19,7 +21,7 @@ def log_warnings(logs: Sequence[Log], files: Files) -> list[str]:
     if truncated := [log for log in logs if log.partial]:
         others = f" and {count(len(truncated) - 1, 'other log')}" if len(truncated) > 1 else ""
         warnings.append(
-            f"the profile is truncated: Darshan ran out of records in {os.path.basename(truncated[0].path)}{others}; "
+            f"{TRUNCATED}: Darshan ran out of records in {os.path.basename(truncated[0].path)}{others}; "
             f"to record every file, raise MAX_RECORDS with DARSHAN_CONFIG_PATH={bundled('configs/darshan.conf')}"
         )
     if any(log.metadata.get("lib_ver") == "3.2.0" for log in logs):

@@ -1,0 +1,65 @@
+"""stager's own recordings as parts."""
+
+import shlex
+
+import numpy as np
+
+from stager.analysis.parts import COUNTS, FIRST_MOMENTS, LAST_MOMENTS, NO_RANK, OPERATIONS, READ_BINS, Columns, Part
+from stager.recording import CALL_KINDS, read_recording
+
+
+def recording_part(source: str) -> Part:
+    """A recording does not know when a process ended, so times run from the first call to the last."""
+    recording = read_recording(source)
+    files, calls, processes = recording.files, recording.calls, recording.processes
+    stamps = {name: files[f"{name}_ns"] for name in (*FIRST_MOMENTS, *LAST_MOMENTS, "last_open")}
+    start_ns = min(int(each[each > 0].min(initial=recording.taken_ns)) for each in stamps.values())
+    start_ns = int(calls["start_ns"].min(initial=start_ns))
+    moments = {name: np.where(each > 0, (each - start_ns) / 1e9, np.nan) for name, each in stamps.items()}
+
+    first, last = np.full((2, len(processes)), np.nan)
+    for each in moments.values():
+        np.fmin.at(first, files["process"], each)
+        np.fmax.at(last, files["process"], each)
+
+    read_sizes = files["read_sizes"].astype(np.int64)
+    read_sizes[:, 0] = np.maximum(read_sizes[:, 0] - files["empty_reads"], 0)
+    records: Columns = {
+        "file": files["path"].astype(np.int64),
+        **{name: files[name].astype(np.int64) for name in ("process", "size", *COUNTS)},
+        **dict(zip(READ_BINS, read_sizes.T, strict=True)),
+        **moments,
+        "extent": files["read_end"].copy(),
+        "read_seconds": files["read_ns"] / 1e9,
+        "write_seconds": files["write_ns"] / 1e9,
+        "open_seconds": files["open_ns"] / 1e9,
+        "metadata_seconds": (files["open_ns"] + files["metadata_ns"]) / 1e9,
+    }
+    operations = np.zeros(max(CALL_KINDS) + 1, np.int64)
+    operations[list(CALL_KINDS)] = [OPERATIONS.index(name) for name in CALL_KINDS.values()]
+    has_range = np.isin(operations[calls["kind"]], [OPERATIONS.index(name) for name in ("read", "write", "mmap")])
+    return Part(
+        source,
+        start_ns / 1e9,
+        float(np.nanmax(last, initial=0)),
+        not recording.complete,
+        recording.paths,
+        processes={
+            "rank": np.array([NO_RANK if each.rank is None else each.rank for each in processes], np.int64),
+            "members": np.ones(len(processes), np.int64),
+            "host": np.array([each.host for each in processes], object),
+            "pid": np.array([each.pid for each in processes], np.int64),
+            "command": np.array([shlex.join(each.command) for each in processes], object),
+            "seconds": last - first,
+        },
+        records=records,
+        calls={
+            "file": records["file"][calls["file"]],
+            "process": records["process"][calls["file"]],
+            "operation": operations[calls["kind"]],
+            "offset": np.where(has_range, calls["offset"], -1),
+            "bytes": np.where(has_range, calls["length"], -1),
+            "start": (calls["start_ns"] - start_ns) / 1e9,
+            "seconds": calls["ns"] / 1e9,
+        },
+    )

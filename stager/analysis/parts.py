@@ -1,0 +1,70 @@
+"""What one Darshan log or one recording holds, in the columns that both share."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stager.profiles.darshan_logs import Log
+
+Columns = dict[str, NDArray[Any]]
+
+MISSING = -1  # in a column of integers; floats use NaN
+ALL_RANKS = -1  # Darshan's rank for a record that sums all of them
+NO_RANK = -2
+
+SIZE_LABELS = (
+    *("up to 100 B", "100 B to 1 KiB", "1 to 10 KiB", "10 to 100 KiB", "100 KiB to 1 MiB", "1 to 4 MiB"),
+    *("4 to 10 MiB", "10 to 100 MiB", "100 MiB to 1 GiB", "over 1 GiB"),
+)
+READ_BINS = tuple(f"reads_to_{top}" for top in ("100", "1k", "10k", "100k", "1m", "4m", "10m", "100m", "1g"))
+READ_BINS += ("reads_over_1g",)
+COUNTS = (
+    *("opens", "hits", "reads", "empty_reads", "writes", "seeks", "stats", "mmaps", "write_mmaps", "syncs"),
+    *("bytes_read", "bytes_written", "consecutive_reads", "sequential_reads", "consecutive_writes"),
+    "sequential_writes",
+)
+SIZES = ("size", "extent")
+DURATIONS = ("read_seconds", "write_seconds", "metadata_seconds", "open_seconds")
+FIRST_MOMENTS = ("first_open", "first_read", "first_write")
+LAST_MOMENTS = ("last_read", "last_write")
+OPERATIONS = ("open", "read", "write", "mmap", "stat", "seek", "sync", "close")
+READ, WRITE = OPERATIONS.index("read"), OPERATIONS.index("write")
+
+
+@dataclass
+class Part:
+    """Moments are seconds after `start`. A column that is left out is missing."""
+
+    source: str
+    start: float  # seconds since 1970
+    seconds: float
+    truncated: bool
+    paths: list[bytes]
+    processes: Columns  # rank, members, host, pid, command, seconds
+    records: Columns  # file (an index of `paths`), process, and the columns above
+    calls: Columns = field(default_factory=dict)  # file, process, operation, offset, bytes, start, seconds
+    heat: Columns = field(default_factory=dict)  # Darshan's heat map: process, operation, bytes, start, seconds
+    log: Log | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def staged(self) -> bool:
+        return "hits" in self.records and bool(self.records["hits"].any())
+
+
+def rows_in(table: Columns) -> int:
+    return len(next(iter(table.values()), ()))
+
+
+def stack(tables: list[Columns], name: str, missing: Any) -> NDArray[Any]:
+    """One column of several tables, end to end. Its type is that of `missing`."""
+    dtype = np.array(missing).dtype
+    pieces = [table[name] if name in table else np.full(rows_in(table), missing) for table in tables]
+    return np.concatenate([np.empty(0, dtype), *pieces], dtype=dtype)
+
+
+def join(tables: list[Columns]) -> Columns:
+    examples = {name: column for table in tables for name, column in table.items()}
+    return {name: stack(tables, name, np.nan if each.dtype.kind == "f" else MISSING) for name, each in examples.items()}

@@ -1,0 +1,68 @@
+"""Everything that a report says, before it is printed or drawn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stager.analysis.charts import Bars, bar_charts
+from stager.analysis.facts import Facts
+from stager.analysis.figures import Figure, comparison, figures
+from stager.analysis.findings import Finding, findings
+from stager.analysis.frames import Run
+from stager.analysis.parts import Part
+from stager.analysis.runs import Rule, choose_runs
+from stager.analysis.sources import read_sources
+from stager.analysis.tables import tabulate
+from stager.errors import printable
+from stager.units import count
+
+NO_FINDINGS = "Nothing stands out."
+
+
+@dataclass(frozen=True)
+class Subject:
+    label: str  # "Before" or "After", or empty for a run on its own
+    name: str
+    about: str
+    command: str
+    facts: Facts
+    findings: list[Finding]
+
+    @property
+    def run(self) -> Run:
+        return self.facts.run
+
+
+@dataclass(frozen=True)
+class Report:
+    subjects: list[Subject]
+    explanation: str
+    warnings: list[str]
+    figures: list[Figure]
+    verdict: Finding | None
+    charts: list[Bars]
+
+
+def make_report(sources: Sequence[str], rule: Rule = "guess") -> Report:
+    reading = choose_runs(read_sources(sources), rule)
+    labels = ["Before", "After"] if len(reading.runs) == 2 else [""]
+    subjects = list(map(_subject, labels, reading.names, reading.runs))
+    runs = [subject.facts for subject in subjects]
+    warnings = [
+        printable(f"{subject.label}: {warning}" if subject.label else warning)
+        for subject in subjects
+        for warning in subject.run.warnings
+    ]
+    verdict = comparison(*runs) if len(runs) == 2 else None
+    return Report(subjects, reading.explanation, warnings, figures(runs), verdict, bar_charts(runs))
+
+
+def _subject(label: str, name: str, parts: list[Part]) -> Subject:
+    facts = Facts(Run(tabulate(parts)))
+    logs = sum(part.log is not None for part in parts)
+    amounts = ((logs, "Darshan log"), (len(parts) - logs, "recording"))
+    about = " and ".join(count(amount, noun) for amount, noun in amounts if amount)
+    if facts.run.seconds:
+        about += f", started {facts.run.start:%Y-%m-%d %H:%M} UTC"
+    commands = facts.run._tables.processes["command"]
+    command = printable(commands.iloc[0]) if len(commands) else ""
+    return Subject(label, printable(name), about, command[:300] + "…" * (len(command) > 300), facts, findings(facts))

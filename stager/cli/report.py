@@ -1,0 +1,46 @@
+"""Show where a run's I/O time went, and what to do about it.
+
+A source is a Darshan log, a recording, or a folder of either. Sources that share a job or overlap in time are one run.
+Two runs are compared: the unstaged or earlier one is "before".
+"""
+
+import argparse
+import os
+
+from stager.errors import UsageError, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    path = os.path.expanduser
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="the profile of one run, or of two to compare")
+    parser.add_argument("-o", "--output", type=path, metavar="FILE.html", help="also write a page with plots")
+    parser.add_argument("--tensorboard", type=path, metavar="DIR", help="also write event files for TensorBoard")
+    rule = parser.add_mutually_exclusive_group()
+    for name, text in (("compare", "two sources are before and after, in this order"), ("merge", "all are one run")):
+        rule.add_argument(f"--{name}", dest="rule", action="store_const", const=name, default="guess", help=text)
+
+
+def main(args: argparse.Namespace) -> int:
+    from rich.console import Console
+
+    from stager.analysis.report import make_report
+    from stager.analysis.terminal import print_report
+
+    if args.output and os.path.isfile(args.output) and not args.output.lower().endswith((".html", ".htm")):
+        with open(args.output, "rb") as file:
+            if not b"<!doctype html>".startswith(file.read(15)):
+                raise UsageError(f"{args.output} exists and is not a page", "remove it, or give -o another name")
+    report = make_report(args.sources, args.rule)
+    # The files come first, so that `| head` does not lose them.
+    if args.output:
+        from stager.analysis.page import write_page
+
+        write_page(report, args.output)
+    if args.tensorboard:
+        from stager.analysis.events import write_events
+
+        write_events(report, args.tensorboard)
+    print_report(report, Console())
+    for written in filter(None, (args.output, args.tensorboard)):
+        say(f"wrote {written}")
+    return 0
