@@ -192,7 +192,8 @@ class Job:
             files = count(learn(recording, self.request, self.index, succeeded), "file")
             self.note(f"recorded {files} for the next run of '{self.request.name}'")
         except Exception as error:
-            self.note(f"warning: this run is not in the history: {describe(error)}")
+            if not self.index.marks.gave_up:  # or else the job has had its one warning
+                self.note(f"warning: this run is not in the history: {describe(error)}")
 
     def remove(self, succeeded: bool = False) -> None:
         """What was recorded goes into the history first, however the job ended and whoever cleans up."""

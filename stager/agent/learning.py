@@ -32,7 +32,7 @@ def learn(recording_folder: str, request: Request, index: Index, succeeded: bool
     expected = most - len(gone) if len(gone) < 0.8 * most else most
     brief = not succeeded and files.first_read.max(initial=0) < _BRIEF_SECONDS and data_files < expected / 2
     with history.add(os.path.basename(index.folder), request.array_task, started_ns, data_files, brief) as file:
-        write_table(file, Table(files, [] if brief else gone, not profile.partial))
+        write_table(file, Table(files, [] if brief else gone, not profile.partial, profile.pace.readers))
     return data_files
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from stager.agent.history import KEPT_RUNS, Run
 from stager.agent.request import Request
 from stager.profiles.extend import extend, may_extend
+from stager.profiles.pace import Pace
 from stager.profiles.remap import Remap
 from stager.profiles.stored import DamagedTable, Table, read_table
 from stager.profiles.table import Files, Profile, Totals
@@ -39,7 +40,7 @@ def recall(runs: Sequence[Run], request: Request, note: Callable[[str], object])
     files = Files.concatenate([table.files for table in tables])
     if request.remap:
         files = replace(files, path=np.array(Remap(request.remap).apply(files.path), dtype=object)).merge_equal_paths()
-    profile = Profile(files, Totals.of(files))
+    profile = Profile(files, Totals.of(files), pace=Pace(max(table.readers for table in tables)))
     inputs = int(files.inputs.sum())
     if not all(table.complete for table in tables) or (_may_be_trials(runs, inputs) and may_extend(files)):
         profile = replace(extend(profile), warnings=[])
@@ -73,7 +74,8 @@ def _read_run(run: Run, known: set[bytes], damaged: list[str]) -> Table | None:
         return None
     files = Files.concatenate([table.files for table in tables])
     gone = [path for table in tables for path in table.gone]
-    return Table(files.merge_equal_paths() if len(tables) > 1 else files, gone, all(each.complete for each in tables))
+    complete, readers = all(table.complete for table in tables), sum(table.readers for table in tables)
+    return Table(files.merge_equal_paths() if len(tables) > 1 else files, gone, complete, readers)
 
 
 def _may_be_trials(runs: Sequence[Run], files: int) -> bool:

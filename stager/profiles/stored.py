@@ -1,5 +1,6 @@
 """The per-file table in a file, from which a plan is made with no parsing. See docs/formats/history.md."""
 
+import io
 import zipfile
 import zlib
 from collections.abc import Container, Sequence
@@ -24,11 +25,13 @@ class Table(NamedTuple):
     files: Files
     gone: Sequence[bytes]  # looked for, and not there
     complete: bool
+    readers: float  # that worked side by side
 
 
 def write_table(file: BinaryIO, table: Table) -> None:
     arrays = {name: _narrow(getattr(table.files, name)) for name in _COLUMNS}
     arrays |= {"path": _join(table.files.path), "gone": _join(table.gone), "complete": np.array(table.complete)}
+    arrays["readers"] = np.array(table.readers)
     # numpy.savez_compressed has no setting for speed.
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, array in arrays.items():
@@ -38,14 +41,15 @@ def write_table(file: BinaryIO, table: Table) -> None:
 
 def read_table(file: BinaryIO, without: Container[bytes] = ()) -> Table:
     """The columns are not even unpacked if `without` holds every path."""
+    contents = io.BytesIO(file.read())  # so that an OSError is the storage's fault, and never the table's
     try:
-        with np.lib.npyio.NpzFile(file) as archive:
+        with np.lib.npyio.NpzFile(contents) as archive:
             paths = np.array(_split(archive["path"]), dtype=object)
             rows = np.flatnonzero(~np.fromiter(map(without.__contains__, paths), bool, len(paths)))
             columns = {name: archive[name][rows] for name in _COLUMNS} if len(rows) else {}
             files = Files.of(paths[rows], **columns)
             files.measured = files.size >= 0
-            return Table(files, _split(archive["gone"]), bool(archive["complete"]))
+            return Table(files, _split(archive["gone"]), bool(archive["complete"]), float(archive["readers"]))
     except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, ValueError) as error:
         raise DamagedTable from error
 
