@@ -49,7 +49,7 @@ static void on_alarm(int number)
 {
     (void)number;
     int errno_before = errno;
-    bytes += read_file(paths[turn]);
+    bytes += read_file(paths[atomic_load(&turn)]);
     errno = errno_before;
 }
 
@@ -62,7 +62,7 @@ static void *keep_reading(void *unused)
     sigset_t none;
     sigemptyset(&none);
     pthread_sigmask(SIG_SETMASK, &none, NULL);
-    while (!done) bytes += read_file(paths[turn]);
+    while (!done) bytes += read_file(paths[atomic_load(&turn)]);
     sigaltstack(&usual, NULL);
     return unused;
 }
