@@ -12,7 +12,7 @@ MOST_READS = 4096
 _MOST_OPENS = 32
 _LARGEST_READ = 8 << 20
 # fio's clock counts milliseconds, so a quick open is done several times over.
-_SHORTEST_SECONDS = 0.012
+_SHORTEST_SECONDS = 0.016
 
 
 class Case(NamedTuple):
@@ -26,16 +26,19 @@ class Case(NamedTuple):
     readers: int
     opens: int = 1
 
+    @property
+    def run_bytes(self) -> int:
+        return min(-(-self.reads // self.runs) * self.read_size, self.size)
+
     def extents(self) -> list[list[tuple[int, int]]]:
         """For each open, the offset and length of each read: the same for every reader, repeat and tier."""
         rng = random.Random(repr(self))
         return [list(self._one_open(rng)) for _ in range(self.opens)]
 
     def _one_open(self, rng: random.Random) -> Iterator[tuple[int, int]]:
-        length = min(-(-self.reads // self.runs) * self.read_size, self.size)
         for run in range(self.runs):
             if self.order == "random":
-                offset = rng.randint(0, self.size - length)
+                offset = rng.randint(0, self.size - self.run_bytes)
                 offset -= offset % (PAGE if self.read_size % PAGE == 0 else 1)
             else:
                 offset = run * (self.size // self.runs) if self.order == "forward" else 0

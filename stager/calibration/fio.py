@@ -42,20 +42,21 @@ def fio_version() -> str:
 
 def time_cases(folder: str, pool: Pool, cases: Sequence[Case], seed: int, timeout: float) -> Floats:
     """Seconds an open for each case, as one reader sees it. The cases must agree in their number of readers."""
-    order = random.Random(seed).sample(range(len(cases)), len(cases))
-    shuffled, readers = [cases[number] for number in order], range(cases[0].readers)
+    # Readers drift apart, and some are then in a neighbouring case. So neighbours must load the tier alike.
+    order = sorted(range(len(cases)), key=lambda number: cases[number].run_bytes, reverse=bool(seed % 2))
+    ordered, readers = [cases[number] for number in order], range(cases[0].readers)
     with tempfile.TemporaryDirectory(prefix="stager-fio-") as temporary:
         work = Path(temporary)
         (work / "tier").symlink_to(folder)  # fio's logs cannot hold every name
         command, marks = ["fio", *(f"--{option}" for option in _OPTIONS)], []
         for reader in readers:
-            script, marker_places = _script(pool, shuffled, reader, random.Random(f"{seed} {reader}"))
+            script, marker_places = _script(pool, ordered, reader, random.Random(f"{seed} {reader}"))
             (work / f"{reader}.iolog").write_text(script)
             marks.append(marker_places)
             command += [f"--name={reader}", f"--read_iolog={reader}.iolog", f"--write_lat_log={reader}"]
             command += [f"--bs={max(MARKER_SIZE, *(case.read_size for case in cases))}"]
         _run(command, work, timeout, os.path.dirname(folder))
-        opens = np.array([case.opens for case in shuffled])
+        opens = np.array([case.opens for case in ordered])
         times = [_split(_latencies(work, reader, marks[reader][-1] + 1), marks[reader], opens) for reader in readers]
     seconds = np.empty(len(cases))
     seconds[order] = np.mean(times, axis=0) / opens
