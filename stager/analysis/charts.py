@@ -54,12 +54,16 @@ def bar_charts(runs: list[Facts]) -> list[Bars]:
         bars("File sizes", sizes, lambda facts: facts.run.file_sizes["by_extent" if estimated else "by_size"]),
         bars("Read sizes", "Reads by the bytes that they returned.", lambda facts: facts.run.read_sizes),
         bars("Order of reads", _ORDER, lambda facts: facts.run.access_patterns["reads"]),
-        bars("Order of writes", "The same for writes.", lambda facts: facts.run.access_patterns["writes"]),
+        bars(
+            "Order of writes",
+            "Darshan cannot tell the order of calls through stdio." if estimated else "As for reads.",
+            lambda facts: facts.run.access_patterns["writes"],
+        ),
         bars("Kinds of files", "Whether each was read or written.", lambda facts: facts.run.kinds["files"].rename(str)),
         bars("Shared files", f"Files by how many {_PLURALS[by]} used them.", lambda facts: _sharing(facts, by)),
     ]
     if any(len(facts.run.processes) > 1 for facts in runs):
-        note = f"The {_MOST_ROWS} busiest at most."
+        note = f"The busiest, up to {_MOST_ROWS}."
         charts.append(bars(f"Time in I/O by {by}", note, lambda facts: _busiest(facts, by, len(runs) > 1), duration))
     return [chart for chart in charts if chart.values.fillna(0).to_numpy().any()]
 

@@ -72,7 +72,7 @@ def _add_run(writer: Any, subject: Subject) -> None:
             writer.add_scalar(
                 f"io_bandwidth/{name}_MB_per_s", rate / 1e6, round(start * 1e6), run.start.timestamp() + start
             )
-    _add_plot(writer, "activity", activity_plot(run, 9))
+    _add_plot(writer, "activity", activity_plot(run, run.seconds, 9))
 
 
 def _add_plot(writer: Any, title: str, figure: Figure | None) -> None:

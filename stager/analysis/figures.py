@@ -38,7 +38,7 @@ def figures(runs: list[Facts]) -> list[Figure]:
 
     found = [
         figure("Duration", lambda facts: facts.run.seconds, duration),
-        figure("Time in I/O, all processes", lambda facts: facts.io_seconds, duration),
+        figure("Time in I/O, summed", lambda facts: facts.io_seconds, duration),
         figure("Read", lambda facts: facts.run.totals["bytes_read"], format_size),
         figure("Written", lambda facts: facts.run.totals["bytes_written"], format_size),
         figure("Read bandwidth", lambda facts: facts.run.bandwidth.loc["read", "over_run"], rate),

@@ -1,5 +1,6 @@
 """What a run's I/O shows, in plain words: each finding has its evidence and what to do."""
 
+import os
 from typing import Literal, NamedTuple
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pandas as pd
 from stager.analysis.facts import SMALL_FILE, Facts, io_seconds
 from stager.analysis.parts import ALL_RANKS
 from stager.analysis.wording import duration, number, share
+from stager.errors import printable
 from stager.installation import bundled
 from stager.units import count, format_size
 
@@ -78,7 +80,7 @@ def _staged(facts: Facts) -> Finding | None:
         return Finding("good", "Most opens were served locally", evidence, "Keep these settings.")
     advice = (
         "The other files were not planned, did not fit the budget, or were opened before their copy was there. "
-        "`stager plan` shows which were planned; --wait gives the copier a head start."
+        "Check the plan with stager plan; --wait gives the copier a head start."
     )
     return Finding("caution", "Many opens still went to the source", evidence, advice)
 
@@ -104,8 +106,9 @@ def _staging_will_not_help(facts: Facts) -> Finding | None:
         if facts.small_inputs["seconds"].sum() > inputs["seconds"].sum() / 2:
             return None
         evidence = (
-            f"It read {format_size(inputs['bytes_read'].sum())} from {count(len(inputs), 'file')}. Most of the time went "
-            "into large files, with few repeated or small reads. A copy must read the same bytes from the same storage."
+            f"It read {format_size(inputs['bytes_read'].sum())} from {count(len(inputs), 'file')}. "
+            "Most time went into large files, with few repeated or small reads. "
+            "A copy must read the same bytes from the same storage."
         )
         advice = "A copy pays only if later jobs reuse it (--cache), or if the job computes long before it reads."
         return Finding("note", "Staging will hardly help here", evidence, advice)
@@ -156,7 +159,7 @@ def _read_again(facts: Facts) -> Finding | None:
     inputs = _from_source(facts.inputs)
     length = inputs[["length", "extent"]].max(axis=1)
     files = inputs[(length > 0) & (inputs["bytes_read"] >= 1.5 * length * inputs["ranks"].fillna(1))]
-    if not len(files) or files["bytes_read"].sum() < inputs["bytes_read"].sum() / 4:
+    if not len(files) or files["seconds"].sum() < facts.io_seconds / 10:
         return None
     read, held = files["bytes_read"].sum(), files["length"].sum()
     return Finding(
@@ -165,7 +168,7 @@ def _read_again(facts: Facts) -> Finding | None:
         f"{format_size(read)} came from {count(len(files), 'file')} with {format_size(held)} in all: "
         f"{read / max(held, 1):.1f} passes. {_cost(facts, files)}",
         "Unless the node's memory holds it all, every pass goes back to shared storage. A copy is fetched once.",
-        _with_policy("reread"),
+        _with_policy("small-files" if files["length"].max() < SMALL_FILE else "reread"),
     )
 
 
@@ -223,10 +226,14 @@ def _imbalance(facts: Facts) -> Finding | None:
     busiest, most = seconds.idxmax(), float(seconds.max())
     if most < 1.5 * mean or most - mean < _NOTICEABLE * facts.run.seconds:
         return None
+    who = f"Rank {busiest}"
+    if noun == "process":
+        pid, host, source = facts.run.processes.loc[busiest, ["pid", "host", "source"]]
+        who = printable(f"Process {busiest} ({os.path.basename(source) if pd.isna(pid) else f'pid {pid} on {host}'})")
     return Finding(
         "problem",
-        f"I/O is uneven between {count(2, noun)[2:]}",
-        f"{noun.capitalize()} {busiest} spent at least {duration(most)} in I/O, {most / mean:,.1f} times the mean of "
+        f"I/O is uneven between {'ranks' if noun == 'rank' else 'processes'}",
+        f"{who} spent at least {duration(most)} in I/O, {most / mean:,.1f} times the mean of "
         f"{duration(mean)} over {count(peers, noun)}.",
         "Where they wait for each other, the slowest sets the pace. Share out files by bytes and not by number, and "
         "check whether one does the I/O for all or runs on a slow node.",
@@ -234,8 +241,8 @@ def _imbalance(facts: Facts) -> Finding | None:
 
 
 def _empty_reads(facts: Facts) -> Finding | None:
-    inputs = facts.inputs
-    empty, reads = facts.input_records["empty_reads"].sum(), inputs["reads"].sum()
+    inputs, records = _from_source(facts.inputs), facts.input_records
+    empty, reads = records["empty_reads"][records["file"].isin(inputs.index)].sum(), inputs["reads"].sum()
     if empty < _MANY or empty < reads / 10:
         return None
     return Finding(

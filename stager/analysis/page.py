@@ -34,6 +34,7 @@ def write_page(report: Report, path: str) -> None:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters["printable"] = printable
+    longest = max(subject.run.seconds for subject in report.subjects)
     page = environment.get_template("report.html").render(
         report=report,
         version=stager.__version__,
@@ -41,7 +42,7 @@ def write_page(report: Report, path: str) -> None:
         costliest=costliest,
         basis=_basis,
         bandwidth=_picture(partial(bandwidth_plot, report.subjects)),
-        activity=lambda subject: _picture(partial(activity_plot, subject.run)),
+        activity=lambda subject: _picture(partial(activity_plot, subject.run, longest)),
     )
     try:
         with open(path, "w", encoding="utf-8") as file:

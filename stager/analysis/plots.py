@@ -24,7 +24,7 @@ def bandwidth_plot(subjects: list[Subject], width: float) -> Figure | None:
     figure, axes = _axes(width, 2.7)
     for subject in subjects:
         timeline = subject.run.timeline
-        for name in timeline.columns[timeline.any()]:
+        for name in timeline.columns[timeline.sum() > timeline.to_numpy().sum() / 1000]:  # else a line at zero
             edges = np.append(timeline.index, timeline.index[-1] + timeline.attrs["step"])
             before = subject.label == "Before"
             color = GREY if before else BLUE if name == "read" else ORANGE
@@ -41,7 +41,7 @@ def bandwidth_plot(subjects: list[Subject], width: float) -> Figure | None:
     return figure
 
 
-def activity_plot(run: Run, width: float) -> Figure | None:
+def activity_plot(run: Run, seconds: float, width: float) -> Figure | None:
     """A lane for each process, or for several neighbours if there are many."""
     if run._transfers is None:
         return None
@@ -58,7 +58,7 @@ def activity_plot(run: Run, width: float) -> Figure | None:
     image = axes.imshow(lanes, colors, PowerNorm(0.5, vmin=0), aspect="auto", interpolation="none", extent=place)
     ticks = range(0, len(lanes), -(-len(lanes) // 12))
     axes.set_yticks(ticks, [f"process {processes[lane * each]}{'+' * (each > 1)}" for lane in ticks])
-    axes.set_xlim(0, run.seconds)
+    axes.set_xlim(0, seconds)
     axes.xaxis.set_major_formatter(_seconds())
     side: Any = {"location": "top", "shrink": 0.3 if width > 6 else 0.9, "anchor": (1, 0), "aspect": 30}
     scale = figure.colorbar(image, format=EngFormatter("B/s"), ticks=MaxNLocator(2), **side)

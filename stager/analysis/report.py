@@ -47,6 +47,7 @@ def make_report(sources: Sequence[str], rule: Rule = "guess") -> Report:
     labels = ["Before", "After"] if len(reading.runs) == 2 else [""]
     subjects = list(map(_subject, labels, reading.names, reading.runs))
     runs = [subject.facts for subject in subjects]
+    _use_one_step([facts.run for facts in runs])
     warnings = [
         printable(f"{subject.label}: {warning}" if subject.label else warning)
         for subject in subjects
@@ -54,6 +55,13 @@ def make_report(sources: Sequence[str], rule: Rule = "guess") -> Report:
     ]
     verdict = comparison(*runs) if len(runs) == 2 else None
     return Report(subjects, reading.explanation, warnings, figures(runs), verdict, bar_charts(runs))
+
+
+def _use_one_step(runs: list[Run]) -> None:
+    """The shorter run's finer steps would show higher peaks."""
+    step = max((run._transfers.edges[1] for run in runs if run._transfers), default=0)
+    for run in runs:
+        run._transfers = run._transfers and run._transfers.in_steps_of(step)
 
 
 def _subject(label: str, name: str, parts: list[Part]) -> Subject:

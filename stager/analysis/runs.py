@@ -52,9 +52,7 @@ def choose_runs(sources: dict[str, list[Part]], rule: Rule) -> Reading:
     if len(runs) > 2:
         return _reading(everything, f"{added}, though they look like {len(runs):,} runs. Give two to compare them.")
     runs.sort(key=lambda run: run.staged)
-    why = (
-        "only the second was staged" if runs[0].staged != runs[1].staged else "the first ended before the second began"
-    )
+    why = "only one was staged" if runs[0].staged != runs[1].staged else "one ended before the other began"
     return _reading(runs, f"Compared as before and after, because {why}. --merge adds them up as one run.")
 
 

@@ -17,6 +17,13 @@ class Transfers(NamedTuple):
     basis: str
     edges: Floats  # of steps no finer than the evidence
 
+    def in_steps_of(self, step: float) -> "Transfers":
+        return self._replace(edges=_edges(self.edges[-1], step))
+
+
+def _edges(seconds: float, step: float) -> Floats:
+    return np.arange(np.ceil(seconds / step - 1e-9) + 1, dtype=float) * step
+
 
 def best_transfers(records: pd.DataFrame, calls: pd.DataFrame, heat: pd.DataFrame, seconds: float) -> Transfers | None:
     total = records["bytes_read"].sum() + records["bytes_written"].sum()
@@ -37,7 +44,7 @@ def best_transfers(records: pd.DataFrame, calls: pd.DataFrame, heat: pd.DataFram
             return Transfers(rows, basis, np.linspace(0, seconds, MOST_STEPS + 1))
         steps = int(seconds / longest)
         if steps >= _FEWEST_STEPS and (best is None or steps >= len(best.edges)):
-            best = Transfers(rows, basis, np.arange(np.ceil(seconds / longest) + 1) * longest)
+            best = Transfers(rows, basis, _edges(seconds, longest))
     return best
 
 

@@ -23,7 +23,7 @@ def test_the_staged_run_is_after_in_any_order(tmp_path, manifest, stager):
     assert "on 120 of" in report.subjects[1].findings[0].evidence
     assert {figure.name: figure.values for figure in report.figures}["Opens served locally"] == [0, 120]
     output = " ".join(stager("report", staged, plain).stdout.split())
-    assert "because only the second was staged" in output
+    assert "because only one was staged" in output
     assert "Before After Change" in output
 
     assert report_of(staged, plain, rule="compare").subjects[0].name == str(staged)
@@ -40,7 +40,10 @@ def test_the_logs_of_one_job_are_one_run():
 def test_the_logs_of_two_jobs_are_two_runs():
     report = report_of(*folder("pytorch").glob("*.darshan"), *folder("dataloader").glob("*.darshan"))
     assert [subject.about.partition(",")[0] for subject in report.subjects] == ["5 Darshan logs", "9 Darshan logs"]
-    assert "the first ended before the second began" in report.explanation
+    assert "one ended before the other began" in report.explanation
+    before, after = (subject.run.timeline for subject in report.subjects)
+    assert before.attrs["step"] == after.attrs["step"]
+    assert after["read"].sum() * after.attrs["step"] == pytest.approx(391_987_758)
 
 
 def test_different_work_is_no_speed_up():

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from stager.analysis.page import write_page
@@ -73,9 +71,8 @@ def test_mapped_files_are_not_taken_for_idle(tmp_path):
 
 def test_every_public_log_reports(tmp_path):
     public = shared_logs("public")
-    expected = json.loads((public / "expected.json").read_text())
     paths = sorted(public.glob("*.darshan"))
-    assert paths and expected
+    assert paths
     for path in paths:
         report = make_report([str(path)])
         write_page(report, str(tmp_path / "page.html"))
@@ -93,3 +90,16 @@ def test_a_parents_log_alone_is_no_verdict():
     report = make_report([str(log("dataloader"))])
     assert "4 more logs of this job" in report.warnings[0]
     assert FUTILE not in [finding.title for finding in report.subjects[0].findings]
+
+
+def test_one_worker_does_most_of_the_reading(tmp_path):
+    script = """
+import os, sys
+for share in (20_000, 100, 100):
+    if not os.fork():
+        for _ in range(share): open(sys.argv[1], 'rb').read()
+        os._exit(0)
+    os.wait()
+"""
+    found = findings(record(tmp_path / "run", script, *make_files(tmp_path / "data", 1, 100_000)))
+    assert "over 3 processes" in found["I/O is uneven between processes"].evidence
