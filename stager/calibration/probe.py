@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from stager.calibration.cases import Case
 from stager.calibration.pool import File
+from stager.errors import StagerError
 from stager.planning.features import PAGE
 
 _PLACES = 16
@@ -45,6 +46,8 @@ def probe(folder: str, largest: File) -> Probe:
         for _ in range(3):
             _drop(descriptor)
             speed = max(speed, amount / _timed(partial(os.pread, descriptor, amount, 0)))
+    except OSError as error:
+        raise StagerError(f"{os.path.dirname(folder)}: cannot read the test files: {error.strerror}") from None
     finally:
         os.close(descriptor)
     return Probe(statistics.median(lookups), cold, speed, cold > _COLD_OVER_WARM * warm)

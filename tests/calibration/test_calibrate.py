@@ -1,0 +1,134 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from stager.calibration.cases import Case
+from stager.calibration.fio import time_cases
+from stager.calibration.pool import Pool, files_for, work_folder, write_files
+from stager.planning.model_file import load_model
+from stager.staging.folders import make_marked
+from tests.support.needs import need
+
+
+@pytest.fixture(autouse=True)
+def fio():
+    need(shutil.which("fio"), "fio")
+
+
+@pytest.fixture
+def store(tmp_path):
+    (tmp_path / "store").mkdir()
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def local(tmp_path):
+    """Under a name that fio's own options could not hold."""
+    (tmp_path / "lo cal: [b]").mkdir()
+    return tmp_path / "lo cal: [b]"
+
+
+def test_a_calibration_finds_the_emulated_delays_and_leaves_nothing(stager, slowfs, store, local, tmp_path):
+    mount = slowfs(store, "pfs", meta_us=3000, io_us=3000)
+    (store / "mine").write_text("kept")
+    options = ["--quick", "--time=20", "--space=16MiB", "--readers=2", "-o", tmp_path / "model.json"]
+    result = stager("calibrate", "--shared", mount.path, "--local", local, *options, env={"COLUMNS": 200})
+    assert all(words in result.stdout for words in ("always the commonest answer", "by importance", "boosting"))
+    assert "timing the copier" in result.stderr
+    assert (os.listdir(store), os.listdir(local)) == (["mine"], [])
+    assert mount.counters()["written_bytes"] <= 16 << 20
+
+    model = load_model(tmp_path / "model.json")
+    assert model.shared.folder == str(mount.path)
+    assert model.shared.lookup_seconds >= 0.003
+    assert model.measurements["tiers"]["shared"]["cold"]
+    assert model.about["local_wins"] > 0.5
+    assert all(len(case["shared"]) == 2 and min(case["shared"]) > 0.005 for case in model.measurements["cases"])
+
+
+def test_fio_opens_each_file_cold_and_tells_the_cases_apart(slowfs, store):
+    pool = Pool(write_files(str(store), sorted(files_for([4 << 20], 2, 1)), 2, time.monotonic() + 60))
+    mount = slowfs(store, None, io_us=10_000)
+    cases = [Case(4 << 20, 4096, 10, 10, "forward", 2, opens=2), Case(4096, 512, 8, 1, "start", 2, opens=3)]
+    ten_requests, one_request = time_cases(str(mount.path), pool, cases, seed=0, timeout=60)
+    assert ten_requests > 0.098
+    assert 0.009 < one_request < ten_requests
+    assert mount.counters()["reads"] == 2 * (20 + 3 + 3)  # each reader's two cases, and its three markers
+
+
+def test_a_baseline_replays_the_jobs_mix(stager, slowfs, store, local, dataset, tmp_path):
+    data = dataset(size=[20_000] * 30 + [40_000_000])
+    stager("record", "-o", tmp_path / "recording", "--", "sha1sum", *data)
+    command = ["calibrate", "--shared", slowfs(store, "busy-pfs").path, "--local", local, "--space=16MiB", "--quick"]
+    baseline = json.loads(stager(*command, "--profile", tmp_path / "recording", "--json").stdout)["baseline"]
+    assert baseline["job"]["bytes"] == pytest.approx(40_600_000, rel=0.01)
+    assert baseline["job"]["other_seconds"] > 0
+    assert baseline["shared"]["seconds"] > 30 * 0.015
+    output = stager(*command, "--profile", dataset().root, env={"COLUMNS": 200}).stdout
+    assert all(words in output for words in ("20 files", "gives this mix", "times as fast"))
+    assert os.listdir(store) == os.listdir(local) == []
+
+
+def test_it_says_when_the_cache_cannot_be_emptied(stager, dataset, store, local, tmp_path):
+    (tmp_path / "deaf.c").write_text("int posix_fadvise64(void) { return 0; }")
+    subprocess.run(["cc", "-shared", "-o", tmp_path / "deaf.so", tmp_path / "deaf.c"], check=True)
+    need(subprocess.check_output(["stat", "-fc%T", store]) != b"tmpfs\n", "a temporary folder on a disk")
+    options = ["--shared", store, "--local", local, "--profile", dataset(2, 1 << 20).root, "--quick", "--json"]
+    warnings = json.loads(stager("calibrate", *options, env={"LD_PRELOAD": tmp_path / "deaf.so"}).stdout)["warnings"]
+    assert sum("cache could not be kept out" in warning for warning in warnings) == 2
+    assert "one file system" in warnings[0]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_an_interrupted_calibration_cleans_up(store, local, tmp_path, number):
+    command = ["calibrate", "--shared", store, "--local", local, "--space=16MiB", "--quick", "-o", tmp_path / "m"]
+    with subprocess.Popen([sys.executable, "-m", "stager", *command], stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "fio," in line)
+        process.send_signal(number)
+        assert process.wait() == 128 + number
+    assert os.listdir(store) == os.listdir(local) == []
+    assert not (tmp_path / "m").exists()
+
+
+def test_only_its_own_expired_folders_are_swept(store):
+    make_marked(str(store / "stager-calibrate-1-aa"))
+    make_marked(str(store / "stager-calibrate-99999999999-bb"))
+    (store / "stager-calibrate-1-cc").mkdir()
+    with work_folder(str(store), 1, 1):
+        pass
+    assert sorted(os.listdir(store)) == ["stager-calibrate-1-cc", "stager-calibrate-99999999999-bb"]
+
+
+def test_failing_storage_is_named(stager, slowfs, store, local, dataset):
+    shared = slowfs(store, None, fail_every=1).path
+    result = stager("calibrate", "--shared", shared, "--local", local, "--profile", dataset().root, check=False)
+    assert result.returncode == 1
+    assert f"{shared}: cannot read the test files: Input/output error" in result.stderr.splitlines()[-1]
+    assert os.listdir(store) == os.listdir(local) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "path", "status", "message"),
+    [
+        (["-o", "m"], "/nowhere", 1, "apt install fio"),
+        ([], None, 2, "-o MODEL"),
+        (["-o", "notes.txt"], None, 2, "notes.txt exists and is not a storage model"),
+        (["-o", "missing/m"], None, 1, "missing/m: cannot write"),
+        (["-o", "m", "--shared", "absent"], None, 1, "absent: No such file"),
+        (["-o", "m", "--local", "notes.txt"], None, 1, "notes.txt is not a folder"),
+        (["-o", "m", "--space", "1MB"], None, 2, "at least 16MiB"),
+        (["-o", "m", "--time", "soon"], None, 2, "'soon' is not a whole number"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_is_measured(stager, store, options, path, status, message):
+    (store / "notes.txt").write_text("mine")
+    env = {"PATH": path} if path else {}
+    result = stager("calibrate", "--shared", ".", "--local", ".", *options, cwd=store, env=env, check=False)
+    assert (result.returncode, os.listdir(store)) == (status, ["notes.txt"])
+    assert message in result.stderr
