@@ -22,13 +22,41 @@ class UsageError(StagerError):
     exit_status = 2
 
 
+class CredentialError(UsageError, ValueError):
+    """A URL holds what must not be written down."""
+
+
+def refuse_credentials(name: str) -> None:
+    """For every path or URL that is about to be stored."""
+    if "://" in name:
+        from stager.urls import censored
+
+        if shown := censored(name):
+            raise CredentialError(
+                f"{shown}: a URL with a password or a query is refused, since plans are written down",
+                "put credentials in the store's or fsspec's own settings",
+            )
+
+
+def _without_credentials(text: str) -> str:
+    if "://" not in text or ("@" not in text and "?" not in text):
+        return text
+    from stager.urls import without_credentials
+
+    return without_credentials(text)
+
+
 def printable(text: str | bytes | os.PathLike[str]) -> str:
     """Spell out control characters and stray bytes, so that a name cannot steer a terminal or break a line."""
-    decoded = os.fsencode(text).decode(errors="backslashreplace")
+    decoded = _without_credentials(os.fsencode(text).decode(errors="backslashreplace"))
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in decoded)
 
 
 def describe(error: BaseException) -> str:
+    return _without_credentials(_describe(error))
+
+
+def _describe(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         named = isinstance(error.filename, str | bytes | os.PathLike)
         return f"{os.fsdecode(error.filename)}: {error.strerror}" if named else error.strerror

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
-from stager.errors import StagerError, printable
+from stager.errors import CredentialError, StagerError, printable, refuse_credentials
 from stager.units import parse_size
 
 VERSION = 1
@@ -31,14 +31,27 @@ def is_url(path: bytes) -> bool:
     return _URL.match(path) is not None
 
 
+def normal_url(url: bytes) -> bytes:
+    """Only the scheme is indifferent to letter case."""
+    scheme, rest = url.split(b":", 1)
+    return scheme.lower() + b":" + rest
+
+
+def planned_url(url: bytes) -> bytes:
+    """Raises CredentialError for one that holds a credential."""
+    if b"@" in url or b"?" in url:
+        refuse_credentials(os.fsdecode(url))
+    return normal_url(url)
+
+
 def absolute(path: bytes, folder: bytes = b"/") -> bytes:
-    """`path` as an entry holds it: joined to `folder`, and without `.`, `..` or `//`. A URL is kept as it is."""
+    """`path` as an entry holds it: joined to `folder`, and without `.`, `..` or `//`. A URL's key is kept as it is."""
     if not path.startswith(b"/"):
         if is_url(path):
-            return path
+            return planned_url(path)
+        if is_url(folder):
+            return planned_url(folder.removesuffix(b"/") + b"/" + path)
         path = folder.rstrip(b"/") + b"/" + path
-        if is_url(path):
-            return path
     if b"/." not in path and b"//" not in path and not path.endswith(b"/"):
         return path
     # `link/..` is the parent of the link's target, which only the file system knows.
@@ -51,7 +64,8 @@ def absolute(path: bytes, folder: bytes = b"/") -> bytes:
 def common_folder(paths: Sequence[bytes]) -> bytes:
     """The deepest folder or URL that holds them all, with its last slash; empty if there is none."""
     start = bytes(os.path.commonprefix(paths) or b"")  # noqa: RUF071 (commonpath is far slower, and mangles URLs)
-    return start[: start.rfind(b"/") + 1]
+    folder = start[: start.rfind(b"/") + 1]
+    return b"" if folder.endswith(b"://") and folder.count(b"/") == 2 and is_url(folder) else folder
 
 
 def is_manifest(path: str) -> bool:
@@ -133,7 +147,8 @@ def _read(path: str) -> Iterator[Entry]:
                     size = None if word == b"-" else parse_size(printable(word))
                     yield Entry(absolute(_unescape(rest[0]), root), size)
             except ValueError as error:
-                raise StagerError(f"{path}, line {number}: {error}", "a line is `SIZE NAME` or `root FOLDER`") from None
+                hint = "" if isinstance(error, CredentialError) else "a line is `SIZE NAME` or `root FOLDER`"
+                raise StagerError(f"{path}, line {number}: {error}", hint) from None
 
 
 def _first_words(lines: Iterator[bytes]) -> list[bytes]:

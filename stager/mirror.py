@@ -84,7 +84,9 @@ class Marks(ctypes.Structure):
         ("evicted_files", c_int64),
         ("progress", c_int64),  # grows while the source answers
         ("notes_taken", c_int64),
-        ("spare", c_int64 * 4),
+        ("stalled", c_int64),  # the source has stopped answering
+        ("trouble_told", c_int64),
+        ("spare", c_int64 * 10),
     )
 
 
@@ -99,6 +101,7 @@ class Head(ctypes.Structure):
         *((name, c_int64) for name in ("early_opens", "ready_files", "ready_bytes", "copied_files", "copied_bytes")),
         *((name, c_uint32) for name in ("stretches", "stretches_begun")),
         ("recording_limit", c_int64),
+        *((name, c_int64) for name in ("from_pack", "from_cache", "outdated_members", "job_changes")),
         ("marks", Marks),
         ("tiers", TierRoom * MAX_TIERS),
     )
@@ -126,6 +129,9 @@ _SIGNATURES = {
     "index_count": (None, c_void_p, c_uint32, c_bool),
     "index_evict": (c_bool, c_void_p, c_uint32),
     "index_file_changes": (None, c_void_p, c_uint64, c_uint64, c_bool),
+    "index_has_objects": (c_bool, c_void_p),
+    "index_object_seen": (None, c_void_p, c_uint32, c_uint32, c_uint32, c_int64, c_int64),
+    "index_object_changes": (None, c_void_p, c_char_p),
     "index_begin_step": (None, c_void_p),
     "index_recover": (None, c_void_p),
     "index_tally": (None, c_void_p, c_void_p),
@@ -173,6 +179,7 @@ class Index:
         self.head = Head.from_address(self._view.head)
         self.marks: Marks = self.head.marks
         self.tiers: list[TierRoom] = self.head.tiers[: self.head.tier_count]
+        self.supplies: object = None  # in an agent: the pack and the cache, for its engine
 
     @staticmethod
     def create(folder: str, check: str, tiers: Sequence[TierRoom]) -> None:
@@ -214,9 +221,20 @@ class Index:
         if b"\0" in path:
             return None
         number = self._native.index_find(self.handle, _AT_FDCWD, path)
-        if number == _NO_ENTRY and b"://" in path:
-            number = self._native.index_find_planned(self.handle, path)
         return None if number == _NO_ENTRY else number
+
+    def find_url(self, url: bytes) -> int | None:
+        number = _NO_ENTRY if b"\0" in url else self._native.index_find_planned(self.handle, url)
+        return None if number == _NO_ENTRY else number
+
+    def has_objects(self) -> bool:
+        return bool(self._native.index_has_objects(self.handle))
+
+    def object_seen(self, number: int, status: int, epoch: int, size: int, tag: int) -> None:
+        self._native.index_object_seen(self.handle, number, status, epoch, size, tag)
+
+    def object_changes(self, url: bytes) -> None:
+        self._native.index_object_changes(self.handle, url)
 
     def key(self, path: bytes) -> tuple[int, int]:
         """A number that stands for the path, and how often the job has opened the file."""

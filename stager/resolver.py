@@ -9,7 +9,9 @@ from typing import IO, Any, TypeVar
 
 from stager.errors import StagerError
 from stager.installation import bundled
+from stager.manifest import is_url
 from stager.mirror import JOB_VARIABLE, Index, folder_name, manifest_key
+from stager.sources.serving import check_objects, open_url, resolve_url
 
 PathT = TypeVar("PathT", bound="str | bytes | os.PathLike[Any]")
 
@@ -39,22 +41,35 @@ def _preloaded() -> bool:
         return False
 
 
+def _url(path: object) -> bytes | None:
+    """A `Path` is never one, since it merges the two slashes."""
+    if (isinstance(path, str) and "://" in path) or (isinstance(path, bytes) and b"://" in path):
+        return url if is_url(url := os.fsencode(path)) else None
+    return None
+
+
 def _resolve(index: Index, path: PathT, count_miss: bool) -> PathT:
-    number = index.find(os.fsencode(path))
-    if number is None:
-        if count_miss:
-            index.note_unmatched_open(os.fsencode(path))
-        return path
-    copy = index.pin(number)
+    url = _url(path)
+    copy = resolve_url(index, url) if url else _resolve_file(index, os.fsencode(path), count_miss)
     if copy is None:
-        if count_miss:
-            index.count_miss(number)
         return path
     if isinstance(path, str | bytes):
         return copy if isinstance(path, bytes) else os.fsdecode(copy)  # type: ignore[return-value]
     import pathlib
 
     return pathlib.Path(os.fsdecode(copy))  # type: ignore[return-value]
+
+
+def _resolve_file(index: Index, path: bytes, count_miss: bool) -> bytes | None:
+    number = index.find(path)
+    if number is None:
+        if count_miss:
+            index.note_unmatched_open(path)
+        return None
+    copy = index.pin(number)
+    if copy is None and count_miss:
+        index.count_miss(number)
+    return copy
 
 
 def _open_descriptor(index: Index, path: str | bytes, flags: int) -> int:
@@ -71,6 +86,8 @@ def _open_descriptor(index: Index, path: str | bytes, flags: int) -> int:
 
 
 def _open(index: Index | None, path: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> IO[Any]:
+    if url := _url(path):
+        return open_url(index, url, *arguments, **options)
     if index is not None and len(arguments) < 7 and options.get("opener") is None:
         options["opener"] = functools.partial(_open_descriptor, index)
     return builtins.open(path, *arguments, **options)  # type: ignore[no-any-return]
@@ -84,9 +101,12 @@ def resolve(path: PathT) -> PathT:
 
 
 def open(path: Any, *arguments: Any, **options: Any) -> IO[Any]:
-    """The built-in `open`, which reads from the local copy if there is one. Writes go to the source."""
+    """The built-in `open`, which reads from the local copy if there is one, and takes URLs too.
+
+    Writes go to the source.
+    """
     index = job_index()
-    return _open(None if index is None or _preloaded() else index, path, arguments, options)
+    return _open(None if index is None or (_preloaded() and not _url(path)) else index, path, arguments, options)
 
 
 class Resolver:
@@ -100,6 +120,7 @@ class Resolver:
         self._index = _attach(self._folder)
         if self._index is not None:
             self._index.begin_step()
+            check_objects(self._index)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_folder": self._folder, "_index": None}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stager.config import Config
+from stager.errors import refuse_credentials
 from stager.units import parse_size
 
 
@@ -63,6 +64,10 @@ class Request:
     plans_for_all: bool = True
     status_file: str | None = None  # where this node's summary is kept
     keep: bool = False  # the copies outlive whoever asked for them
+
+    def __post_init__(self) -> None:
+        for name in (self.manifest or "", *self.profiles, *map("=".join, self.remap)):
+            refuse_credentials(name)
 
     def as_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))

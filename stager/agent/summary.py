@@ -90,9 +90,14 @@ def failures(index: Index, missing_too: bool = True) -> Iterator[str]:
     for number, entry in enumerate(index.entries):
         if (state := index.state(number)) in FAILURES and (missing_too or state != State.MISSING):
             cause = _FAILURE_REASONS.get(State(state)) or os.strerror(entry.error & ~SCRATCH_ERROR)
+            source = os.fsdecode(index.source_path(number))
             if state == State.FAILED and entry.error & SCRATCH_ERROR:
                 cause = f"{cause} on {os.path.dirname(os.fsdecode(index.tiers[entry.tier].folder))}"
-            yield f"{os.fsdecode(index.source_path(number))}: {cause}"
+            elif state in (State.FAILED, State.MISSING) and not source.startswith("/"):
+                from stager import urls
+
+                cause = urls.cause(source, entry.error)
+            yield f"{source}: {cause}"
 
 
 def _why_no_hits(index: Index) -> str:
@@ -123,7 +128,7 @@ def _remarks(index: Index, states: dict[State, int], gone: int) -> Iterator[str]
         yield f"the copier backed off for {marks.busy_cores_ms / 1000:.0f} s, while the job kept its cores busy"
 
 
-def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False) -> Summary:
+def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False, budgeted: bool = True) -> Summary:
     """A plan that was `learnt` from earlier runs may well name files that are gone."""
     head, marks, states = index.head, index.marks, index.tally()
     gone = states[State.MISSING] if learnt else 0
@@ -138,6 +143,8 @@ def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False) ->
     elif failed:
         example = next(failures(index, missing_too=not learnt), "one")
         warning = f"{count(failed, 'file')} stayed on the source, such as {example}"
+    elif states[State.NO_ROOM] and not budgeted and not marks.evicted_files:
+        warning = f"no room for all files in {os.path.dirname(index.folder)}, so the rest stayed on the source"
     return Summary(
         hits=head.hits,
         misses=sum(reasons.values()),

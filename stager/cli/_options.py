@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import TypeVar
 
-from stager.errors import UsageError
+from stager.errors import UsageError, refuse_credentials
 from stager.units import parse_size
 
 T = TypeVar("T")
@@ -23,6 +23,7 @@ def checked(parse: Callable[[str], T]) -> Callable[[str], T]:
 
 
 def _parse_remap(text: str) -> tuple[str, str]:
+    refuse_credentials(text)
     old, equals, new = text.partition("=")
     if not (old and equals and new):
         raise ValueError(f"'{text}' is not OLD=NEW")

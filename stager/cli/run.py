@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="SOURCE",
-        help="plan from this Darshan log, recording, folder or file list; may be repeated",
+        help="plan from this Darshan log, recording, folder, URL or file list; may be repeated",
     )
     plan.add_argument("--name", help="record the run under this name, and plan from the earlier runs of that name")
     _options.add_policy(parser)

@@ -49,6 +49,10 @@ enum state {
 #define SPOILT 0x40u  /* the copy in flight must not appear */
 #define NEXT_COPY 0x80u
 
+#define ABSENT_DEVICE UINT32_MAX /* of a file that only a pack holds */
+
+enum { CHANGED_BYTES = 1, CHANGED_NAMES = 2 };
+
 #define SCRATCH_ERROR 0x8000u /* added to an entry's errno when the fault was not the source's */
 
 struct attributes {
@@ -97,7 +101,9 @@ struct head {
     _Atomic int64_t ready_files, ready_bytes, copied_files, copied_bytes;
     _Atomic uint32_t stretches, stretches_begun; /* `stager.profile` blocks: open now, and ever */
     int64_t recording_limit;
-    _Atomic int64_t marks[16];      /* the agent's own; named in mirror.py */
+    _Atomic int64_t from_pack, from_cache, outdated_members;
+    _Atomic int64_t job_changes;    /* what kinds of change the job has made to any file */
+    _Atomic int64_t marks[24];      /* the agent's own; named in mirror.py */
     struct tier tiers[MAX_TIERS];
     struct alias aliases[MAX_ALIASES];
     _Atomic uint64_t walked[1024];  /* folders whose ancestors are in `watched` */

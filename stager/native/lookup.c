@@ -151,7 +151,9 @@ void index_note_early_open(struct index *index, int folder_fd, const char *path)
     struct head *head = index->head;
     char absolute[PATH_MAX];
     uint64_t nth = head->early_opens++;
-    if (nth >= head->changed_words || !make_absolute(folder_fd, path, absolute)) return;
-    head->changed[head->changed_words + nth] = hash_text(absolute, strlen(absolute));
+    bool is_url = *path != '/' && strstr(path, "://");
+    if (nth >= head->changed_words || !(is_url || make_absolute(folder_fd, path, absolute))) return;
+    if (!is_url) path = absolute;
+    head->changed[head->changed_words + nth] = hash_text(path, strlen(path));
     if (index_has_table(index)) count_early_open(index, nth); /* the agent may have been through them just now */
 }

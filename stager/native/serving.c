@@ -9,7 +9,16 @@ static uint32_t current_status(struct index *index, uint32_t id, struct attribut
     if (state_of(status) != READY) return 0;
 
     struct attributes copied = entry->source, now;
-    if (entry->checked != epoch || index->head->check == CHECK_OPEN) {
+    if (is_object(index, id)) {
+        if (entry->checked != epoch) return 0; /* until Python has asked the store, and called index_object_seen */
+    } else if (copied.device == ABSENT_DEVICE) {
+        /* A file that the job has made under this name has an inode that no entry knows. */
+        bool may_exist = index->head->job_changes || index->head->folder_moves;
+        if (may_exist && !read_attributes(AT_FDCWD, index_source_path(index, id), AT_SYMLINK_NOFOLLOW, &now)) {
+            retire_copy(index, id, status, WITHDRAWN);
+            return 0;
+        }
+    } else if (entry->checked != epoch || index->head->check == CHECK_OPEN) {
         /* Forced, because a network file system's cached attributes can hide another node's write. */
         int error = inspect_source(index, index_source_path(index, id), AT_STATX_FORCE_SYNC, &now);
         if (error || !same_contents(&copied, &now) || copied.is_symlink != now.is_symlink) {
@@ -76,7 +85,7 @@ bool index_pin(struct index *index, uint32_t id, char path[PATH_MAX])
     uint32_t status = current_status(index, id, NULL);
     int fd = status ? open_copy(index, id, O_RDONLY | O_CLOEXEC, status) : -1;
     if (fd < 0) return false;
-    bool alone = status & PINNED || !has_companions(fd) || *index_source_path(index, id) != '/';
+    bool alone = status & PINNED || is_object(index, id) || !has_companions(fd);
     KERNEL(close, fd);
 
     uint32_t pinned = status | PINNED;

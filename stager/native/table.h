@@ -12,6 +12,9 @@
 
 #define INDEX_MAGIC "STAGERIX"
 
+/* An object has this device, its URL's hash for an inode, and its ETag's hash in ctime_ns. */
+#define OBJECT_DEVICE UINT64_MAX
+
 /* The parts that follow the head, in file order. Slots hold an entry's number plus one. */
 struct table {
     struct entry *entries;
@@ -80,6 +83,8 @@ static inline bool bloom_has(_Atomic uint64_t *words, uint64_t count, uint64_t h
 }
 
 static inline enum state state_of(uint32_t status) { return status & STATE_MASK; }
+
+static inline bool is_object(struct index *index, uint32_t id) { return *index_source_path(index, id) != '/'; }
 
 static inline const char *base_name(const char *path)
 {

@@ -12,9 +12,11 @@ static void let_go(struct entry *entry, enum state next)
     while (!atomic_compare_exchange_weak(&entry->status, &status, wanted));
 }
 
-/* A path that the resolver gave out must go on working, so it becomes a link to the source. */
+/* A path that the resolver gave out must go on working, so it becomes a link to the source.
+ * No link leads to an object, so its old copy stays until a new one takes its place. */
 static bool replace_with_link(struct index *index, uint32_t id, const char *copy)
 {
+    if (is_object(index, id)) return true;
     char link[PATH_MAX];
     incoming_path(index, id, link);
     return !KERNEL(symlinkat, index_source_path(index, id), AT_FDCWD, link) &&
@@ -69,6 +71,7 @@ static void withdraw(struct index *index, uint32_t id, bool in_place)
 void index_file_changes(struct index *index, uint64_t device, uint64_t inode, bool in_place)
 {
     if (!index->head) return;
+    index->head->job_changes |= in_place ? CHANGED_BYTES : CHANGED_NAMES;
     uint64_t hash = hash_file(device, inode);
     bloom_add(index->head->changed, index->head->changed_words, hash);
     if (!index_has_table(index)) return;

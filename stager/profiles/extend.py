@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stager.manifest import common_folder
+from stager.manifest import common_folder, is_url
 from stager.profiles.table import Files, Profile
 from stager.sources.local import list_files
 from stager.sources.mounts import is_mount_or_home
@@ -35,15 +35,15 @@ def extend(profile: Profile) -> Profile:
     for extension, rows in _common_extensions(files).items():
         kind = f"*{os.fsdecode(extension)}" if extension else "no extension"
         folders = list(_data_folders(files.path[rows].tolist()))
-        reachable = [folder for folder in folders if os.path.isdir(folder)]
+        reachable = [folder for folder in folders if is_url(folder) or os.path.isdir(folder)]
         new = []
         for folder in reachable:
             if folder not in listings:
-                listings[folder] = list_files(folder).files
+                listings[folder] = _list(folder)
             new += [path for path in listings[folder] if _extension(path) == extension and path not in known]
         if new:
             added.append(_read_like(files.take(np.array(rows)), new))
-            where = os.fsdecode(os.path.commonpath(reachable))
+            where = os.fsdecode(os.path.dirname(common_folder([folder + b"/" for folder in reachable])))
             warnings.append(f"extended the profile by {count(len(new), 'file')} ({kind}) under {where}")
         elif not folders:
             warnings.append(f"the profile ({kind}) was not extended: that would take in a whole mount or home folder")
@@ -73,6 +73,8 @@ def may_extend(files: Files) -> bool:
             parents.add(parent)
 
     def holds_more(folder: bytes) -> bool:
+        if is_url(folder):
+            return True
         with contextlib.suppress(OSError), os.scandir(folder) as entries:
             unseen = (entry for entry in entries if entry.path not in known and entry.path not in parents)
             return any(_extension(entry.path) in asked[folder] or entry.is_dir() for entry in unseen)
@@ -80,6 +82,14 @@ def may_extend(files: Files) -> bool:
 
     with ThreadPoolExecutor(_PROBES) as pool:
         return any(pool.map(holds_more, asked))
+
+
+def _list(folder: bytes) -> list[bytes]:
+    if not is_url(folder):
+        return list_files(folder).files
+    from stager.sources.objects import list_objects
+
+    return list(list_objects(folder + b"/"))
 
 
 def _extension(path: bytes) -> bytes:
@@ -91,7 +101,7 @@ def _common_extensions(files: Files) -> dict[bytes, list[int]]:
     data = np.flatnonzero(files.inputs)
     groups = defaultdict(list)
     for row, path in zip(data.tolist(), files.path[data], strict=True):
-        if path.startswith(b"/"):
+        if path.startswith(b"/") or is_url(path):
             groups[_extension(path)].append(row)
     enough = max(_MIN_SHARE * len(data), _MIN_FILES)
     return {extension: rows for extension, rows in groups.items() if len(rows) >= enough}
@@ -100,7 +110,8 @@ def _common_extensions(files: Files) -> dict[bytes, list[int]]:
 def _data_folders(paths: list[bytes]) -> Iterator[bytes]:
     """The deepest folder that holds the paths or, where that is too wide, the same for each of its branches."""
     folder = os.path.dirname(common_folder(paths))
-    if not is_mount_or_home(folder):
+    too_wide = is_mount_or_home(folder) if folder.startswith(b"/") else folder.count(b"/") < 3  # or a whole bucket
+    if not too_wide:
         yield folder
         return
     branches = defaultdict(list)

@@ -4,8 +4,8 @@ import codecs
 import os
 from collections.abc import Sequence
 
-from stager.errors import StagerError, printable
-from stager.manifest import MAX_LINE, absolute
+from stager.errors import CredentialError, StagerError, printable
+from stager.manifest import MAX_LINE, absolute, is_url
 from stager.profiles.table import Files, Profile, Totals
 from stager.units import count
 
@@ -32,13 +32,16 @@ def read_file_list(path: str) -> list[bytes]:
                 names.append(os.path.expanduser(name) if name.startswith(b"~") else name)
     if not names:
         raise StagerError(f"{path}: the file is empty", "give a Darshan log, a folder or a list of paths")
-    folder = _base_folder(path, [name for name in names if not name.startswith(b"/")])
-    return [absolute(name, folder) for name in names]
+    folder = _base_folder(path, [name for name in names if not name.startswith(b"/") and not is_url(name)])
+    try:
+        return [absolute(name, folder) for name in names]
+    except CredentialError as error:
+        raise StagerError(f"{path}: {error}") from None
 
 
 def check_list_is_reachable(path: str, listed: Sequence[bytes]) -> None:
     """Any text would pass for a list of files that are elsewhere."""
-    if not any(map(os.path.exists, listed)):
+    if not any(is_url(name) or os.path.exists(name) for name in listed):
         raise StagerError(
             f"{path}: read as a list of {count(len(listed), 'path')}, such as {printable(listed[0][:200])}, "
             "but none exists here",

@@ -15,7 +15,7 @@ from stager.profiles.extend import extend
 from stager.profiles.lists import check_list_is_reachable, listed_profile, read_file_list
 from stager.profiles.recordings import read_recordings
 from stager.profiles.remap import Remap
-from stager.profiles.table import Files, Profile, Totals
+from stager.profiles.table import UNKNOWN, Files, Profile, Totals
 from stager.recording import LIVE_SUFFIX, SAVED_SUFFIX, is_recording
 from stager.sources.local import list_files
 from stager.sources.mounts import on_kernel_file_systems
@@ -37,7 +37,7 @@ _RECORDING_SUFFIXES = (LIVE_SUFFIX.encode(), SAVED_SUFFIX.encode())
 
 
 def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) -> Profile:
-    """One row a file, from any mix of logs, folders of logs, data folders, file lists and manifests."""
+    """One row a file, from any mix of logs, folders of logs, data folders, URLs, file lists and manifests."""
     moves = Remap(remap)
     found = Sources(sources, remap)
     parts = [reader.read(list(paths.values())) for reader, paths in found.logs.items()]
@@ -50,6 +50,9 @@ def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) 
     paths = np.array(moves.apply(files.path), dtype=object)
     if (paths != files.path).any():
         files = replace(files, path=paths).merge_equal_paths()
+    if found.sizes:  # after the moves, since a size holds only where it was listed
+        sizes = np.array([found.sizes.get(path, UNKNOWN) for path in files.path])
+        files = replace(files, size=np.where(sizes < 0, files.size, sizes), measured=files.measured | (sizes >= 0))
     real = np.ones(len(files), bool)
     real[on_kernel_file_systems(files.path.tolist())] = False
     profile = Profile(
@@ -69,12 +72,16 @@ class Sources:
     def __init__(self, sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) -> None:
         self.logs: dict[Reader, dict[str, str]] = {}
         self.listed: list[bytes] = []
+        self.sizes: dict[bytes, int] = {}  # of the objects that a store listed
         self.warnings: list[str] = []
         self._moves = Remap(remap)
         if not sources:
             raise UsageError("no profile was given")
         for source in map(os.path.expanduser, sources):
             try:
+                if manifest.is_url(os.fsencode(source)):
+                    self._add_url(source)
+                    continue
                 if os.path.isfile(source) and is_recording(source):
                     self._add_log(_RECORDINGS, source)
                     continue
@@ -85,6 +92,15 @@ class Sources:
     def _add_log(self, reader: Reader, path: str) -> None:
         # Named twice, or lying beside its own zipped copy, a log still counts once.
         self.logs.setdefault(reader, {}).setdefault(os.path.realpath(path).removesuffix(".gz"), path)
+
+    def _add_url(self, url: str) -> None:
+        from stager.sources.objects import list_objects
+
+        sizes = list_objects(manifest.planned_url(os.fsencode(url)))
+        if not sizes:
+            raise StagerError(f"{url}: no object lies there", "a prefix counts as a folder, so give its whole name")
+        self.listed += sizes
+        self.sizes |= sizes
 
     def _add_file(self, path: str) -> None:
         head = b""

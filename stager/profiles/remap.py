@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 
-from stager.manifest import absolute, is_url
+from stager.manifest import absolute, is_url, planned_url
 
 _BATCH = 1024
 
@@ -28,7 +28,7 @@ class Remap:
         for old, new in self._longest_first:
             if path.startswith(old) or path == old[:-1]:
                 self._unused.discard(old)
-                return new + path[len(old) :]
+                return new + path[len(old) :] if path.startswith(old) else new[:-1] or new
         return path
 
     def warnings(self) -> list[str]:
@@ -39,4 +39,4 @@ class Remap:
 
 def _folder(typed: str) -> bytes:
     folder = os.fsencode(os.path.expanduser(typed))
-    return os.path.join(folder if is_url(folder) else os.path.abspath(folder), b"")
+    return os.path.join(planned_url(folder) if is_url(folder) else os.path.abspath(folder), b"")

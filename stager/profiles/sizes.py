@@ -1,12 +1,13 @@
 """Checks a profile against the files themselves: true sizes, aliases, and what is gone or no file at all."""
 
 import os
+import stat
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.manifest import common_folder
+from stager.manifest import common_folder, is_url
 from stager.profiles.table import READ_SIZE_EDGES, UNKNOWN, Files, Mask, Profile, Rows, is_code
 from stager.sources.local import STATUS, are_programs, is_regular, stat_files
 from stager.units import count
@@ -16,10 +17,13 @@ def measure(profile: Profile, wanted: Mask | None = None) -> Profile:
     """Look at all files, or the wanted ones. Those out of reach keep the profile's estimate."""
     files, warnings = profile.files, list(profile.warnings)
     asked = np.ones(len(files), bool) if wanted is None else wanted
+    asked = asked | (files.measured & (files.assumed_passes > 0))  # listed by a store: only their reads are to count
     if profile.anonymised or not asked.any():
         return profile
     status = np.zeros(len(files), STATUS)
-    status[asked] = stat_files(files.path[asked].tolist())
+    objects = _objects(files, asked)
+    status[asked & ~objects] = stat_files(files.path[asked & ~objects].tolist())
+    status[objects] = _stat_objects(files.take(objects))
     regular, missing = is_regular(status), asked & (status["mode"] == 0)
     files = replace(
         files,
@@ -34,6 +38,7 @@ def measure(profile: Profile, wanted: Mask | None = None) -> Profile:
     inputs = missing & ~files.written & (files.reads > 0)
     inputs[inputs] = [path.startswith(b"/") and not is_code(path) for path in files.path[inputs]]
     gone = _gone(files, np.flatnonzero(inputs), anything_found=bool(regular.any()))
+    gone |= objects & missing
     if gone.any():
         example = os.fsdecode(files.path[gone][0])
         warnings.append(f"left out {count(int(gone.sum()), 'file')} that cannot be found, such as {example}")
@@ -47,6 +52,23 @@ def measure(profile: Profile, wanted: Mask | None = None) -> Profile:
     files = files.take(keep).merge(_identities(status[keep]))
     totals = replace(profile.totals, bytes_read=profile.totals.bytes_read + listed_bytes)
     return replace(profile, files=files, totals=totals, warnings=warnings)
+
+
+def _objects(files: Files, asked: Mask) -> Mask:
+    objects = asked.copy()
+    objects[asked] = [path[:1] != b"/" and is_url(path) for path in files.path[asked]]
+    return objects
+
+
+def _stat_objects(files: Files) -> NDArray[np.void]:
+    status = np.zeros(len(files), STATUS)
+    status["size"] = files.size
+    if not files.measured.all():
+        from stager.sources.objects import object_sizes
+
+        status["size"][~files.measured] = object_sizes(files.path[~files.measured].tolist())
+    status["mode"][status["size"] >= 0] = stat.S_IFREG
+    return status
 
 
 def _programs(files: Files, executable: Mask) -> Mask:

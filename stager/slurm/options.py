@@ -2,7 +2,7 @@
 
 import os
 
-from stager.errors import StagerError
+from stager.errors import StagerError, refuse_credentials
 from stager.installation import bundled
 from stager.units import parse_size
 
@@ -19,6 +19,7 @@ def check_option(name: str, value: str) -> str | None:
 
             load_policy(value)
     elif name in ("profile", "manifest"):
+        refuse_credentials(value)
         path = absolute(value, os.getcwd())
         if "://" not in path and not os.path.exists(path):
             return f"{path} does not exist; unless it does when the job starts, nothing will be staged"

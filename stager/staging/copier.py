@@ -7,6 +7,7 @@ from stager.mirror import Index, State
 from stager.staging.cores import Cores
 from stager.staging.engine import QUEUE_SIZE, Engine, Task
 from stager.staging.order import PlanOrder
+from stager.staging.remote import with_objects
 from stager.staging.tuning import WIDTHS, Tuner
 from stager.staging.window import Window
 
@@ -26,7 +27,7 @@ class Copier:
     def __init__(self, index: Index, caps: Caps) -> None:
         index.recover()
         self._index = index
-        self._engine = Engine(index, caps.bytes_per_second)
+        self._engine = with_objects(Engine(index, caps.bytes_per_second), index)
         # The throttler releases a period's whole allowance at once, and cannot count below one.
         self._allowance = max(int(caps.opens_per_second / 10), 1)
         self._period = self._allowance / caps.opens_per_second
@@ -82,7 +83,7 @@ class Copier:
 
     def _take(self, count: int, now: float) -> list[Task]:
         tasks = self._window.take(count, now)
-        self._plan.only_checking |= self._window.owns_the_room
+        self._plan.only_checking |= self._index.marks.evicted_files > 0  # or it would take the window's room
         return tasks + self._plan.take(count - len(tasks))
 
     def _note(self, number: int, state: int, now: float) -> None:
@@ -102,7 +103,7 @@ class Copier:
         marks.progress = self._finished + engine.meter.bytes_read
         work = self._finished + sum(self._index.head.misses) + engine.meter.bytes_read / _REQUEST_BYTES
         capped = engine.meter.next_read_ns > now * 1e9
-        fed = engine.outstanding >= self._tuner.width
+        fed = engine.tunable and engine.outstanding >= self._tuner.width
         self._tuner.observe(now, work, source_bound=fed and self._cores.have_room and not capped)
         if self._cores.filled_by_job and time.time() > marks.hurry_until:
             marks.busy_cores_ms += elapsed_ms

@@ -2,9 +2,11 @@
 
 import ctypes
 import itertools
+import math
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_int64, c_uint, c_uint32, c_void_p
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stager.errors import StagerError
@@ -21,19 +23,37 @@ class Task(NamedTuple):
 
 class Meter(ctypes.Structure):
     _fields_ = tuple(
-        (name, c_int64) for name in ("size_limit", "bytes_per_second", "bytes_read", "files_opened", "next_read_ns")
+        (name, c_int64)
+        for name in (
+            *("size_limit", "bytes_per_second", "bytes_read", "files_opened", "next_read_ns"),
+            *("requests_per_hour", "next_request_ns"),
+        )
     )
 
 
+@dataclass
+class Supplies:
+    """What spares the source an open: native handles, and who looks after them."""
+
+    pack: int | None = None
+    cache: int | None = None
+    requests_per_second: float = 0  # a cap on the source, for when most files cost it no request
+    minders: list[Callable[["Engine"], None]] = field(default_factory=list)  # called at each tick
+
+
 class Engine:
+    tunable = True  # its rate tells how many requests the source serves at once
+
     def __init__(self, index: Index, bytes_per_second: int = 0) -> None:
         self._native = native = library()
-        native.pool_create.restype, native.pool_create.argtypes = c_void_p, (c_void_p, c_void_p)
+        native.pool_create.restype, native.pool_create.argtypes = c_void_p, (c_void_p,) * 4
         native.pool_submit.argtypes = (c_void_p, c_void_p, c_uint, c_uint)
         native.pool_collect.argtypes = (c_void_p, c_void_p)
         native.pool_close.argtypes = (c_void_p,)
         self.meter = Meter(size_limit=index.marks.size_limit or 2**63 - 1, bytes_per_second=bytes_per_second)
-        self._pool = native.pool_create(index.handle, ctypes.addressof(self.meter))
+        self._supplies = supplies = index.supplies if isinstance(index.supplies, Supplies) else Supplies()
+        self.meter.requests_per_hour = math.ceil(supplies.requests_per_second * 3600)
+        self._pool = native.pool_create(index.handle, ctypes.addressof(self.meter), supplies.pack, supplies.cache)
         if not self._pool:
             raise MemoryError
         for shared in (index, self.meter):  # a thread that hangs in the source may touch these at any later time
@@ -52,6 +72,8 @@ class Engine:
         """The number and new state of each entry that was finished since the last call."""
         count = self._native.pool_collect(self._pool, self._results)
         self.outstanding -= count
+        for minder in self._supplies.minders:
+            minder(self)
         flat = self._results[: 2 * count]
         return list(zip(flat[::2], flat[1::2], strict=True))
 

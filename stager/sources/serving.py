@@ -1,0 +1,70 @@
+"""`stager.resolve` and `stager.open` for URLs. While the copies are current, no client library is loaded."""
+
+import builtins
+import io
+import os
+from typing import IO, Any
+
+from stager.manifest import normal_url
+from stager.mirror import CHECKS, Index, State
+
+
+def _find(index: Index, url: bytes) -> int | None:
+    """The entry, if it is planned. Otherwise, or if its copy may be out of date, the miss is counted."""
+    number = index.find_url(url)
+    if number is None:
+        index.note_unmatched_open(url)
+        return None
+    due = index.entries[number].checked != index.head.epoch or CHECKS[index.head.check] == "open"
+    if due and index.state(number) == State.READY:
+        from stager.sources.background import wait_for
+        from stager.sources.checking import check_copy
+
+        if not wait_for(check_copy(index, number)):
+            index.count_miss(number)
+            return None
+    return number
+
+
+def resolve_url(index: Index, url: bytes) -> bytes | None:
+    number = _find(index, normal_url(url))
+    copy = None if number is None else index.pin(number)
+    if copy is None and number is not None:
+        index.count_miss(number)
+    return copy
+
+
+def check_objects(index: Index) -> None:
+    """What the agent does at each step, for a reader that has none."""
+    if index.has_objects():
+        from stager.sources.background import wait_for
+        from stager.sources.checking import check_by_listing
+
+        wait_for(check_by_listing(index))
+
+
+def open_url(
+    index: Index | None,
+    url: bytes,
+    mode: str = "r",
+    buffering: int = -1,
+    encoding: str | None = None,
+    errors: str | None = None,
+    newline: str | None = None,
+) -> IO[Any]:
+    url, access = normal_url(url), mode.replace("b", "", 1) if "b" in mode else mode.replace("t", "", 1)
+    if access not in ("r", "w", "a", "x"):
+        raise ValueError(f"invalid mode for a URL: {mode!r}")
+    if "b" in mode and (encoding, errors, newline) != (None, None, None):
+        raise ValueError("binary mode takes no encoding, errors or newline argument")
+    if index and access != "r":
+        index.object_changes(url)
+    elif index and (number := _find(index, url)) is not None:
+        descriptor = index.open(number, os.O_RDONLY | os.O_CLOEXEC)
+        if descriptor is not None:
+            name = os.fsdecode(url)
+            return builtins.open(name, mode, buffering, encoding, errors, newline, opener=lambda *_: descriptor)
+    from stager.sources.objects import open_object
+
+    file = open_object(os.fsdecode(url), access)
+    return file if "b" in mode else io.TextIOWrapper(file, encoding, errors, newline)

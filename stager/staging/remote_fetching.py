@@ -1,0 +1,123 @@
+"""Copying objects: the engine's counterpart for URLs, on the background loop."""
+
+import asyncio
+import contextlib
+import ctypes
+import errno
+import os
+import threading
+from collections import deque
+from collections.abc import Sequence
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint32, c_void_p
+
+from stager.mirror import Index, State, library
+from stager.sources import background
+from stager.sources.checking import check_by_listing, check_copy
+from stager.sources.download import Download
+from stager.staging.engine import Meter, Task
+
+_LONGEST_BLOCK_SECONDS = 0.01
+_STATES = {errno.ENOENT: State.MISSING, errno.EISDIR: State.IRREGULAR, errno.ESTALE: State.CHANGED}
+_SIGNATURES = {
+    "remote_claim": (c_void_p, c_void_p, c_uint32),
+    "remote_create": (c_int, c_void_p, c_void_p, c_int64, c_int64, c_int64),
+    "remote_append": (c_int, c_void_p, c_void_p, c_char_p, c_size_t),
+    "remote_publish": (c_int, c_void_p),
+    "remote_abandon": (c_int, c_void_p, c_int, c_uint),
+    "remote_finish": (None, c_void_p),
+}
+
+
+def _yield_to_the_job() -> None:
+    """Not the idle class, as the native threads have: this one holds the interpreter's lock."""
+    with contextlib.suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+
+
+class Fetcher:
+    def __init__(self, index: Index, meter: Meter) -> None:
+        self._native = library()
+        for name, (result, *arguments) in _SIGNATURES.items():
+            function = getattr(self._native, name)
+            function.restype, function.argtypes = result, arguments
+        self._index, self._meter = index, meter
+        self._waiting: deque[Task] = deque()
+        self._results: deque[tuple[int, int]] = deque()
+        self._workers: set[asyncio.Task[None]] = set()
+        self._width = self._busy = 0
+        self._listings: dict[int, asyncio.Task[None]] = {}
+        self._crash: Exception | None = None
+        self._loop = background.loop()
+        self._loop.call_soon_threadsafe(_yield_to_the_job)
+        self.outstanding = 0
+
+    def submit(self, tasks: Sequence[Task], width: int) -> None:
+        self._waiting.extend(tasks)
+        self.outstanding += len(tasks)
+        self._width = width
+        if self._waiting and self._busy < self._width:
+            self._loop.call_soon_threadsafe(self._add_workers)
+
+    def collect(self) -> list[tuple[int, int]]:
+        if self._crash:
+            raise self._crash
+        results = [self._results.popleft() for _ in range(len(self._results))]
+        self.outstanding -= len(results)
+        return results
+
+    def close(self) -> None:
+        self._width = 0
+
+    def _add_workers(self) -> None:
+        for _ in range(min(self._width - self._busy, len(self._waiting))):
+            self._busy += 1
+            self._workers.add(worker := self._loop.create_task(self._work()))
+            worker.add_done_callback(self._workers.discard)
+
+    async def _work(self) -> None:
+        try:
+            while self._waiting and self._busy <= self._width:
+                task = self._waiting.popleft()
+                self._results.append((task.number, await self._perform(task)))
+        except Exception as error:
+            self._crash = error
+        finally:
+            self._busy -= 1
+
+    async def _perform(self, task: Task) -> int:
+        index, number = self._index, task.number
+        if index.state(number) == State.PLANNED and index.entries[number].opens >= task.opens_limit:
+            return State.PLANNED
+        if self._unchecked(number):
+            if (epoch := index.head.epoch) not in self._listings:
+                self._listings = {epoch: self._loop.create_task(check_by_listing(index))}
+            await self._listings[epoch]
+        if self._unchecked(number):
+            await check_copy(index, number)
+        for _ in range(2):  # an object that changes under the first try gets one more
+            if not (copy := self._native.remote_claim(index.handle, number)):
+                break
+            state = await self._copy(os.fsdecode(index.source_path(number)), copy)
+            self._native.remote_finish(copy)
+            if state != State.CHANGED:
+                break
+        return index.state(number)
+
+    def _unchecked(self, number: int) -> bool:
+        index = self._index
+        return index.state(number) == State.READY and index.entries[number].checked != index.head.epoch
+
+    async def _copy(self, url: str, copy: int) -> int:
+        native, meter = self._native, ctypes.addressof(self._meter)
+        try:
+            with background.store_for(url).unless_down(url), contextlib.closing(Download(url)) as download:
+                state: int = native.remote_create(copy, meter, *await download.start())
+                while state == State.READY and (data := await download.read()):
+                    if 0 < self._meter.bytes_per_second * _LONGEST_BLOCK_SECONDS < len(data):
+                        state = await asyncio.to_thread(native.remote_append, copy, meter, data, len(data))
+                    else:
+                        state = native.remote_append(copy, meter, data, len(data))
+        except OSError as error:
+            number = error.errno or errno.EIO
+            return int(native.remote_abandon(copy, _STATES.get(number, State.FAILED), number))
+        return int(native.remote_publish(copy)) if state == State.READY else state

@@ -1,0 +1,63 @@
+"""URLs as text: which ones may be written down, and how a store's failures are put into words."""
+
+import errno
+import os
+import re
+
+# A password may hold slashes, as S3's secret keys do. On the web a bare user name is often a token.
+_LOGIN = r"(?<=://)[^/\s:]*:(?!\d+/)\S*@|(?:(?<=http://)|(?<=https://))[^/\s]+@"
+# Elsewhere than on the web, `?` is an ordinary character of a key.
+_QUERY = r"(https?://[^\s?]*|://[^\s?]*(?=\?\S*(?:sig|signature|token|credential|secret|password|key|keyid)=))\?\S+"
+_CREDENTIAL = re.compile(f"{_LOGIN}|{_QUERY}", re.IGNORECASE)
+
+_PACKAGES = {
+    **dict.fromkeys(("s3", "s3a"), "'slurm-stager[s3]'"),
+    **dict.fromkeys(("gs", "gcs"), "gcsfs"),
+    **dict.fromkeys(("az", "abfs", "abfss"), "adlfs"),
+    **dict.fromkeys(("http", "https"), "'fsspec[http]'"),
+    **dict.fromkeys(("sftp", "ssh"), "paramiko"),
+    "hf": "huggingface_hub",
+}
+_CAUSES = {
+    errno.ENOENT: "no such object",
+    errno.EACCES: "access denied; check the credentials",
+    errno.ENOKEY: "no credentials were found",
+    errno.EHOSTUNREACH: "the store cannot be reached",
+    errno.ETIMEDOUT: "the store does not answer",
+    errno.EBUSY: "the store is overloaded or failing",
+    errno.ESTALE: "it changed while it was read",
+    errno.ENODATA: "the store does not tell its size",
+    errno.EINVAL: "the store or its settings do not allow this request",
+    errno.EIO: "the transfer failed",
+}
+
+
+def without_credentials(text: str) -> str:
+    return _CREDENTIAL.sub(lambda match: f"{match[1]}?***" if match[1] else "***@", text)
+
+
+def censored(url: str) -> str | None:
+    """The URL without its credentials, if it holds any."""
+    if ("@" in url or "?" in url) and _CREDENTIAL.search(one_word := "%20".join(url.split())):
+        return without_credentials(one_word)
+    return None
+
+
+def scheme(url: str) -> str:
+    return url.partition("://")[0].lower()
+
+
+def store_of(url: str) -> str:
+    """Such as `s3://bucket`."""
+    return "/".join(url.split("/", 3)[:3])
+
+
+def cause(url: str, number: int) -> str:
+    """Only these words are ever shown: a client library's own may quote keys, signatures and settings."""
+    if number == errno.ENOPKG:
+        package = _PACKAGES.get(scheme(url))
+        missing = f"the package that reads {scheme(url)}:// is missing"
+        return f"{missing}; run: pip install {package}" if package else f"{missing}; fsspec's manual names it"
+    if number == errno.EPROTONOSUPPORT:
+        return f"fsspec knows no protocol named {scheme(url)}"
+    return _CAUSES.get(number) or os.strerror(number)
