@@ -125,8 +125,10 @@ root) enter env -i PATH="$PATH" SLURM_CONF="$dir/slurm.conf" "$@" ;;
 node) exec "$self" root "$dir" nsenter -t "$(cat "$dir/$1/pid")" -m -u -C -- "${@:2}" ;;
 down)
   init=$(cat "$dir/init.pid")
-  if grep -qa "_init.$dir" "/proc/$init/cmdline"; then kill -9 "$init"; fi
-  await test ! -e "/proc/$init"
+  if [ -n "$init" ] && grep -qa "_init.$dir" "/proc/$init/cmdline"; then
+    kill -9 "$init"
+    await test ! -e "/proc/$init"
+  fi
   await remove_cgroup
   rm -f "$dir/init.pid" "$dir/ready"
   ;;

@@ -13,13 +13,13 @@ if [ ! -e "$root/.ready" ]; then
   chmod +x "$root/usr/sbin/policy-rc.d"
   DEBIAN_FRONTEND=noninteractive chroot "$root" apt-get install -y --no-install-recommends \
     slurmctld slurmd slurm-client libslurm-dev munge iproute2 procps \
-    gcc libc6-dev make pkg-config libfuse3-dev fuse3 libexpat1 libffi8 libstdc++6 ca-certificates
+    gcc libc6-dev make ninja-build pkg-config libfuse3-dev fuse3 libexpat1 libffi8 libstdc++6 ca-certificates
   # The checkout's venv points at this machine's Python, and PyDarshan has no wheel for Debian 13's.
   python=$(basename "$(realpath /usr/bin/python3)")
   cp -a "/usr/bin/$python" "$root/usr/bin/"
   cp -aL "/usr/lib/$python" "$root/usr/lib/"
   ln -sf "$python" "$root/usr/bin/python3"
-  touch "$root/.ready"
+  touch "$root/etc/hosts" "$root/.ready" # the cluster mounts its own hosts over that
 fi
 
 # pivot_root, because the cluster cannot make its own namespaces inside a chroot.
@@ -35,5 +35,6 @@ exec unshare -m bash -ec '
   pivot_root "$root" "$root/.host"
   umount -l /.host
   cd "$checkout"
+  mount -t tmpfs none build # slowfs is built again, for the libfuse here
   dpkg-query -W slurmd
   exec "$@"' - "$root" "$@"
