@@ -223,12 +223,12 @@ def _imbalance(facts: Facts) -> Finding | None:
         noun, peers, mean = "process", len(seconds), float(seconds.mean())
     if peers < 2 or not len(seconds):
         return None
-    busiest, most = seconds.idxmax(), float(seconds.max())
+    busiest, most = int(seconds.index[seconds.argmax()]), float(seconds.max())
     if most < 1.5 * mean or most - mean < _NOTICEABLE * facts.run.seconds:
         return None
     who = f"Rank {busiest}"
     if noun == "process":
-        pid, host, source = facts.run.processes.loc[busiest, ["pid", "host", "source"]]
+        pid, host, source = (facts.run.processes[name].loc[busiest] for name in ("pid", "host", "source"))
         who = printable(f"Process {busiest} ({os.path.basename(source) if pd.isna(pid) else f'pid {pid} on {host}'})")
     return Finding(
         "problem",

@@ -45,7 +45,7 @@ def test_a_job_that_mostly_computes(tmp_path):
     files = make_files(tmp_path / "data", 120)
     script = f"{READ_ALL}\nimport time; time.sleep(2); open(path)"
     found = findings(record(tmp_path / "run", script, *files))
-    assert "120 input files" in found[FUTILE].evidence
+    assert "No copy can save more" in found[FUTILE].evidence
     assert "Many small files" not in found
 
 
