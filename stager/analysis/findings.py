@@ -223,7 +223,7 @@ def _imbalance(facts: Facts) -> Finding | None:
         noun, peers, mean = "process", len(seconds), float(seconds.mean())
     if peers < 2 or not len(seconds):
         return None
-    busiest, most = int(seconds.index[seconds.argmax()]), float(seconds.max())
+    busiest, most = int(seconds.index[int(seconds.argmax())]), float(seconds.max())
     if most < 1.5 * mean or most - mean < _NOTICEABLE * facts.run.seconds:
         return None
     who = f"Rank {busiest}"
