@@ -12,8 +12,6 @@ from stager.planning.features import TERMS, Features, cost_terms, tree_inputs
 from stager.planning.model import Timing, Tree, coarse
 from stager.profiles.table import Floats
 
-_FEWEST_PER_LEVEL = 2 * len(TERMS)
-
 
 class Learner(NamedTuple):
     sums_costs: bool  # trees cannot see beyond the measured sizes; on top of summed costs they need not
@@ -40,10 +38,10 @@ def non_negative_fit(terms: Floats, seconds: Floats) -> list[float]:
 
 
 def _fit_costs(readers: Floats, terms: Floats, seconds: Floats) -> Timing:
-    levels, counts = np.unique(readers, return_counts=True)
-    levels = levels[counts >= min(_FEWEST_PER_LEVEL, counts.max())]
-    costs = [non_negative_fit(terms[readers == level], seconds[readers == level]) for level in levels]
-    return Timing(levels.tolist(), costs, [])
+    """Each further level of readers adds to the costs of the one below, so the few cases that it has suffice."""
+    levels = np.unique(readers)
+    steps = non_negative_fit(np.hstack([terms * (readers >= level)[:, None] for level in levels]), seconds)
+    return Timing(levels.tolist(), np.reshape(steps, (len(levels), -1)).cumsum(axis=0).tolist(), [])
 
 
 def _export(estimator: Any, weight: float = 1, node: int = 0) -> Tree:

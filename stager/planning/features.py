@@ -52,8 +52,12 @@ def cost_terms(known: Features) -> Floats:
     # Runs that only go forward meet each page once; random ones meet cached pages more and more often.
     orderly = np.clip(2 * known["forward"] - 1, 0, 1)
     uncached = orderly * np.minimum(1 / density, 1) - (1 - orderly) * np.expm1(-density) / density
-    misses = np.maximum(runs * uncached, 1)
     fetched = runs * uncached * touched
+    # Read-ahead takes forward runs for one stream if they skip less than a page.
+    gap = known["size"] * known["reach"] / runs - run_bytes
+    streaming = (orderly > 0.8) & (gap < PAGE)
+    misses = np.where(streaming, 1, np.maximum(runs * uncached, 1))
+    run_bytes = np.where(streaming, np.maximum(run_bytes, fetched), run_bytes)
     ramps = misses * np.log2(np.clip(run_bytes, _FIRST_WINDOW, 2 * _WIDEST_WINDOW) / _FIRST_WINDOW)
     ahead = misses * np.minimum(2 * (run_bytes - read_size), _WIDEST_WINDOW)
     overshot = np.maximum(np.minimum(ahead, known["size"] - fetched), 0)
