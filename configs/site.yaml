@@ -20,6 +20,15 @@ scratch:
 opens_per_second: 20000
 bytes_per_second: 10GB
 
+# A node-local folder in which each user's copies stay for later jobs. Make it like /tmp, with mode 1777.
+# On the same file system as scratch, a cached file and a job's copy of it share their bytes.
+# cache: /local/stager-cache
+# cache_budget: 200GB   # for each user on each node; the default is half of what is free
+# cache_days: 7         # since a file's last use
+
+# Whether a job of several nodes that waits for a pack gets it through sbcast. --stage-broadcast overrides this.
+# broadcast: false
+
 # Where Darshan writes, in year/month/day folders or directly. A job's earlier runs are looked up here.
 # darshan_logs: /lustre/logs/darshan
 

@@ -26,6 +26,10 @@ class Config:
     partitions: tuple[str, ...] = ()  # none named: all
     enabled: bool = True
     model: str | None = None
+    cache: str | None = None  # may hold variables such as $USER
+    cache_budget: int | None = None
+    cache_days: float = 7
+    broadcast: bool = False
     path: str | None = None
 
 
@@ -66,6 +70,10 @@ def load_config(path: str | None = None) -> Config:
         "partitions": one_or_many(Coerce(str)),
         "enabled": Boolean(),
         "model": location,
+        "cache": location,
+        "cache_budget": size,
+        "cache_days": All(Coerce(float, "expected a number of days"), Range(min=0, min_included=False, max=10_000)),
+        "broadcast": Boolean(),
     }
     settings = load_yaml(path, Schema(schema), newest_version=VERSION)
     settings.pop("version", None)

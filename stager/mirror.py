@@ -158,10 +158,15 @@ def manifest_key(manifest: str | os.PathLike[str]) -> str:
     """Names the folder that `stager stage` makes. It goes by contents, so the manifest may be moved."""
     import hashlib
 
+    from stager.pack_names import as_tar, manifest_file
+
     digest = hashlib.sha256()
-    with open(manifest, "rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
+    if tar := as_tar(manifest):
+        digest.update(tar.identity())
+    else:
+        with open(manifest_file(manifest), "rb") as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
     return f"staged-{digest.hexdigest()[:16]}"
 
 

@@ -22,6 +22,8 @@ struct spank_option options[] = {
     {"stage-budget", "SIZE", "Use at most this much space on each node.", 1, 3, take_option},
     {"stage-wait", "none|all|SIZE|PERCENT%", "Hold the job until this much is local.", 1, 4, take_option},
     {"stage-check", "open|step|never", "When to compare a copy with its source.", 1, 5, take_option},
+    {"stage-broadcast", "yes|no", "With a pack and --stage-wait: one node reads it, and sends it to all.", 1, 6,
+     take_option},
     SPANK_OPTIONS_TABLE_END,
 };
 

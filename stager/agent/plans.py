@@ -13,6 +13,7 @@ from stager.agent.job import Job
 from stager.agent.request import Request, parse_wait
 from stager.errors import StagerError
 from stager.manifest import Entry, read_manifest, write_manifest
+from stager.staging.packs import read_plan
 from stager.staging.table import publish_plan
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ def _plan_from_profile(job: Job, request: Request, profile: "Profile") -> None:
 
 def load_plan(job: Job, request: Request) -> None:
     if request.manifest:
-        publish_plan(job.index, read_manifest(request.manifest))
+        publish_plan(job.index, read_plan(request.manifest, job.note, job.folder))
         return
     if request.shared_plan and not request.plans_for_all:
         _take_shared_plan(job, request.shared_plan)

@@ -55,7 +55,10 @@ class Request:
     budget: int | None = None
     wait: str = "none"
     check: str = "step"
-    cache: str | None = None
+    cache: str | None = None  # may hold variables, as in the site file
+    cache_budget: int | None = None
+    cache_days: float = Config.cache_days
+    broadcast: bool = False
     nodes: int = 1
     opens_per_second: float = Config.opens_per_second  # for the whole job
     bytes_per_second: int = Config.bytes_per_second
@@ -68,6 +71,16 @@ class Request:
     def __post_init__(self) -> None:
         for name in (self.manifest or "", *self.profiles, *map("=".join, self.remap)):
             refuse_credentials(name)
+
+    def completed(self, config: Config) -> "Request":
+        """With the configured cache, and with a wait for a pack that is all there is of its files."""
+        wait = self.wait
+        if self.manifest and self.check == "never" and wait != "all":
+            from stager.staging.packs import stands_alone
+
+            wait = "all" if stands_alone(os.path.join(self.work_folder, os.path.expanduser(self.manifest))) else wait
+        cache, budget, days = self.cache or config.cache, config.cache_budget, config.cache_days
+        return dataclasses.replace(self, wait=wait, cache=cache, cache_budget=budget, cache_days=days)
 
     def as_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))

@@ -46,6 +46,8 @@ class Summary(NamedTuple):
     warning: str = ""
     copying: bool = False
     finished: bool = False
+    files_from_pack: int = 0
+    files_from_cache: int = 0
 
     def lines(self) -> Iterator[str]:
         if self.warning:
@@ -55,7 +57,9 @@ class Summary(NamedTuple):
             staged = f"{self.staged_files:,} of {count(self.planned_files, 'file')}"
             if self.evicted_files:
                 staged = f"{count(self.staged_files, 'file')}, {self.local_files:,} at a time"
-            yield f"staged {staged} ({format_size(self.staged_bytes)}) in {places}"
+            origins = {"pack": self.files_from_pack, "cache": self.files_from_cache}
+            spared = "".join(f", {files:,} from the {origin}" for origin, files in origins.items() if files)
+            yield f"staged {staged} ({format_size(self.staged_bytes)}) in {places}{spared}"
         if opens := self.hits + self.misses:
             reasons = ", ".join(f"{number:,} {reason}" for reason, number in (self.miss_reasons or {}).items())
             served = f"served {self.hits:,} of {count(opens, 'open')} ({self.hits * 100 // opens}%) from local copies"
@@ -116,6 +120,8 @@ def _remarks(index: Index, states: dict[State, int], gone: int) -> Iterator[str]
     head, marks = index.head, index.marks
     if gone:
         yield f"left out {count(gone, 'file')} of earlier runs that can no longer be found"
+    if head.outdated_members:
+        yield f"{count(head.outdated_members, 'file')} came from the source, having changed since being packed"
     if head.entry_count and not head.hits and not any(head.misses):
         yield f"no hits: {_why_no_hits(index)}"
     elif not head.size and not marks.gave_up:
@@ -156,6 +162,8 @@ def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False, bu
         local_files=head.ready_files,
         local_bytes=head.ready_bytes,
         evicted_files=marks.evicted_files,
+        files_from_pack=head.from_pack,
+        files_from_cache=head.from_cache,
         miss_reasons=reasons,
         tiers=[
             {"path": os.path.dirname(os.fsdecode(tier.folder)), "bytes": tier.bytes, "hits": tier.hits}

@@ -20,7 +20,7 @@ def _wait(text: str) -> str:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s (--manifest M | --profile SOURCE | --name NAME) [options] -- COMMAND..."
     plan = parser.add_mutually_exclusive_group()
-    plan.add_argument("--manifest", metavar="M", help="stage the files of this manifest")
+    plan.add_argument("--manifest", metavar="M", help="stage the files of this manifest, pack, or TAR=FOLDER")
     plan.add_argument(
         "--profile",
         action="append",
@@ -48,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="step",
         help="when a copy is compared with its source (default: step)",
     )
+    parser.add_argument("--cache", metavar="DIR", help="keep the copies in this node-local folder for later jobs")
     parser.add_argument("--stats", metavar="FILE", help="write the summary there as JSON")
     parser.add_argument(
         "--no-preload", action="store_true", help="leave LD_PRELOAD alone; only stager.open and stager.resolve redirect"
@@ -80,5 +81,6 @@ def main(args: argparse.Namespace) -> int:
         budget=args.budget,
         wait=args.wait,
         check=args.check,
+        cache=os.path.abspath(os.path.expanduser(args.cache)).replace("$", "$$") if args.cache else None,
     )
     return run_staged(request, command, args.dest, args.stats, preload=not args.no_preload)

@@ -3,8 +3,7 @@
 import argparse
 import sys
 
-from stager.errors import UsageError, printable
-from stager.manifest import read_manifest
+from stager.errors import UsageError, printable, say
 from stager.units import count, format_size
 
 _EXAMPLES = 10
@@ -17,10 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    from stager.staging.packs import read_plan
+
     if args.nul and not args.paths:
         raise UsageError("-0 goes with --paths")
     # A pipe must not get the first half of a manifest that is wrong further down.
-    entries = list(read_manifest(args.manifest))
+    entries = list(read_plan(args.manifest, say))
     if args.paths and sys.stdout.isatty() and not args.nul:
         sys.stdout.writelines(f"{printable(entry.path)}\n" for entry in entries)
     elif args.paths:

@@ -6,13 +6,17 @@ import signal
 import sys
 import threading
 import time
+from typing import TYPE_CHECKING
 
 from stager.agent.job import Job
-from stager.agent.request import Request
+from stager.agent.request import Request, parse_wait
 from stager.config import load_config
 from stager.errors import StagerError, describe
 from stager.slurm.ticket import Ticket
 from stager.units import count
+
+if TYPE_CHECKING:
+    from stager.agent.supplies import Deliver
 
 _EXTERN_STEP_SECONDS = 5
 _STARTED, _LEFT_TO_STEPS = "agent-started", "agent-left-to-steps"
@@ -35,7 +39,18 @@ def run_agent(job: Job, ticket: Ticket, site_file: str) -> None:
     _mark(job, _STARTED)
     from stager.agent.life import serve
 
-    serve(job.folder, lambda request: _prepare(request, job, ticket, site_file))
+    serve(job.folder, lambda request: _prepare(request, job, ticket, site_file), _broadcaster(job, ticket))
+
+
+def _broadcaster(job: Job, ticket: Ticket) -> "Deliver | None":
+    request = job.request
+    if not (request.broadcast and request.manifest and request.status_file and parse_wait(request.wait)):
+        if ticket.options.get("broadcast", "").lower() == "yes" and request.nodes > 1:
+            job.note("warning: a broadcast needs a pack, --stage-wait and a home folder, so none takes place")
+        return None
+    from stager.slurm.broadcast import Broadcast
+
+    return lambda supply: Broadcast(job, ticket, supply).start()
 
 
 def leave_to_steps(job: Job) -> None:

@@ -4,9 +4,11 @@ import os
 
 from stager.errors import StagerError, refuse_credentials
 from stager.installation import bundled
+from stager.pack_names import as_tar
 from stager.units import parse_size
 
 _CHECKS = ("open", "step", "never")
+ANSWERS = {"yes": True, "no": False}
 
 
 def check_option(name: str, value: str) -> str | None:
@@ -21,7 +23,7 @@ def check_option(name: str, value: str) -> str | None:
     elif name in ("profile", "manifest"):
         refuse_credentials(value)
         path = absolute(value, os.getcwd())
-        if "://" not in path and not os.path.exists(path):
+        if "://" not in path and not os.path.exists(path) and not (name == "manifest" and as_tar(path)):
             return f"{path} does not exist; unless it does when the job starts, nothing will be staged"
     else:
         parse_option(name, value)
@@ -37,6 +39,8 @@ def parse_option(name: str, value: str) -> int | None:
             parse_wait(value)
         elif name == "check" and value.lower() not in _CHECKS:
             raise ValueError(f"'{value}' is not open, step or never")
+        elif name == "broadcast" and value.lower() not in ANSWERS:
+            raise ValueError(f"'{value}' is not yes or no")
         return parse_size(value) if name == "budget" else None
     except ValueError as error:
         raise StagerError(f"--stage-{name}: {error}") from None

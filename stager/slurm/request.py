@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from stager.agent.request import Request
 from stager.config import Config
 from stager.slurm.facts import JobFacts
-from stager.slurm.options import absolute, parse_option
+from stager.slurm.options import ANSWERS, absolute, parse_option
 
 _ARRAY_JITTER_SECONDS = 2
 
@@ -34,5 +34,6 @@ def make_request(options: Mapping[str, str], submit_folder: str, facts: JobFacts
         opens_per_second=config.opens_per_second,
         bytes_per_second=config.bytes_per_second,
         start_delay=random.uniform(0, _ARRAY_JITTER_SECONDS) if facts.in_array else 0,
+        broadcast=facts.nodes > 1 and ANSWERS.get(options.get("broadcast", "").lower(), config.broadcast),
         keep=True,  # until the epilog
-    )
+    ).completed(config)

@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from stager.agent.caches import Contents
 from stager.agent.summary import Summary
 from stager.errors import StagerError, printable
 from stager.slurm.board import KEPT_DAYS, Board, boards
 from stager.units import format_size
 
 _COUNTS = ("hits", "misses", "staged_files", "staged_bytes", "failed_files", "planned_files", "planned_bytes")
+_ORIGINS = ("files_from_pack", "files_from_cache")
 
 
 def find_board(job: str | None) -> Board:
@@ -38,15 +40,16 @@ def total(summaries: Sequence[Summary]) -> Summary:
     """Remarks and tiers are those of the node that served most, so that an idle node does not speak for the job."""
     busiest = max(summaries, key=lambda summary: summary.hits + summary.misses, default=Summary())
     reasons = sum((Counter(summary.miss_reasons or {}) for summary in summaries), Counter[str]())
-    counts: dict[str, Any] = {name: sum(getattr(summary, name) for summary in summaries) for name in _COUNTS}
+    counts: dict[str, Any] = {name: sum(getattr(summary, name) for summary in summaries) for name in _COUNTS + _ORIGINS}
     return busiest._replace(miss_reasons=dict(reasons), **counts)
 
 
-def as_json(board: Board) -> str:
-    nodes = {node: json.loads(summary.as_json()) for node, summary in node_summaries(board).items()}
-    return json.dumps(
-        {"job": board.job_id, "attempt": board.attempt, "nodes": nodes, "messages": board.posts()}, indent=2
-    )
+def as_json(board: Board | None, caches: Sequence[Contents] = ()) -> str:
+    job = {}
+    if board:
+        nodes = {node: json.loads(summary.as_json()) for node, summary in node_summaries(board).items()}
+        job = {"job": board.job_id, "attempt": board.attempt, "nodes": nodes, "messages": board.posts()}
+    return json.dumps({**job, "caches": [cache._asdict() for cache in caches]}, indent=2)
 
 
 def show(board: Board) -> None:

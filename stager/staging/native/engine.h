@@ -5,6 +5,7 @@
 #include "table.h"
 
 #define BUFFER_SIZE (1 << 20)
+#define COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* Shared with Python, which sets the limits and reads the counts. */
 struct meter {
@@ -12,12 +13,17 @@ struct meter {
     int64_t bytes_per_second; /* 0: no cap */
     _Atomic int64_t bytes_read, files_opened;
     _Atomic int64_t next_read_ns; /* the token bucket, as the time until which its tokens are spent */
+    int64_t requests_per_hour;    /* 0: no cap here, as the scheduler has one on files */
+    _Atomic int64_t next_request_ns;
 };
 
 struct worker {
     struct index *index;
     struct meter *meter;
     char *buffer;
+    struct pack *pack;   /* or NULL */
+    struct cache *cache; /* or NULL */
+    bool in_sequence;    /* the tasks around this one are for its neighbours in the plan */
 };
 
 /* A copy in the making. Its entry is COPYING from copy_claim until copy_publish or copy_abandon. */
@@ -27,6 +33,8 @@ struct copy {
     uint32_t id, epoch;
     int fd;
     int64_t filled, end; /* allocated bytes, and where the last write ended */
+    struct cache *cache; /* that is to keep it, or NULL */
+    bool linked;         /* it is a link to a cached file, and has no descriptor */
 };
 
 bool copy_claim(struct copy *, struct index *, uint32_t id);
@@ -36,10 +44,29 @@ enum state copy_create(struct copy *, const struct attributes *source, int64_t r
 enum state copy_write(struct copy *, const char *data, size_t length, int64_t offset);
 enum state copy_publish(struct copy *);
 
+/* The same holds for these. The first two are the halves of copy_create. */
+enum state copy_reserve(struct copy *, const struct attributes *source, int64_t room);
+enum state copy_open(struct copy *);
+enum state copy_write_sparsely(struct copy *, const char *data, size_t length, int64_t offset);
+enum state copy_contents(struct worker *, struct copy *, int fd, const struct attributes *, struct meter *or_null);
+enum state copy_file(struct worker *, struct copy *, int stat_flags);
+
 enum state copy_abandon(struct copy *, enum state why, unsigned error);
+enum state copy_source_failed(struct copy *, int error);
+
+bool looks_sparse(const struct attributes *);
+int64_t room_for(const struct attributes *);
+int set_modification_time(int fd, int64_t ns);
+
+/* Adds to `used`, unless that would pass the limit. */
+bool take(_Atomic int64_t *used, int64_t amount, int64_t limit);
+
+/* Asks the source's server, not a cache. Returns 0 or an errno value. */
+int inspect_afresh(struct worker *, const char *path, struct attributes *);
 
 /* Waits until the byte cap allows for this much more, and counts it. */
 void meter_read(struct meter *, int64_t bytes);
+void meter_request(struct meter *);
 
 /* Copies a planned local file, or checks the copy that is there. Returns the entry's new state. */
 enum state stage_file(struct worker *, uint32_t id);

@@ -4,9 +4,10 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "engine.h"
+#include "pack.h"
 
 #define QUEUE_SIZE 8192 /* engine.py never has more outstanding */
+#define NEAR 16         /* entries this close in the plan are worth reading together */
 
 struct task {
     uint32_t id;
@@ -20,6 +21,8 @@ struct result {
 struct pool {
     struct index *index;
     struct meter *meter;
+    struct pack *pack;
+    struct cache *cache;
     pthread_mutex_t lock;
     pthread_cond_t work;
     unsigned width, threads, busy;
@@ -33,13 +36,19 @@ static enum state perform(struct worker *worker, struct task task)
 {
     struct entry *entry = index_entry(worker->index, task.id);
     bool too_late = entry->opens >= task.opens_limit && state_of(entry->status) == PLANNED;
-    return too_late ? PLANNED : stage_file(worker, task.id);
+    return too_late && !pack_has_at_hand(worker, task.id) ? PLANNED : stage_file(worker, task.id);
+}
+
+static bool are_near(struct pool *pool, uint64_t first)
+{
+    return first + 1 < pool->submitted &&
+           llabs((int64_t)pool->tasks[first % QUEUE_SIZE].id - pool->tasks[(first + 1) % QUEUE_SIZE].id) <= NEAR;
 }
 
 static void *work(void *argument)
 {
     struct pool *pool = argument;
-    struct worker worker = {pool->index, pool->meter, malloc(BUFFER_SIZE)};
+    struct worker worker = {pool->index, pool->meter, malloc(BUFFER_SIZE), pool->pack, pool->cache, false};
     /* At the job's own priority the copier starves it. The idle class also lets a waking job cut in at once. */
     setpriority(PRIO_PROCESS, syscall(SYS_gettid), 19);
     sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
@@ -50,6 +59,7 @@ static void *work(void *argument)
             pthread_cond_wait(&pool->work, &pool->lock);
             continue;
         }
+        worker.in_sequence = are_near(pool, pool->started) || (pool->started && are_near(pool, pool->started - 1));
         struct task task = pool->tasks[pool->started++ % QUEUE_SIZE];
         pool->busy++;
         pthread_mutex_unlock(&pool->lock);
@@ -80,12 +90,14 @@ static bool add_thread(struct pool *pool)
 }
 
 /* A pool is never freed: a thread that hangs in the source may come back to it at any time. */
-INDEX_API struct pool *pool_create(struct index *index, struct meter *meter)
+INDEX_API struct pool *pool_create(struct index *index, struct meter *meter, struct pack *pack, struct cache *cache)
 {
     struct pool *pool = calloc(1, sizeof *pool);
     if (!pool) return NULL;
     pool->index = index;
     pool->meter = meter;
+    pool->pack = pack;
+    pool->cache = cache;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->work, NULL);
     return pool;

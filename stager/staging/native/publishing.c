@@ -1,11 +1,11 @@
 /* A copy's way into the mirror: room is reserved, it is written aside, and a rename makes it appear whole. */
 #include <stdio.h>
 
-#include "engine.h"
+#include "cache.h"
 
 static struct tier *tier_of(struct copy *copy) { return &copy->index->head->tiers[copy->entry->tier]; }
 
-static bool take(_Atomic int64_t *used, int64_t amount, int64_t limit)
+bool take(_Atomic int64_t *used, int64_t amount, int64_t limit)
 {
     int64_t before = *used;
     do {
@@ -38,12 +38,12 @@ bool copy_claim(struct copy *copy, struct index *index, uint32_t id)
 
 enum state copy_abandon(struct copy *copy, enum state why, unsigned error)
 {
-    if (copy->fd >= 0) {
+    if (copy->fd >= 0 || copy->linked) {
         char incoming[PATH_MAX];
         incoming_path(copy->index, copy->id, incoming);
         unlink(incoming);
-        close(copy->fd);
     }
+    if (copy->fd >= 0) close(copy->fd);
     copy->entry->error = error;
     discard_copy(copy->index, copy->id, why);
     return why;
@@ -54,7 +54,7 @@ static enum state scratch_failed(struct copy *copy)
     return copy_abandon(copy, FAILED, errno | SCRATCH_ERROR);
 }
 
-enum state copy_create(struct copy *copy, const struct attributes *source, int64_t room)
+enum state copy_reserve(struct copy *copy, const struct attributes *source, int64_t room)
 {
     struct head *head = copy->index->head;
     if (copy->entry->source.inode != source->inode) copy->entry->status &= ~WRITTEN;
@@ -67,12 +67,23 @@ enum state copy_create(struct copy *copy, const struct attributes *source, int64
         if (!reserve(&head->tiers[tier], charge)) continue;
         copy->entry->tier = tier;
         copy->entry->charged = charge;
-        char incoming[PATH_MAX];
-        incoming_path(copy->index, copy->id, incoming);
-        copy->fd = open(incoming, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
-        return copy->fd < 0 ? scratch_failed(copy) : READY;
+        return READY;
     }
     return copy_abandon(copy, NO_ROOM, 0);
+}
+
+enum state copy_open(struct copy *copy)
+{
+    char incoming[PATH_MAX];
+    incoming_path(copy->index, copy->id, incoming);
+    copy->fd = open(incoming, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
+    return copy->fd < 0 ? scratch_failed(copy) : READY;
+}
+
+enum state copy_create(struct copy *copy, const struct attributes *source, int64_t room)
+{
+    enum state state = copy_reserve(copy, source, room);
+    return state == READY ? copy_open(copy) : state;
 }
 
 enum state copy_write(struct copy *copy, const char *data, size_t length, int64_t offset)
@@ -106,10 +117,10 @@ static bool make_folders(struct tier *tier, char *path)
     return made || errno == EEXIST;
 }
 
-static struct timespec as_timespec(int64_t ns)
+int set_modification_time(int fd, int64_t ns)
 {
     int64_t rest = (ns % 1000000000 + 1000000000) % 1000000000;
-    return (struct timespec){(ns - rest) / 1000000000, rest};
+    return futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {(ns - rest) / 1000000000, rest}});
 }
 
 enum state copy_publish(struct copy *copy)
@@ -117,16 +128,18 @@ enum state copy_publish(struct copy *copy)
     struct entry *entry = copy->entry;
     struct head *head = copy->index->head;
     int64_t size = entry->source.size;
-    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, as_timespec(entry->source.mtime_ns)};
-    if ((copy->end != size && ftruncate(copy->fd, size)) || futimens(copy->fd, times)) return scratch_failed(copy);
+    if (!copy->linked &&
+        ((copy->end != size && ftruncate(copy->fd, size)) || set_modification_time(copy->fd, entry->source.mtime_ns)))
+        return scratch_failed(copy);
 
     char incoming[PATH_MAX], final[PATH_MAX];
     incoming_path(copy->index, copy->id, incoming);
     if (!index_copy_path(copy->index, copy->id, final)) return copy_abandon(copy, FAILED, ENAMETOOLONG);
     if (entry->status & SPOILT) return copy_abandon(copy, WITHDRAWN, 0);
+    if (copy->cache) cache_store(copy->cache, copy, incoming);
     if (rename(incoming, final) && (errno != ENOENT || !make_folders(tier_of(copy), final) || rename(incoming, final)))
         return errno ? scratch_failed(copy) : copy_abandon(copy, NO_ROOM, 0);
-    close(copy->fd);
+    if (!copy->linked) close(copy->fd);
     copy->fd = -1;
 
     entry->error = 0;

@@ -1,0 +1,67 @@
+"""Handing a job's pack and the node cache to its copier. If either fails, the copier does without it."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from stager.agent.job import Job
+from stager.errors import StagerError, describe
+from stager.pack_names import as_tar
+from stager.staging.engine import Engine, Supplies
+from stager.staging.packs import open_pack
+from stager.staging.scratch import expand
+
+if TYPE_CHECKING:
+    from stager.staging.cache_supply import CacheSupply
+    from stager.staging.pack_supply import PackSupply
+
+# Brings a pack's shards to the node by other means, and gives what is to be called at each of the copier's ticks.
+Deliver = Callable[["PackSupply"], Callable[[Engine], None] | None]
+
+
+def _add_pack(job: Job, manifest: str, supplies: Supplies, deliver: Deliver | None) -> None:
+    if not (pack := open_pack(manifest, job.folder)):
+        return
+    from stager.staging.pack_supply import PackSupply
+
+    supply = PackSupply(pack, job.note)
+    supplies.pack = supply.handle
+    supplies.minders.append(supply.mind)
+    if job.request.check == "never" and not pack.tar_mtime_ns:
+        supplies.requests_per_second = job.request.opens_per_second / job.request.nodes
+    if deliver and not pack.tar_mtime_ns and (minder := deliver(supply)):
+        supplies.minders.append(minder)
+
+
+def _open_cache(job: Job, place: str) -> "CacheSupply":
+    from stager.staging.cache_supply import CacheSupply
+
+    request = job.request
+    tar = as_tar(os.path.join(request.work_folder, request.manifest)) if request.manifest else None
+    origin = tar.identity() if tar else b""
+    return CacheSupply(place, request.cache_budget, request.cache_days, job.index, origin, job.note)
+
+
+def attach_supplies(job: Job, deliver: Deliver | None = None) -> Supplies:
+    job.index.supplies = supplies = Supplies()
+    if job.request.manifest:
+        try:
+            _add_pack(job, job.request.manifest, supplies, deliver)
+        except (StagerError, OSError) as error:
+            job.note(f"warning: {describe(error)}; the files are copied from the source")
+    if job.request.cache:
+        try:
+            cache = _open_cache(job, expand(job.request.cache, os.environ))
+            cache.sweep_if_due()
+            supplies.cache = cache.handle
+            supplies.minders.append(cache.mind)
+        except (StagerError, OSError) as error:
+            job.note(f"warning: {describe(error)}; the job does without the cache")
+    return supplies
+
+
+def forget_changed_files(job: Job) -> None:
+    """A change need not show in a file's times, as when it is made through a mapping that was written before."""
+    with contextlib.suppress(StagerError, OSError):
+        _open_cache(job, expand(job.request.cache or "", os.environ)).forget_changed()

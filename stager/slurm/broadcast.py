@@ -1,0 +1,183 @@
+"""One node reads a pack's shards, and `sbcast` brings them to all. See docs/sharing.md.
+
+Every node's copier waits for a shard until it has arrived, and is otherwise told to read it from the source.
+"""
+
+import contextlib
+import itertools
+import math
+import os
+import shutil
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from stager.agent.job import Job
+from stager.errors import StagerError, describe
+from stager.slurm.commands import ask_slurm
+from stager.slurm.ticket import Ticket
+from stager.staging.engine import Engine
+from stager.staging.pack_supply import PackSupply
+from stager.units import format_size
+
+MOST_CALLS = 16
+SILENT_SECONDS = 12  # without a byte or a sign from the sender, after which a node stages for itself
+_GATHERING_SECONDS = 20
+_SLOWEST_BYTES_PER_SECOND = 10**6
+_READ_SIZE = 8 * 2**20
+
+
+def share_out(shard_count: int) -> list[range]:
+    """The shards that travel together, in one call each."""
+    together = max(math.ceil(shard_count / MOST_CALLS), 1)
+    return [range(start, min(start + together, shard_count)) for start in range(0, shard_count, together)]
+
+
+class Broadcast:
+    def __init__(self, job: Job, ticket: Ticket, supply: PackSupply) -> None:
+        self._job, self._ticket, self._supply = job, ticket, supply
+        self._sizes = supply.pack.index.shard_sizes
+        self._parts = share_out(len(self._sizes))
+        self._inbox = f"{job.folder}/broadcast"  # the same on every node, as it is named after the job
+        self._shared = f"{ticket.board.folder}/broadcast"
+        self._threads: list[threading.Thread] = []
+        self._signs_of_life = 0
+
+    def start(self) -> Callable[[Engine], None] | None:
+        if os.path.lexists(self._inbox):  # left by an agent that was killed, and no one will send it all again
+            shutil.rmtree(self._inbox, ignore_errors=True)
+            return None
+        os.makedirs(self._shared, exist_ok=True)
+        if self._has_failed() or os.path.lexists(f"{self._shared}/{self._ticket.node}.inbox"):
+            return None
+        room = self._job.index.tiers[0]
+        needed = 2 * sum(self._sizes) + max(map(self._size_of, self._parts), default=0)
+        if needed > room.byte_limit - room.bytes:
+            self._fail(f"a node lacks the {format_size(needed)} that it takes")
+            return None
+        os.mkdir(self._inbox, 0o700)
+        os.symlink(self._inbox, f"{self._shared}/{self._ticket.node}.inbox")
+        for shard in range(len(self._sizes)):
+            self._supply.hold_back(shard)
+        sends = self._ticket.board.claim_planning(self._ticket.node)
+        self._threads = [
+            threading.Thread(target=work, daemon=True) for work in (self._receive, self._send)[: 1 + sends]
+        ]
+        for thread in self._threads:
+            thread.start()
+        return self._mind
+
+    def _size_of(self, part: Sequence[int]) -> int:
+        return sum(self._sizes[shard] for shard in part)
+
+    def _has_failed(self) -> bool:
+        return os.path.lexists(f"{self._shared}/failed")
+
+    def _fail(self, cause: str) -> None:
+        """Ends the broadcast for all. Only the first node to do so says why."""
+        with contextlib.suppress(OSError):
+            os.symlink(self._ticket.node, f"{self._shared}/failed")
+            self._job.note(f"warning: the broadcast failed ({cause}), so each node reads the pack itself")
+
+    def _mind(self, engine: Engine) -> None:
+        """Keeps the wait from passing for a stall, and frees the room once the copies are made."""
+        engine.meter.bytes_read += self._signs_of_life
+        self._signs_of_life = 0
+        if self._threads and self._job.index.marks.settled_epoch and not any(t.is_alive() for t in self._threads):
+            self._threads = []
+            for shard in range(len(self._sizes)):
+                self._supply.read_from_source(shard)
+            self._supply.rest()
+            shutil.rmtree(self._inbox, ignore_errors=True)
+
+    def _receive(self) -> None:
+        for number, part in enumerate(self._parts):
+            path = f"{self._inbox}/{number}"
+            if not self._await(path, self._size_of(part)):
+                for shard in range(part.start, len(self._sizes)):
+                    self._supply.read_from_source(shard)
+                return
+            for shard, start in zip(part, itertools.accumulate(self._sizes[part.start :], initial=0), strict=False):
+                self._supply.read_locally(shard, path, start)
+
+    def _await(self, path: str, size: int) -> bool:
+        """The copier verifies what came, file by file. The shared folder is asked only once a second."""
+        seen, seen_at = None, time.monotonic()
+        for tick in itertools.count(1):
+            if (arrived := _size(path)) == size:
+                break
+            if tick % 50 == 0:
+                if self._has_failed():
+                    return False
+                if seen != (seen := (arrived, _size(f"{self._shared}/sender"))):
+                    seen_at = time.monotonic()
+                elif time.monotonic() - seen_at > SILENT_SECONDS:
+                    self._fail(f"nothing arrived for {SILENT_SECONDS} s")
+                    return False
+                self._signs_of_life += 1
+            time.sleep(0.02)
+        return True
+
+    def _send(self) -> None:
+        outgoing = f"{self._inbox}/outgoing"
+        try:
+            pulse = _Pulse(f"{self._shared}/sender")
+            self._gather(pulse)
+            for number, part in enumerate(self._parts):
+                if self._has_failed():
+                    return
+                self._join(part, outgoing, pulse)
+                seconds = SILENT_SECONDS + 3 + self._size_of(part) / _SLOWEST_BYTES_PER_SECOND
+                command = "sbcast", "--force", f"--jobid={self._ticket.job_id}", outgoing, f"{self._inbox}/{number}"
+                ask_slurm(*command, seconds=seconds)
+        except (StagerError, OSError) as error:
+            self._fail(describe(error))
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(outgoing)
+
+    def _gather(self, pulse: Callable[[], None]) -> None:
+        """sbcast writes to one path on every node, so each must first have made it its own."""
+        deadline = time.monotonic() + _GATHERING_SECONDS
+        while (
+            len(links := [link for link in os.scandir(self._shared) if link.name.endswith(".inbox")])
+            < self._ticket.nodes
+        ):
+            if self._has_failed() or time.monotonic() > deadline:
+                raise StagerError(f"only {len(links)} of {self._ticket.nodes} nodes were ready for it")
+            pulse()
+            time.sleep(0.05)
+        if any(os.readlink(link) != self._inbox for link in links):
+            raise StagerError("the nodes have different scratch folders")
+
+    def _join(self, part: Sequence[int], outgoing: str, pulse: Callable[[], None]) -> None:
+        with open(outgoing, "wb") as joined:
+            for shard in part:
+                with open(self._supply.pack.shards[shard], "rb", buffering=0) as file:
+                    if os.fstat(file.fileno()).st_size != self._sizes[shard]:
+                        raise StagerError(f"{file.name} is damaged")
+                    while block := file.read(_READ_SIZE):
+                        joined.write(block)
+                        pulse()
+
+
+def _size(path: str) -> int:
+    """Opens the file, as NFS would otherwise answer from its cache."""
+    try:
+        with open(path, "rb") as file:
+            return os.fstat(file.fileno()).st_size
+    except OSError:
+        return -1
+
+
+class _Pulse:
+    """Tells the other nodes that the sender is at work, by a file that grows."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._next_at = path, 0.0
+
+    def __call__(self) -> None:
+        if time.monotonic() >= self._next_at:
+            self._next_at = time.monotonic() + 2
+            with open(self._path, "ab") as file:
+                file.write(b".")

@@ -1,0 +1,61 @@
+/* The node cache, as the copier's threads see it. See docs/formats/cache.md; cache_supply.py repeats the structures. */
+#ifndef STAGER_CACHE_H
+#define STAGER_CACHE_H
+
+#include <pthread.h>
+
+#include "engine.h"
+
+#define BUCKETS 256
+#define OBJECT_NAME_SIZE 36 /* two digits, a slash, thirty-two more */
+
+/* The file `usage`, which all jobs map. A sweep counts again, so what a killed job gets wrong does not last. */
+struct usage {
+    _Atomic int64_t bytes, files, swept_at;
+};
+
+struct cache_settings {
+    struct usage *usage;
+    int64_t folder_fd; /* on `objects` */
+    int64_t byte_limit, file_limit, age_limit_ns;
+    uint64_t salt;
+    _Atomic int64_t allowance; /* how much more this job may add */
+    _Atomic int64_t error;
+};
+
+struct victim {
+    int64_t used_ns;
+    char name[OBJECT_NAME_SIZE];
+};
+
+struct cache {
+    struct cache_settings *settings;
+    int64_t started_ns;
+    pthread_mutex_t lock;
+    struct victim *victims; /* the longest unused last */
+    size_t victim_count;
+    unsigned next_bucket;
+    bool nothing_to_evict;
+};
+
+int64_t now_ns(void);
+
+/* False if a further write could still leave these attributes as they are. */
+bool has_settled(const struct attributes *source);
+
+/* Opens the cached copy of this very version of the file, or returns -1. */
+int cache_open(struct cache *, const char *path, const struct attributes *source, struct attributes *object);
+
+/* As copy_publish, from what cache_open gave. */
+enum state cache_fetch(struct worker *, struct copy *, const struct attributes *source, int fd,
+                       const struct attributes *object);
+
+/* Keeps a finished copy, which is still at `incoming`, if there is room. */
+void cache_store(struct cache *, struct copy *, const char *incoming);
+
+/* Counts an object of this size in, evicting others if need be. */
+bool cache_reserve(struct cache *, int64_t bytes);
+void cache_release(struct cache *, int64_t bytes);
+void cache_remove(struct cache *, const char *name, const struct attributes *object);
+
+#endif

@@ -1,0 +1,57 @@
+/* Where a file's bytes come from: the node cache, else the pack, else the source. */
+#include "cache.h"
+#include "pack.h"
+
+int inspect_afresh(struct worker *worker, const char *path, struct attributes *source)
+{
+    /* No open follows, which is when a network file system would drop attributes that hide another node's write. */
+    meter_request(worker->meter);
+    return -inspect_source(worker->index, path, AT_STATX_FORCE_SYNC, source);
+}
+
+static enum state counted(enum state state, _Atomic int64_t *count)
+{
+    *count += state == READY;
+    return state;
+}
+
+/* Returns PLANNED if the source must be read after all. */
+static enum state copy_without_opening(struct worker *worker, struct copy *copy, const struct member *member)
+{
+    struct head *head = worker->index->head;
+    const char *path = index_source_path(copy->index, copy->id);
+    struct attributes source, object;
+    enum match match = DIFFERENT;
+    int error = member ? member_source(worker, copy->id, member, &source, &match) : inspect_afresh(worker, path, &source);
+    if (error) return copy_source_failed(copy, error);
+    if (!S_ISREG(source.mode) || source.size > worker->meter->size_limit) return copy_abandon(copy, PLANNED, 0);
+
+    int fd = worker->cache ? cache_open(worker->cache, path, &source, &object) : -1;
+    if (fd >= 0) {
+        enum state state = counted(cache_fetch(worker, copy, &source, fd, &object), &head->from_cache);
+        close(fd);
+        return state == FAILED || state == CHANGED ? PLANNED : state;
+    }
+    if (match == DIFFERENT) {
+        head->outdated_members += member && member->kind != TARRED_LINK;
+        return copy_abandon(copy, PLANNED, 0);
+    }
+    /* Bytes that nothing has checked must not reach a later job that does check. */
+    if (match == SAME || source.device == ABSENT_DEVICE) copy->cache = worker->cache;
+    return counted(unpack_member(worker, copy, member, &source), &head->from_pack);
+}
+
+enum state stage_file(struct worker *worker, uint32_t id)
+{
+    struct entry *entry = index_entry(worker->index, id);
+    struct copy copy;
+    if (index_current(worker->index, id, NULL)) return READY;
+    const struct member *member = pack_member(worker, id);
+    if ((member || worker->cache) && copy_claim(&copy, worker->index, id) &&
+        copy_without_opening(worker, &copy, member) != PLANNED)
+        return state_of(entry->status);
+    /* A file that changes under the first try gets one more, with attributes that are surely fresh. */
+    for (int tries = 0; tries < 2 && copy_claim(&copy, worker->index, id); tries++)
+        if (copy_file(worker, &copy, tries ? AT_STATX_FORCE_SYNC : 0) != CHANGED) break;
+    return state_of(entry->status);
+}

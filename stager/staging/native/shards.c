@@ -1,0 +1,176 @@
+/* Reading shards: the threads share a few long chunks, so that one request serves many files. */
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "pack.h"
+
+#define MOST_OPEN_SHARDS 64
+
+INDEX_API struct pack *pack_create(const struct member *members, uint64_t member_count, const struct extent *extents,
+                                   uint64_t extent_count, struct shard *shards, uint64_t shard_count)
+{
+    struct pack *pack = calloc(1, sizeof *pack);
+    char *memory = mmap(NULL, CHUNK_COUNT * CHUNK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (!pack || memory == MAP_FAILED) return free(pack), NULL;
+    madvise(memory, CHUNK_COUNT * CHUNK_SIZE, MADV_HUGEPAGE);
+    *pack = (struct pack){.members = members, .extents = extents, .shards = shards,
+                          .member_count = member_count, .extent_count = extent_count, .shard_count = shard_count};
+    pthread_mutex_init(&pack->lock, NULL);
+    pthread_cond_init(&pack->loaded, NULL);
+    for (unsigned n = 0; n < CHUNK_COUNT; n++) pack->chunks[n].data = memory + n * CHUNK_SIZE;
+    return pack;
+}
+
+INDEX_API uint32_t pack_failed_shard(struct pack *pack) { return pack->failed_shard; }
+
+static void close_unused_shards(struct pack *pack)
+{
+    for (struct shard *shard = pack->shards; shard < pack->shards + pack->shard_count; shard++) {
+        if (!shard->opened || shard->readers) continue;
+        close(shard->fd);
+        shard->opened = NULL;
+        pack->open_shards--;
+    }
+}
+
+/* Gives the job back the memory, and the disk the room of a broadcast file that was deleted. */
+INDEX_API void pack_rest(struct pack *pack)
+{
+    pthread_mutex_lock(&pack->lock);
+    close_unused_shards(pack);
+    for (struct chunk *chunk = pack->chunks; chunk < pack->chunks + CHUNK_COUNT; chunk++) {
+        if (chunk->readers) continue;
+        madvise(chunk->data, CHUNK_SIZE, MADV_DONTNEED);
+        chunk->key = chunk->used_at = 0;
+    }
+    pthread_mutex_unlock(&pack->lock);
+}
+
+/* Returns 0 or a negative errno, and counts the caller as a reader either way. */
+static int open_shard(struct worker *worker, struct shard *shard)
+{
+    struct pack *pack = worker->pack;
+    while (!shard->place) usleep(20000);
+    pthread_mutex_lock(&pack->lock);
+    shard->readers++;
+    while (shard->opened && shard->fd < 0) pthread_cond_wait(&pack->loaded, &pack->lock);
+    int error = 0;
+    if (!shard->opened) {
+        if (pack->open_shards >= MOST_OPEN_SHARDS) close_unused_shards(pack);
+        shard->opened = shard->place;
+        shard->fd = -1;
+        pthread_mutex_unlock(&pack->lock);
+        int fd = KERNEL(openat, AT_FDCWD, shard->opened->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+        worker->meter->files_opened++;
+        pthread_mutex_lock(&pack->lock);
+        shard->fd = fd;
+        if (fd < 0) shard->opened = NULL, error = fd;
+        else pack->open_shards++;
+        pthread_cond_broadcast(&pack->loaded);
+    }
+    pthread_mutex_unlock(&pack->lock);
+    return error;
+}
+
+static bool has_changed(const struct shard *shard)
+{
+    struct attributes now;
+    return shard->mtime_ns && (read_attributes(shard->fd, "", AT_EMPTY_PATH, &now) || now.size != shard->size ||
+                               (now.mtime_ns ? now.mtime_ns : -1) != shard->mtime_ns);
+}
+
+/* Returns how much there was, or a negative errno. */
+static int64_t read_shard(struct worker *worker, struct shard *shard, char *buffer, int64_t offset, int64_t length)
+{
+    if (shard->error == ENOENT || shard->error == EACCES) return -shard->error;
+    if (length > shard->size - offset) length = shard->size - offset;
+    int64_t filled = open_shard(worker, shard);
+    if (!filled && length > 0 && !shard->opened->local) meter_read(worker->meter, length);
+    while (filled >= 0 && filled < length) {
+        long got = KERNEL(pread64, shard->fd, buffer + filled, length - filled, shard->opened->start + offset + filled);
+        if (!got) break;
+        filled = got < 0 ? got : filled + got;
+    }
+    if (filled > 0 && has_changed(shard)) filled = -BAD_DATA;
+    /* The page cache would hold a second copy of the data set, out of the job's memory. */
+    if (filled >= BUFFER_SIZE) posix_fadvise(shard->fd, shard->opened->start + offset, filled, POSIX_FADV_DONTNEED);
+    pthread_mutex_lock(&worker->pack->lock);
+    shard->readers--;
+    pthread_mutex_unlock(&worker->pack->lock);
+    return filled;
+}
+
+static uint64_t chunk_key(uint32_t shard, int64_t offset) { return (shard + 1ull) << 32 | offset / CHUNK_SIZE; }
+
+static struct chunk *find_chunk(struct pack *pack, uint64_t key)
+{
+    for (struct chunk *chunk = pack->chunks; chunk < pack->chunks + CHUNK_COUNT; chunk++)
+        if (chunk->key == key) return chunk;
+    return NULL;
+}
+
+static struct chunk *least_used_chunk(struct pack *pack)
+{
+    struct chunk *least = NULL;
+    for (struct chunk *chunk = pack->chunks; chunk < pack->chunks + CHUNK_COUNT; chunk++)
+        if (!chunk->readers && (!least || chunk->used_at < least->used_at)) least = chunk;
+    return least;
+}
+
+static struct chunk *hold_chunk(struct worker *worker, uint32_t shard, int64_t offset, bool may_load)
+{
+    struct pack *pack = worker->pack;
+    uint64_t key = chunk_key(shard, offset);
+    pthread_mutex_lock(&pack->lock);
+    struct chunk *found = find_chunk(pack, key), *chunk = found || !may_load ? found : least_used_chunk(pack);
+    if (chunk) {
+        chunk->readers++;
+        chunk->used_at = ++pack->clock;
+    }
+    if (chunk && !found) {
+        chunk->key = key;
+        chunk->loading = true;
+        pthread_mutex_unlock(&pack->lock);
+        int64_t length = read_shard(worker, &pack->shards[shard], chunk->data, offset - offset % CHUNK_SIZE, CHUNK_SIZE);
+        pthread_mutex_lock(&pack->lock);
+        chunk->length = length;
+        chunk->loading = false;
+        pthread_cond_broadcast(&pack->loaded);
+    }
+    while (chunk && chunk->loading) pthread_cond_wait(&pack->loaded, &pack->lock);
+    pthread_mutex_unlock(&pack->lock);
+    return chunk;
+}
+
+struct piece piece_read(struct worker *worker, uint32_t shard, int64_t offset, int64_t wanted, bool read_around)
+{
+    struct piece piece = {.data = worker->buffer, .chunk = hold_chunk(worker, shard, offset, read_around)};
+    if (!piece.chunk) {
+        int64_t length = wanted < BUFFER_SIZE ? wanted : BUFFER_SIZE;
+        piece.length = read_shard(worker, &worker->pack->shards[shard], worker->buffer, offset, length);
+    } else if ((piece.length = piece.chunk->length) > 0) {
+        int64_t left = piece.length - offset % CHUNK_SIZE;
+        piece.data = piece.chunk->data + offset % CHUNK_SIZE;
+        piece.length = left < 0 ? 0 : left < wanted ? left : wanted;
+    }
+    if (!piece.length) piece.length = -BAD_DATA;
+    return piece;
+}
+
+void piece_done(struct pack *pack, struct piece piece)
+{
+    if (!piece.chunk) return;
+    pthread_mutex_lock(&pack->lock);
+    piece.chunk->readers--;
+    pthread_mutex_unlock(&pack->lock);
+}
+
+bool pack_has_at_hand(struct worker *worker, uint32_t id)
+{
+    const struct member *member = pack_member(worker, id);
+    if (!member) return false;
+    pthread_mutex_lock(&worker->pack->lock);
+    bool found = find_chunk(worker->pack, chunk_key(member->shard, member->offset));
+    pthread_mutex_unlock(&worker->pack->lock);
+    return found;
+}

@@ -1,0 +1,210 @@
+"""Writing one shard: a plain tar, and an index of its own from which the pack's is put together."""
+
+import contextlib
+import errno
+import os
+import stat
+import tarfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from typing import BinaryIO, NamedTuple
+
+from stager.errors import StagerError, describe
+from stager.manifest import is_url
+from stager.staging.pack_index import PACKED, Extents, Member, PackIndex, checksum
+
+_READ_SIZE = 4 * 2**20  # smaller files are read ahead, side by side
+_FILES_AHEAD = 48
+_SECOND = 10**9
+
+
+class Source(NamedTuple):
+    """A file as it was found, before any was read."""
+
+    path: bytes
+    member: Member
+    problem: str = ""
+    public: bool = True
+
+
+def _as_member(status: os.stat_result) -> Member:
+    member = Member(0, status.st_ino, status.st_size, status.st_blocks, status.st_mtime_ns, status.st_ctime_ns)
+    return member._replace(mode=status.st_mode & 0o7777, uid=status.st_uid, gid=status.st_gid, links=status.st_nlink)
+
+
+def is_same_file(one: Member, other: Member) -> bool:
+    return (one.inode, one.size, one.mtime_ns, one.ctime_ns) == (
+        other.inode,
+        other.size,
+        other.mtime_ns,
+        other.ctime_ns,
+    )
+
+
+def _unsettled_seconds(ctime_ns: int) -> float:
+    """For how long a further change could leave this time as it is."""
+    tick = 0.02 if ctime_ns % _SECOND else 2
+    return max(tick - abs(time.time() - ctime_ns / _SECOND), 0)
+
+
+class Surveyor:
+    def __init__(self) -> None:
+        self._folders: dict[bytes, tuple[os.stat_result, bool]] = {}
+
+    def _folder(self, path: bytes) -> tuple[os.stat_result, bool]:
+        """Its attributes, and whether everyone can get into it."""
+        if path not in self._folders:
+            status, real = os.stat(path), os.path.realpath(path)
+            time.sleep(_unsettled_seconds(status.st_ctime_ns))
+            above = real == b"/" or self._folder(os.path.dirname(real))[1]
+            self._folders[path] = status, bool(status.st_mode & stat.S_IXOTH) and above
+        return self._folders[path]
+
+    def __call__(self, path: bytes) -> Source:
+        unpacked = Member(path_checksum=checksum(path))
+        if is_url(path):
+            return Source(path, unpacked, "only files can be packed")
+        try:
+            folder, public = self._folder(os.path.dirname(path))
+            status = os.lstat(path)
+            stamp = (folder.st_ino ^ folder.st_ctime_ns) % 2**64 if folder.st_dev == status.st_dev else 0
+            if stat.S_ISLNK(status.st_mode):
+                status, stamp = os.stat(path), 0
+                public = self._folder(os.path.dirname(os.path.realpath(path)))[1]
+        except OSError as error:
+            return Source(path, unpacked, error.strerror or describe(error))
+        if not stat.S_ISREG(status.st_mode):
+            return Source(path, unpacked, "not a regular file")
+        member = _as_member(status)._replace(kind=PACKED, folder_stamp=stamp, path_checksum=unpacked.path_checksum)
+        return Source(path, member, public=public and bool(status.st_mode & stat.S_IROTH))
+
+
+def _find_extents(descriptor: int, member: Member) -> Extents:
+    """None for a file without holes."""
+    extents, end = [], 0
+    if member.blocks * 512 + 4096 > member.size:
+        return []
+    try:
+        while end < member.size:
+            start = os.lseek(descriptor, end, os.SEEK_DATA)
+            end = os.lseek(descriptor, start, os.SEEK_HOLE)
+            extents.append((start, end - start))
+    except OSError as error:
+        if error.errno != errno.ENXIO:
+            raise
+    return [] if extents == [(0, member.size)] else [*extents, (member.size, 0)]
+
+
+def _blocks(descriptor: int, start: int, length: int) -> Iterator[bytes]:
+    while length and (block := os.pread(descriptor, min(length, _READ_SIZE), start)):
+        yield block
+        start, length = start + len(block), length - len(block)
+
+
+def _read(source: Source) -> Iterator[Extents | bytes]:
+    """The extents, and then the data."""
+    time.sleep(_unsettled_seconds(source.member.ctime_ns))
+    try:
+        with open(os.open(source.path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+            extents = _find_extents(file.fileno(), source.member)
+            yield extents
+            missing = 0
+            for start, length in extents or [(0, source.member.size)]:
+                missing += length
+                for block in _blocks(file.fileno(), start, length):
+                    missing -= len(block)
+                    yield block
+            if missing or not is_same_file(source.member, _as_member(os.fstat(file.fileno()))):
+                raise StagerError("it changed while it was packed")
+    except OSError as error:  # told apart from a failure to write the shard
+        raise StagerError(error.strerror or describe(error)) from None
+
+
+def _header(source: Source, extents: Extents) -> bytes:
+    member, name = source.member, os.fsdecode(source.path).lstrip("/")
+    info = tarfile.TarInfo(name)
+    info.size, info.mtime, info.mode = member.size, member.mtime_ns // _SECOND, member.mode
+    info.uid, info.gid = member.uid, member.gid
+    if not extents:
+        with contextlib.suppress(ValueError):  # the shorter form, where the name and numbers fit in it
+            return info.tobuf(tarfile.USTAR_FORMAT)
+        return info.tobuf(tarfile.GNU_FORMAT)
+    layout = b"%d\n" % len(extents) + b"".join(b"%d\n%d\n" % extent for extent in extents)
+    layout += bytes(-len(layout) % tarfile.BLOCKSIZE)
+    sparse = {"major": "1", "minor": "0", "name": name, "realsize": str(member.size)}
+    info.pax_headers = {f"GNU.sparse.{key}": value for key, value in sparse.items()}
+    info.name, info.size = "GNUSparseFile.0/data", len(layout) + sum(length for _, length in extents)
+    return info.tobuf(tarfile.PAX_FORMAT) + layout
+
+
+def _append(shard: BinaryIO, source: Source, parts: Iterator[Extents | bytes]) -> tuple[Member, Extents]:
+    offset, total, extents = 0, 0, Extents()
+    for part in parts:
+        if isinstance(part, bytes):
+            total = checksum(part, total)
+            shard.write(part)
+        else:
+            extents = part
+            shard.write(_header(source, extents))
+            offset = shard.tell()
+    shard.write(bytes(-shard.tell() % tarfile.BLOCKSIZE))
+    return source.member._replace(offset=offset, checksum=total), extents
+
+
+def _read_ahead(sources: Sequence[Source], threads: Executor) -> Iterator[Iterator[Extents | bytes]]:
+    def results(future: Future[list[Extents | bytes]]) -> Iterator[Extents | bytes]:
+        yield from future.result()
+
+    ahead: deque[Iterator[Extents | bytes]] = deque()
+    for source in sources:
+        small = not source.problem and source.member.size <= _READ_SIZE
+        ahead.append(results(threads.submit(list, _read(source))) if small else _read(source))
+        if len(ahead) > _FILES_AHEAD:
+            yield ahead.popleft()
+    yield from ahead
+
+
+def write_shard(
+    path: str, sources: Sequence[Source], threads: Executor, done: Callable[[Source, str], None]
+) -> PackIndex:
+    """`done` hears of each file, and why it was left out. Nobody can read the shard who could not read its files."""
+    index = PackIndex()
+    mode = 0o666 if all(source.public for source in sources) else 0o600
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(f"{path}.part")
+    with open(os.open(f"{path}.part", os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb", _READ_SIZE) as shard:
+        for source, parts in zip(sources, _read_ahead(sources, threads), strict=True):
+            start, problem = shard.tell(), source.problem
+            try:
+                index.add(*((source.member, ()) if problem else _append(shard, source, parts)))
+            except StagerError as error:
+                shard.truncate(shard.seek(start))
+                index.add(Member(path_checksum=source.member.path_checksum))
+                problem = error.message
+            done(source, problem)
+        shard.write(bytes(2 * tarfile.BLOCKSIZE))
+        index.shard_sizes.append(shard.tell())
+        shard.flush()
+        os.fsync(shard.fileno())
+    os.replace(f"{path}.part", path)
+    return index
+
+
+def is_intact(path: str, index: PackIndex) -> bool:
+    try:
+        with open(path, "rb", buffering=_READ_SIZE) as shard:
+            if os.fstat(shard.fileno()).st_size != index.shard_sizes[0]:
+                return False
+            for member in index:
+                left = sum(length for _, length in index.extents_of(member) or [(0, member.size)])
+                total = 0
+                shard.seek(member.offset if left else shard.tell())
+                while left and (block := shard.read(min(left, _READ_SIZE))):
+                    total, left = checksum(block, total), left - len(block)
+                if total != member.checksum:
+                    return False
+    except OSError:
+        return False
+    return True

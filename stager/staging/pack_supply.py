@@ -1,0 +1,93 @@
+"""A pack in the hands of the native threads. See `native/pack.h`."""
+
+import ctypes
+import errno
+import os
+import time
+from collections.abc import Callable
+from ctypes import c_bool, c_char, c_char_p, c_int32, c_int64, c_uint32, c_uint64, c_void_p
+
+from stager.mirror import library
+from stager.staging.engine import Engine
+from stager.staging.pack_index import EXTENT
+from stager.staging.packs import Pack
+
+_REST_SECONDS = 1
+
+
+class _Place(ctypes.Structure):
+    _fields_ = (("path", c_char_p), ("start", c_int64), ("local", c_bool))
+
+
+class _Shard(ctypes.Structure):
+    _fields_ = (
+        ("place", c_void_p),
+        ("size", c_int64),
+        ("mtime_ns", c_int64),
+        ("error", c_int32),
+        ("fd", c_int32),
+        ("readers", c_uint32),
+        ("opened", c_void_p),
+    )
+
+
+class PackSupply:
+    def __init__(self, pack: Pack, note: Callable[[str], None]) -> None:
+        self.pack = pack
+        self._note = note
+        self._shards = (_Shard * len(pack.shards))()
+        self._places: list[_Place] = []  # never dropped, as a thread may still read one
+        self._broadcast: set[int] = set()
+        for number, size in enumerate(pack.index.shard_sizes):
+            self._shards[number].size, self._shards[number].mtime_ns = size, pack.tar_mtime_ns
+            self.read_from_source(number)
+        self._native = library()
+        self._native.pack_create.restype = c_void_p
+        self._native.pack_create.argtypes = (c_void_p, c_uint64) * 3
+        self._native.pack_rest.argtypes = (c_void_p,)
+        members, extents = ((c_char * len(part)).from_buffer(part) for part in (pack.index.members, pack.index.extents))
+        self.handle: int = self._native.pack_create(
+            members, len(pack.index), extents, len(extents) // EXTENT.size, self._shards, len(self._shards)
+        )
+        if not self.handle:
+            raise MemoryError
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # for a thread that hangs in the source
+        self._warned = False
+        self._busy_at: float | None = None
+
+    def _move(self, shard: int, place: _Place) -> None:
+        self._places.append(place)
+        self._shards[shard].place = ctypes.addressof(place)
+
+    def read_from_source(self, shard: int) -> None:
+        self._move(shard, _Place(os.fsencode(self.pack.shards[shard]), 0, False))
+
+    def read_locally(self, shard: int, path: str, start: int) -> None:
+        self._broadcast.add(shard)
+        self._move(shard, _Place(os.fsencode(path), start, True))
+
+    def hold_back(self, shard: int) -> None:
+        """The threads wait for this shard until they are told where to read it."""
+        self._shards[shard].place = None
+
+    def rest(self) -> None:
+        self._native.pack_rest(self.handle)
+
+    def mind(self, engine: Engine) -> None:
+        if engine.outstanding:
+            self._busy_at = time.monotonic()
+        elif self._busy_at and time.monotonic() - self._busy_at > _REST_SECONDS:
+            self._busy_at = None
+            self.rest()
+        if not self._warned and (failed := self._native.pack_failed_shard(c_void_p(self.handle))):
+            self._warned = True
+            self._note(f"warning: {self._describe(failed - 1)}")
+
+    def _describe(self, shard: int) -> str:
+        error, path = self._shards[shard].error, self.pack.shards[shard]
+        if self.pack.tar_mtime_ns:
+            cause = "it changed while it was read" if error == errno.EBADMSG else os.strerror(error)
+            return f"{path}: {cause}, so its files come from the source"
+        cause = "the shard is damaged" if error == errno.EBADMSG else os.strerror(error)
+        cause += ", or its broadcast was" if shard in self._broadcast else ""
+        return f"{path}: {cause}, so files of it come from the source; `stager pack` repairs a pack"

@@ -1,0 +1,144 @@
+"""`stager pack`: a manifest's files as tar shards. A later run writes only what is missing, outdated or damaged."""
+
+import contextlib
+import fcntl
+import itertools
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from stager.errors import StagerError, say
+from stager.manifest import Entry, write_manifest
+from stager.pack_names import PACK_MANIFEST
+from stager.staging.pack_index import INDEX, PACKED, NewerPackError, PackIndex, shard_name
+from stager.staging.pack_shards import Source, Surveyor, is_intact, is_same_file, write_shard
+from stager.staging.packs import read_plan
+
+MARK = ".stager-pack"  # a folder, with each shard's own index
+SHARD_BYTES = 256 * 2**20
+_FEWEST_FILES = 256  # unless they make the shard this many times as large:
+_LARGEST_FACTOR = 16
+_MOST_FILES = 100_000
+_THREADS = 32
+
+
+@dataclass
+class Outcome:
+    files: int = 0
+    bytes: int = 0
+    shards: int = 0
+    shards_written: int = 0
+    failures: list[str] = field(default_factory=list)
+
+
+@contextlib.contextmanager
+def _claimed(folder: str) -> Iterator[None]:
+    os.makedirs(folder, exist_ok=True)
+    if (names := os.listdir(folder)) and MARK not in names:
+        raise StagerError(f"{folder} is not empty, and not a pack", "give -o a new folder")
+    with contextlib.suppress(FileNotFoundError):
+        _load(f"{folder}/{INDEX}")
+    os.makedirs(f"{folder}/{MARK}", exist_ok=True)
+    with open(f"{folder}/{MARK}/lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StagerError(f"{folder}: another `stager pack` is writing it") from None
+        except OSError:  # Lustre can be mounted without locks
+            pass
+        yield
+
+
+def _load(path: str) -> PackIndex | None:
+    try:
+        return PackIndex.load(path)
+    except NewerPackError:
+        raise
+    except (StagerError, OSError):
+        return None
+
+
+def _survey(paths: Sequence[bytes], threads: Executor) -> Iterator[Source]:
+    surveyor = Surveyor()
+    for start in range(0, len(paths), 1024):
+        yield from threads.map(surveyor, paths[start : start + 1024])
+
+
+def _fill(sources: Iterator[Source]) -> list[Source]:
+    chosen, size = [], 0
+    for source in sources:
+        chosen.append(source)
+        size += min(source.member.size, max(source.member.blocks, 1) * 512)
+        if size >= SHARD_BYTES * (1 if len(chosen) >= _FEWEST_FILES else _LARGEST_FACTOR) or len(chosen) == _MOST_FILES:
+            break
+    return chosen
+
+
+def _reuse(old: PackIndex, sources: Sequence[Source], shard: str) -> PackIndex | None:
+    """The shard's index with today's folder stamps, if the shard is still right."""
+    index = PackIndex(old.shard_sizes)
+    for member, source in zip(old, sources, strict=False):
+        if member.path_checksum != source.member.path_checksum or not is_same_file(member, source.member):
+            return None
+        index.add(member._replace(folder_stamp=source.member.folder_stamp), old.extents_of(member))
+    return index if len(old) == len(sources) and is_intact(shard, old) else None
+
+
+def _remove_shards_from(folder: str, first: int) -> None:
+    for place in (folder, f"{folder}/{MARK}"):
+        for name in os.listdir(place):
+            if (match := re.fullmatch(r"shard-(\d+)\.tar(\.part)?", name)) and (match[2] or int(match[1]) >= first):
+                os.unlink(f"{place}/{name}")
+
+
+def make_pack(manifest: str, folder: str, progress: Callable[[int, int], None]) -> Outcome:
+    paths = list(dict.fromkeys(entry.path for entry in read_plan(manifest, say)))
+    whole, outcome, finished = PackIndex(), Outcome(), itertools.count(1)
+
+    def done(source: Source, problem: str) -> None:
+        if problem:
+            outcome.failures.append(f"{os.fsdecode(source.path)}: {problem}")
+        progress(next(finished), len(paths))
+
+    with _claimed(folder), ThreadPoolExecutor(_THREADS) as threads:
+        remaining = _survey(paths, threads)
+        for number in itertools.count():
+            shard, record = f"{folder}/{shard_name(number)}", f"{folder}/{MARK}/{shard_name(number)}"
+            old = _load(record)
+            # A shard keeps its number of files, so that one which has grown does not shift all that follow.
+            sources = list(itertools.islice(remaining, len(old))) if old else _fill(remaining)
+            if not sources:
+                break
+            if old and (index := _reuse(old, sources, shard)):
+                for source in sources:
+                    done(source, source.problem)
+            else:
+                _refuse_to_lose(old, sources, shard)
+                index = write_shard(shard, sources, threads, done)
+                index.save(record)
+                outcome.shards_written += 1
+            whole.shard_sizes += index.shard_sizes
+            for member in index:
+                whole.add(member._replace(shard=number), index.extents_of(member))
+        sizes = [member.size if member.kind == PACKED else None for member in whole]
+        whole.save(f"{folder}/{INDEX}")
+        write_manifest(
+            f"{folder}/{PACK_MANIFEST}", map(Entry, paths, sizes), "the index goes by this order: do not edit"
+        )
+        _remove_shards_from(folder, len(whole.shard_sizes))
+    outcome.files, outcome.bytes = len(sizes) - sizes.count(None), sum(filter(None, sizes))
+    outcome.shards = len(whole.shard_sizes)
+    return outcome
+
+
+def _refuse_to_lose(old: PackIndex | None, sources: Sequence[Source], shard: str) -> None:
+    """A pack may be all that is left of its files."""
+    held = {member.path_checksum for member in old or () if member.kind == PACKED}
+    for source in sources:
+        if source.problem and source.member.path_checksum in held:
+            raise StagerError(
+                f"{os.fsdecode(source.path)}: {source.problem}, and writing {shard} again would lose it",
+                "restore the file with tar, or take it out of the manifest",
+            )
