@@ -1,1 +1,7 @@
-pytest_plugins = ["tests.support.environment", "tests.support.commands", "tests.support.data", "tests.support.install"]
+pytest_plugins = [
+    "tests.support.environment",
+    "tests.support.commands",
+    "tests.support.data",
+    "tests.support.install",
+    "tests.support.jobs",
+]

@@ -54,10 +54,10 @@ def run_command(command: Sequence[str], environment: Mapping[str, str], each_tic
         # What the terminal sends reaches the whole process group anyway.
         if received and received.si_signo != signal.SIGCHLD and received.si_code != _SI_KERNEL:
             os.kill(child, received.si_signo)
+        each_tick()
         ended, status = os.waitpid(child, os.WNOHANG)
         if ended:
             return os.waitstatus_to_exitcode(status)
-        each_tick()
 
 
 def exit_like(status: int) -> int:

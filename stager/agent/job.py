@@ -20,8 +20,6 @@ from stager.staging.scratch import Scratch
 from stager.units import count
 
 SILENT_AGENT_SECONDS = 10
-STALLED_COPY_SECONDS = 30
-STALLED_PLAN_SECONDS = 600
 
 
 class Job:
@@ -128,16 +126,10 @@ class Job:
     def wait(self, target: Wait, *each_tick: Callable[[], object]) -> None:
         """Returns when that much is local, or the copier can do no more."""
         marks = self.index.marks
-        progress, progressed_at = None, time.time()
-        while target and not self._reached(target):
-            now = time.time()
-            marks.hurry_until = int(now) + 1
-            if progress != (progress := (self.index.head.size, marks.progress)):
-                progressed_at = now
-            patience = STALLED_COPY_SECONDS if self.index.head.size else STALLED_PLAN_SECONDS
-            if now - marks.heartbeat > SILENT_AGENT_SECONDS or now - progressed_at > patience:
-                why = "the source does not answer" if now - marks.heartbeat < 3 else "the copier has stopped"
-                self.note(f"warning: {why}, so the job waits no longer and reads the rest from the source")
+        while target and not self._reached(target) and not marks.stalled:
+            marks.hurry_until = int(time.time()) + 1
+            if time.time() - marks.heartbeat > SILENT_AGENT_SECONDS:
+                self.tell_trouble("the copier has stopped")
                 return
             for call in each_tick:
                 call()
@@ -153,6 +145,12 @@ class Job:
             finally:
                 fcntl.flock(self._notes, fcntl.LOCK_UN)
 
+    def tell_trouble(self, cause: str) -> None:
+        """Only the first: what follows from it is no news."""
+        if not self.index.marks.trouble_told:
+            self.index.marks.trouble_told = 1
+            self.note(f"warning: {cause}; what is not copied comes from the source")
+
     def take_notes(self) -> list[str]:
         """The lines that no one has taken yet."""
         marks = self.index.marks
@@ -166,7 +164,12 @@ class Job:
         return text.decode(errors="replace").splitlines()
 
     def summary(self) -> Summary:
-        summary = summarise(self.index, scratch_gone=not self.locks.folder_stands(), learnt=bool(self.request.name))
+        summary = summarise(
+            self.index,
+            scratch_gone=not self.locks.folder_stands(),
+            learnt=bool(self.request.name),
+            budgeted=self.request.budget is not None,
+        )
         no_plan_was_due = not self.index.head.size and self.is_learning()
         return summary._replace(remarks=[]) if no_plan_was_due else summary
 
@@ -200,6 +203,10 @@ class Job:
         self.stop_agent()
         if self.request.name and self.locks.folder_stands():
             self._learn(succeeded)
+        if self.request.cache and self.index.head.job_changes and self.index.has_table():
+            from stager.agent.supplies import forget_changed_files
+
+            forget_changed_files(self)
         for folder in reversed(self.folders):
             if os.path.basename(folder) == os.path.basename(self.folder):
                 remove_marked(folder)

@@ -12,31 +12,54 @@ from stager.agent.layout import make_further_tiers
 from stager.agent.leftovers import remove_abandoned
 from stager.agent.plans import load_plan
 from stager.agent.request import Request
+from stager.agent.supplies import Deliver, attach_supplies
 from stager.errors import describe
 from stager.staging.copier import Caps, Copier
 
 _WATCH_SECONDS = 0.25
+_UNCAPPED = 10**6
+_STALLED_COPY_SECONDS = 20
+_STALLED_PLAN_SECONDS = 600
 
 Prepare = Callable[[Request], Request]
 
 
-def start_copier(job: Job, prepare: Prepare | None = None) -> Copier:
+def start_copier(job: Job, prepare: Prepare | None = None, deliver: Deliver | None = None) -> Copier:
     request = job.request
     make_further_tiers(job.index)
     if not job.index.has_table():
         load_plan(job, prepare(request) if prepare else request)
     time.sleep(request.start_delay)
-    caps = Caps(request.opens_per_second / request.nodes, max(request.bytes_per_second // request.nodes, 1))
+    capped_by_request = attach_supplies(job, deliver).requests_per_second
+    files_per_second = _UNCAPPED if capped_by_request else request.opens_per_second / request.nodes
+    caps = Caps(files_per_second, max(request.bytes_per_second // request.nodes, 1))
     copier = Copier(job.index, caps)
     copier.start()
     return copier
 
 
+def stall_detector(job: Job) -> Callable[[], bool]:
+    """Gives the function that tells whether the agent has got nowhere for too long."""
+    index, progress, progressed_at = job.index, None, time.monotonic()
+
+    def stalled() -> bool:
+        nonlocal progress, progressed_at
+        resting = index.marks.gave_up or index.marks.settled_epoch == index.head.epoch
+        if progress != (progress := (index.head.size, index.marks.progress)) or resting:
+            progressed_at = time.monotonic()
+        return time.monotonic() - progressed_at > (_STALLED_COPY_SECONDS if index.head.size else _STALLED_PLAN_SECONDS)
+
+    return stalled
+
+
 def _watch(job: Job) -> None:
     """A thread, since planning blocks and the source may hang. It ends the process when the job is gone."""
-    unheld = 0
+    unheld, stalled = 0, stall_detector(job)
     while unheld < 2 or not job.locks.leave():  # twice, which leaves the last holder time to sum up and clean
         job.index.marks.heartbeat = int(time.time())
+        if is_stalled := stalled():
+            job.tell_trouble("the source does not answer the copier")
+        job.index.marks.stalled = is_stalled
         time.sleep(_WATCH_SECONDS)
         unheld = 0 if job.locks.others_hold() else unheld + 1
     try:
@@ -55,7 +78,7 @@ def _report(job: Job, path: str) -> None:
         pause = min(pause * 1.2, 30)
 
 
-def serve(folder: str, prepare: Prepare | None = None) -> None:
+def serve(folder: str, prepare: Prepare | None = None, deliver: Deliver | None = None) -> None:
     """Be the job's agent, unless it has one. Does not return otherwise."""
     job = Job(folder)
     if not job.locks.become_agent():
@@ -73,7 +96,7 @@ def serve(folder: str, prepare: Prepare | None = None) -> None:
         threading.Thread(target=_report, args=(job, job.request.status_file), daemon=True).start()
     try:
         os.chdir(job.request.work_folder)
-        copier = start_copier(job, prepare)
+        copier = start_copier(job, prepare, deliver)
         import asyncio
 
         asyncio.run(copier.run())

@@ -3,10 +3,14 @@
 import contextlib
 import dataclasses
 import fcntl
+import importlib
+import math
 import os
 import random
 import signal
 import stat
+import threading
+import time
 import zlib
 from collections.abc import Sequence
 
@@ -17,7 +21,7 @@ from stager.agent.request import Request, parse_wait
 from stager.agent.summary import Summary
 from stager.config import load_config
 from stager.errors import StagerError, describe, say
-from stager.staging.scratch import choose_tiers
+from stager.staging.scratch import choose_tiers, expand
 
 _ARRAY_JITTER_SECONDS = 2
 _RESTARTS = 3
@@ -47,8 +51,12 @@ def _open_job(request: Request, dest: str | None) -> Job:
         raise StagerError(f"staging is switched off in {config.path}")
     budget = config.budget if request.budget is None else request.budget
     key = _key(request)
+    if request.cache:
+        from stager.agent.caches import remember
+
+        remember(expand(request.cache, {}))
     request = dataclasses.replace(
-        request,
+        request.completed(config),
         model=request.model or config.model,
         array_task=_slurm_number("ARRAY_TASK_ID") if "SLURM_ARRAY_TASK_ID" in os.environ else None,
         nodes=max(_slurm_number("STEP_NUM_NODES"), 1) if _in_srun() else 1,
@@ -80,21 +88,33 @@ def _mark_inherited_outputs(job: Job) -> None:
                 job.index.file_changes(status)
 
 
+def _load_learning() -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are the main thread's to pass on
+    with contextlib.suppress(Exception):  # the job's end tries again, and says why
+        importlib.import_module("stager.agent.learning")
+
+
 class _Minder:
     """Passes on the agent's notes, and replaces it when it dies."""
 
     def __init__(self, job: Job) -> None:
         self._job = job
         self._deaths = 0
+        self._warm_at = time.monotonic() + 1 if job.request.name else math.inf
 
     def __call__(self) -> None:
         job = self._job
+        if time.monotonic() > self._warm_at:  # so that the job's end need not wait for numpy to load
+            self._warm_at = math.inf
+            threading.Thread(target=_load_learning, daemon=True).start()
         with contextlib.suppress(OSError):
             for note in job.take_notes():
                 say(note)
             if job.started_agent:
-                ended, status = os.waitpid(job.started_agent, os.WNOHANG)
-                if ended:
+                changed, status = os.waitpid(job.started_agent, os.WNOHANG | os.WUNTRACED)
+                if changed and os.WIFSTOPPED(status):
+                    job.tell_trouble("the copier was stopped")
+                elif changed:
                     job.started_agent = None
                     self._replace(os.waitstatus_to_exitcode(status))
             elif not self._deaths and job.locks.folder_stands():
@@ -105,9 +125,9 @@ class _Minder:
             self._deaths += status != 0
             return
         self._deaths += 1
-        if self._deaths == 1 and self._job.locks.folder_stands():
+        if self._job.locks.folder_stands():
             cause = f"was killed by signal {-status}" if status < 0 else f"failed with status {status}"
-            say(f"warning: the copier {cause}; what it has not copied comes from the source meanwhile")
+            self._job.tell_trouble(f"the copier {cause}")
         if self._deaths <= _RESTARTS:
             self._job.ensure_agent()
         else:

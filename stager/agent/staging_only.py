@@ -5,15 +5,16 @@ import os
 import time
 from collections.abc import Callable
 
-from stager.agent.job import STALLED_COPY_SECONDS, Job
-from stager.agent.life import start_copier
+from stager.agent.job import Job
+from stager.agent.life import stall_detector, start_copier
 from stager.agent.progress import progress_bar
 from stager.agent.request import Request
 from stager.agent.summary import failures
 from stager.config import load_config
 from stager.errors import StagerError, say
-from stager.manifest import read_manifest
 from stager.mirror import State, manifest_key
+from stager.pack_names import as_tar
+from stager.staging.packs import read_plan
 from stager.staging.scratch import choose_tiers
 from stager.units import count, format_size
 
@@ -24,14 +25,12 @@ def _copy(job: Job, update: Callable[[], None]) -> None:
     copier = start_copier(job)
     import asyncio
 
-    progress, progressed_at = None, time.monotonic()
+    stalled = stall_detector(job)
     loop = asyncio.new_event_loop()
     copying = loop.create_task(copier.run(until_settled=True))
     while not loop.run_until_complete(asyncio.wait([copying], timeout=0.1))[0]:
         update()
-        if progress != (progress := job.index.marks.progress):
-            progressed_at = time.monotonic()
-        if time.monotonic() - progressed_at > 4 * STALLED_COPY_SECONDS:
+        if stalled():
             stuck = (number for number in range(len(job.index.entries)) if job.index.state(number) == State.COPYING)
             name = os.fsdecode(job.index.source_path(next(stuck, 0)))
             raise StagerError(f"{name}: the source does not answer", "run the same command again to go on")
@@ -39,19 +38,21 @@ def _copy(job: Job, update: Callable[[], None]) -> None:
 
 
 def _open(manifest: str, dest: str, budget: int | None) -> Job:
-    read_manifest(manifest)
+    if not as_tar(manifest):  # which is listed later, and only once
+        read_plan(manifest, say)
     config = load_config()
     os.makedirs(dest, exist_ok=True)
     tiers = choose_tiers(dest=dest, budget=budget)
-    request = Request(manifest=os.path.abspath(manifest), keep=True)
+    request = Request(manifest=os.path.join(os.getcwd(), os.path.expanduser(manifest)), keep=True)
     job = Job.open(request, tiers, manifest_key(manifest))
     # What was asked now counts, not what was asked when the folder was made.
     job.request = Request(
         request.manifest, opens_per_second=config.opens_per_second, bytes_per_second=config.bytes_per_second, keep=True
     )
-    room = job.index.tiers[0]
-    room.byte_limit = tiers[0].byte_limit + (room.bytes if budget is None else 0)
-    room.inode_limit = tiers[0].inode_limit + room.inodes
+    if job.index.has_table():
+        room = job.index.tiers[0]
+        room.byte_limit = tiers[0].byte_limit + (room.bytes if budget is None else 0)
+        room.inode_limit = tiers[0].inode_limit + room.inodes
     while not job.locks.become_agent():  # another `stager stage` is at it
         time.sleep(0.1)
     return job
@@ -71,6 +72,8 @@ def stage_only(manifest: str, dest: str, budget: int | None) -> int:
         if not index.has_table():
             job.remove()
 
+    for note in job.take_notes():
+        say(note)
     summary, states = job.summary(), index.tally()
     for failure in itertools.islice(failures(index), _FAILURES_NAMED):
         say(f"could not copy {failure}")

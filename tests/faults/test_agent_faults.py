@@ -1,0 +1,58 @@
+"""The agent is killed or stopped."""
+
+import os
+import signal
+
+import pytest
+
+from tests.support.jobs import checksum
+
+
+@pytest.fixture
+def copying(live_job, dataset, manifest, dest, slowfs, wait_until):
+    """`copying(count)` gives a job and its data once the agent has copied that many of 100 files."""
+
+    def start(count):
+        data = dataset(100)
+        shared = data.under(slowfs(data, None, io_us=20_000, slots=2).path)
+        job = live_job(shared, "--manifest", manifest(shared), "--dest", dest)
+        wait_until(lambda: job.agent() and job.job.index.head.ready_files >= count)
+        return job, data
+
+    return start
+
+
+@pytest.mark.parametrize("count", [0, 30, 100])
+def test_a_killed_agent_is_replaced(copying, dest, wait_until, count):
+    job, data = copying(count)
+    os.kill(first := job.agent(), signal.SIGKILL)
+    wait_until(lambda: job.agent() not in (None, first) and job.settled())
+    assert job.finish() == checksum(data)
+    assert job.stats["hits"] == 100 and not list(dest.iterdir())
+    assert len(job.warnings) == 1 and "killed by signal 9" in job.warnings[0]
+
+
+@pytest.mark.parametrize("count", [0, 30])
+def test_a_stopped_agent_holds_nothing_up_and_gets_no_rival(copying, dest, wait_until, count):
+    job, data = copying(count)
+    os.kill(agent := job.agent(), signal.SIGSTOP)
+    assert job.read() == checksum(data)
+    assert job.agent() == agent
+    assert job.finish() == checksum(data)
+    assert len(job.warnings) == 1 and "copier was stopped" in job.warnings[0]
+    assert not list(dest.iterdir())
+    wait_until(lambda: job.agent() is None)
+
+
+def test_the_next_run_clears_what_a_killed_one_left(copying, live_job, dataset, manifest, dest, wait_until):
+    job, _ = copying(30)
+    job.process.send_signal(signal.SIGSTOP)
+    os.kill(job.agent(), signal.SIGKILL)
+    job.process.kill()
+    job.process.wait()
+    assert job.folder.exists()
+
+    data = dataset()
+    rerun = live_job(data, "--manifest", manifest(data), "--dest", dest, "--wait", "all")
+    wait_until(lambda: list(dest.iterdir()) == [rerun.folder])
+    assert rerun.finish() == checksum(data) and not rerun.warnings
