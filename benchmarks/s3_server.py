@@ -118,7 +118,8 @@ def running(parent: str | None = None) -> Iterator[Server]:
     ports = dict(zip(_PORTS, _free_ports(len(_PORTS)), strict=True))
     with (folder / "log").open("wb") as log:
         own = {"HOME": str(folder), "TMPDIR": str(folder)}
-        server = subprocess.Popen(_command(folder, ports), cwd=folder, env=own, stdout=log, stderr=log)
+        command = ["setpriv", "--pdeathsig", "KILL", *_command(folder, ports)]  # never outlives its starter
+        server = subprocess.Popen(command, cwd=folder, env=own, stdout=log, stderr=log)
     try:
         yield _connect(server, ports["s3.port"], folder / "log")
     finally:

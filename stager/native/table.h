@@ -12,7 +12,7 @@
 
 #define INDEX_MAGIC "STAGERIX"
 
-/* An object has this device, its URL's hash for an inode, and its ETag's hash in ctime_ns. */
+/* An object has this device, its URL's hash for an inode, its ETag's hash in ctime_ns, and its endpoint's in uid. */
 #define OBJECT_DEVICE UINT64_MAX
 
 /* The parts that follow the head, in file order. Slots hold an entry's number plus one. */

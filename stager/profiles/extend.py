@@ -19,6 +19,7 @@ from stager.units import count
 _MIN_SHARE = 0.1
 _MIN_FILES = 2
 _PROBES = 12
+_SAMPLED_FILES = 20_000
 
 
 def extend(profile: Profile) -> Profile:
@@ -57,13 +58,13 @@ def extend(profile: Profile) -> Profile:
 def may_extend(files: Files) -> bool:
     """Whether a few of the data set's folders hold anything that was not seen. Listing all would delay the copier."""
     known = set(files.path)
-    parents: set[bytes] = set()
+    parents = {path[: path.rfind(b"/")] for path in files.path}
+    files = files.take(np.arange(0, len(files), len(files) // _SAMPLED_FILES + 1))
     asked: dict[bytes, set[bytes]] = defaultdict(set)
     for extension, rows in _common_extensions(files).items():
         paths = files.path[rows].tolist()
         tops = tuple(os.path.join(folder, b"") for folder in _data_folders(paths))
         folders = list({path[: path.rfind(b"/")] for path in paths})
-        parents.update(folders)
         for folder in random.sample(folders, min(len(folders), _PROBES)):
             while folder != b"/" and (folder + b"/").startswith(tops):
                 asked[folder].add(extension)

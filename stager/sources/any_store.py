@@ -67,16 +67,19 @@ class AnyStore(Store):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._shared: Any = None
+        self._connecting = threading.Lock()
 
     def borrow(self, url: str) -> Any:
         """A connection, such as FTP's, may serve only one request at a time."""
-        try:
-            return self._idle.get_nowait()
-        except queue.Empty:
-            return connect(url)
+        with self._connecting:
+            system = self._shared or (connect(url) if self._idle.empty() else self._idle.get())
+            self._shared = system if system.async_impl else None
+            return system
 
     def give_back(self, system: Any) -> None:
-        self._idle.put(system)
+        if system is not self._shared:
+            self._idle.put(system)
 
     @contextlib.contextmanager
     def _system(self, url: str) -> Iterator[Any]:
@@ -97,21 +100,31 @@ class AnyStore(Store):
         body = await _in_thread(_Body, self, url, offset)
         return body.version, body
 
-    def _find(self, prefix: str) -> Page:
-        with self._system(prefix) as system:
-            root = system._strip_protocol(prefix).rstrip("/") + "/"
-            found = system.find(root, detail=True)
-            if not found:
-                system.ls(root)  # `find` keeps quiet about failures
-        # A web server's index gives no sizes, and has links that sort it.
-        return [
-            (prefix + name[len(root) :], Version(-1 if info.get("size") is None else int(info["size"]), 0))
-            for name, info in sorted(found.items())
-            if name.startswith(root) and not name.endswith("/") and not (scheme(prefix) in _WEB and "?" in name)
-        ]
+    def _list(self, folder: str) -> tuple[Page, list[str]]:
+        """Its objects and folders. fsspec's `find` would pass over a folder that fails, without a word."""
+        with self._system(folder) as system:
+            root = system._strip_protocol(folder).rstrip("/") + "/"
+            rows = system.ls(root, detail=True)
+        page, folders = [], []
+        for info in sorted(rows, key=lambda info: info["name"]):
+            name = info["name"].removeprefix(root).rstrip("/")
+            sorts_the_index = scheme(folder) in _WEB and ("?" in name or "#" in name)
+            if not info["name"].startswith(root) or name in ("", ".", "..") or "/" in name or sorts_the_index:
+                continue
+            if info["type"] != "directory":
+                known = info["type"] == "file" and not info.get("islink") and info.get("size") is not None
+                page.append((folder + name, Version(int(info["size"]) if known else -1, 0)))
+            elif not info.get("islink"):
+                folders.append(f"{folder}{name}/")
+        return page, folders
 
     async def pages(self, prefix: str) -> AsyncGenerator[Page, None]:
-        yield await retried(prefix, functools.partial(_in_thread, self._find, prefix))
+        waiting = [prefix]
+        while waiting:
+            folder = waiting.pop()
+            page, folders = await retried(folder, functools.partial(_in_thread, self._list, folder))
+            waiting += reversed(folders)
+            yield page
 
     async def close(self) -> None:
         """fsspec closes its own connections."""

@@ -15,7 +15,11 @@ def _find(index: Index, url: bytes) -> int | None:
     if number is None:
         index.note_unmatched_open(url)
         return None
-    due = index.entries[number].checked != index.head.epoch or CHECKS[index.head.check] == "open"
+    from stager.urls import endpoint_mark
+
+    entry = index.entries[number]
+    # The plugin's agent lacks the job's variables, and may have found another store's bucket of the same name.
+    due = entry.checked != index.head.epoch or CHECKS[index.head.check] == "open" or entry.source.uid != endpoint_mark()
     if due and index.state(number) == State.READY:
         from stager.sources.background import wait_for
         from stager.sources.checking import check_copy

@@ -15,12 +15,13 @@ from stager.sources import background
 from stager.sources.checking import check_by_listing, check_copy
 from stager.sources.download import Download
 from stager.staging.engine import Meter, Task
+from stager.urls import endpoint_mark
 
 _LONGEST_BLOCK_SECONDS = 0.01
 _STATES = {errno.ENOENT: State.MISSING, errno.EISDIR: State.IRREGULAR, errno.ESTALE: State.CHANGED}
 _SIGNATURES = {
     "remote_claim": (c_void_p, c_void_p, c_uint32),
-    "remote_create": (c_int, c_void_p, c_void_p, c_int64, c_int64, c_int64),
+    "remote_create": (c_int, c_void_p, c_void_p, c_uint32, c_int64, c_int64, c_int64),
     "remote_append": (c_int, c_void_p, c_void_p, c_char_p, c_size_t),
     "remote_publish": (c_int, c_void_p),
     "remote_abandon": (c_int, c_void_p, c_int, c_uint),
@@ -46,6 +47,7 @@ class Fetcher:
         self._workers: set[asyncio.Task[None]] = set()
         self._width = self._busy = 0
         self._listings: dict[int, asyncio.Task[None]] = {}
+        self._endpoint = endpoint_mark()
         self._crash: Exception | None = None
         self._loop = background.loop()
         self._loop.call_soon_threadsafe(_yield_to_the_job)
@@ -111,7 +113,7 @@ class Fetcher:
         native, meter = self._native, ctypes.addressof(self._meter)
         try:
             with background.store_for(url).unless_down(url), contextlib.closing(Download(url)) as download:
-                state: int = native.remote_create(copy, meter, *await download.start())
+                state: int = native.remote_create(copy, meter, self._endpoint, *await download.start())
                 while state == State.READY and (data := await download.read()):
                     if 0 < self._meter.bytes_per_second * _LONGEST_BLOCK_SECONDS < len(data):
                         state = await asyncio.to_thread(native.remote_append, copy, meter, data, len(data))

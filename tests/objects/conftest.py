@@ -1,0 +1,84 @@
+import json
+import os
+import sys
+import textwrap
+import threading
+import uuid
+
+import pytest
+
+from benchmarks import s3_server
+from tests.objects.fake_store import FakeStore
+from tests.support.needs import need
+
+
+@pytest.fixture(autouse=True)
+def fake(home, monkeypatch):
+    """Unless a test points it at the real server, every client finds this one, and can find no other."""
+    for name in filter(s3_server.is_client_setting, list(os.environ)):
+        monkeypatch.delenv(name)
+    with FakeStore() as store:
+        for name, value in s3_server.client_environment(store.endpoint).items():
+            monkeypatch.setenv(name, value)
+        threading.Thread(target=store.serve_forever, args=(0.01,), daemon=True).start()
+        yield store
+        store.shutdown()
+
+
+@pytest.fixture(scope="session")
+def seaweedfs():
+    need(s3_server.program(), s3_server.REQUIREMENTS)
+    with s3_server.running() as server:
+        yield server
+
+
+class Bucket:
+    def __init__(self, server):
+        self._system, self.root = server.system, f"s3://bucket/{uuid.uuid4().hex}"
+
+    def put(self, files):
+        self._system.pipe({f"{self.root}/{name}": data for name, data in files.items()}, batch_size=8)
+
+    def remove(self, name):
+        self._system.rm_file(f"{self.root}/{name}")
+
+
+@pytest.fixture
+def s3(seaweedfs, fake, monkeypatch):
+    """An empty prefix on the real server."""
+    for name, value in s3_server.client_environment(seaweedfs.endpoint).items():
+        monkeypatch.setenv(name, value)
+    return Bucket(seaweedfs)
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def listing(tmp_path):
+    """Writes the manifest `m`."""
+    return lambda names: (tmp_path / "m").write_text("stager-manifest 1\n" + "".join(f"- {name}\n" for name in names))
+
+
+@pytest.fixture
+def job(stager, tmp_path):
+    """Runs Python code under `stager run`, and gives the process with its `stats`."""
+
+    def run(code, *options, **more):
+        script = "import os, stager\n" + textwrap.dedent(code)
+        options = options or ("--manifest", "m", "--wait", "all")
+        done = stager("run", *options, "--dest", "dest", "--stats", "stats", "--", sys.executable, "-c", script, **more)
+        done.stats = json.loads((tmp_path / "stats").read_text()) if (tmp_path / "stats").exists() else None
+        return done
+
+    return run
+
+
+@pytest.fixture
+def python():
+    """Runs Python code outside any job. A process keeps its connections, so no test makes one in its own."""
+    from tests.support.commands import run
+
+    return lambda code, **more: run(sys.executable, "-c", "import os, stager\n" + textwrap.dedent(code), **more)
