@@ -22,6 +22,7 @@ def learn(recording_folder: str, request: Request, index: Index, succeeded: bool
     if not len(files):
         return 0
     files = files.take(np.array([not path.startswith(own) for path in files.path], bool))
+    files.program = files.code  # told once here, and not each time that a job waits for its plan
     data_files = int(files.inputs.sum())  # a job that fails at once has still read all of its code
     started_ns = min(process.started_ns for process in recording.processes)
     files.first_read = np.clip(files.first_read, started_ns / 1e9, recording.taken_ns / 1e9) - started_ns / 1e9

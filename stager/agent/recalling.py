@@ -41,7 +41,7 @@ def recall(runs: Sequence[Run], request: Request, note: Callable[[str], object])
     if request.remap:
         files = replace(files, path=np.array(Remap(request.remap).apply(files.path), dtype=object)).merge_equal_paths()
     profile = Profile(files, Totals.of(files), pace=Pace(max(table.readers for table in tables)))
-    inputs = int(files.inputs.sum())
+    inputs = int(((files.reads > 0) & ~files.written & ~files.program).sum())
     if not all(table.complete for table in tables) or (_may_be_trials(runs, inputs) and may_extend(files)):
         profile = replace(extend(profile), warnings=[])
     more = len(profile.files) - len(files)

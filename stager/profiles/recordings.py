@@ -9,8 +9,9 @@ import numpy as np
 
 from stager.profiles.pace import by_process, pace_of
 from stager.profiles.table import Files, Mask, Profile, Totals
-from stager.recording import INCOMPLETE_MARK, Recording, combine, read_recording
+from stager.recording import INCOMPLETE_MARK, Process, Recording, combine, read_recording
 
+_SLURM = ("srun", "sbatch", "scontrol", "squeue", "sinfo", "sacct")  # which read only their settings
 _INTERPRETER = re.compile(r"(ba|da|z|k|c|tc)?sh|(python|perl)[\d.]*")
 
 
@@ -48,6 +49,7 @@ def as_profile(recording: Recording) -> Profile:
         bytes_read=rows["bytes_read"] + mapped,
         bytes_written=rows["bytes_written"],
         written=column("write_opens") | column("writes") | column("write_mmaps"),
+        program=np.array([_program(process) in _SLURM for process in recording.processes], bool)[rows["process"]],
         read_seconds=rows["read_ns"] / 1e9,
         meta_seconds=(rows["open_ns"] + rows["metadata_ns"]) / 1e9,
         first_read=np.where(began > 0, began / 1e9, np.inf),
@@ -59,8 +61,15 @@ def as_profile(recording: Recording) -> Profile:
     files = files.take(used).merge(rows["path"][used])
     totals = replace(Totals.of(files), reads=int(rows["reads"].sum()), bytes_read=int(rows["bytes_read"].sum()))
     return Profile(
-        replace(files, program=_programs(files, recording)), totals, partial=not recording.complete, pace=pace
+        replace(files, program=files.program | _programs(files, recording)),
+        totals,
+        partial=not recording.complete,
+        pace=pace,
     )
+
+
+def _program(process: Process) -> str:
+    return os.path.basename(process.command[0]) if process.command else ""
 
 
 def _programs(files: Files, recording: Recording) -> Mask:
