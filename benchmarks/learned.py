@@ -3,6 +3,7 @@
 Each job is timed whole: start, planning from a recording, copying and clean-up. The model is a --quick one.
 """
 
+import argparse
 import json
 import random
 import sys
@@ -56,7 +57,7 @@ def prepare(arena: Arena, preset: str) -> Path:
     return model
 
 
-def compare(arena: Arena, preset: str, model: Path, name: str, options: object) -> bool:
+def compare(arena: Arena, preset: str, model: Path, name: str, options: argparse.Namespace) -> bool:
     workload = WORKLOADS[name]
     job = [arena.shared_list, "--images", round(workload.image_share * len(arena.names)), *workload.arguments]
     recording, planning = arena.work / f"{preset}-{name}.recording", ["--budget", BUDGET, "--model", model]
@@ -72,7 +73,12 @@ def compare(arena: Arena, preset: str, model: Path, name: str, options: object) 
         "unstaged": lambda trial: trial.train(*job, script=JOB),
         **{policy: partial(staged, policy=policy) for policy in ("small-files", "learned")},
     }
-    results = race(arena, preset, methods, options)
+    # The unstaged job is slow, and runs once. The two policies are close, and get the repeats.
+    results = race(arena, preset, methods, argparse.Namespace(**vars(options) | {"repeats": 1}))
+    del methods["unstaged"]
+    again = race(arena, preset, methods, argparse.Namespace(**vars(options) | {"repeats": options.repeats - 1}))
+    for policy in results.keys() & again.keys():
+        results[policy].runs += again[policy].runs
     targets = [ratio(results, "learned", "small-files", at_most=1.03)]
     if workload.least_speed_up:
         targets.append(ratio(results, "small-files", "learned", at_least=workload.least_speed_up))

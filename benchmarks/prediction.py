@@ -97,7 +97,9 @@ def real_programs(work: Path, repeats: int) -> list[Target]:
     if not all(map(len, files)):
         raise BenchmarkError("the recording lacks some of the programs' files")
     said = np.array([[each.shared_seconds.sum(), each.local_seconds.sum()] for each in files])
-    measured = np.array([[statistics.median(run[group] for run in runs[tier]) for tier in TIERS] for group in groups])
+    measured = np.array(
+        [[statistics.median_low(run[group] for run in runs[tier]) for tier in TIERS] for group in groups]
+    )
     local_wins, ties = measured[:, 1] < measured[:, 0], near_ties(measured)
     wrong = (said[:, 1] < said[:, 0]) != local_wins
     print(f"{len(groups)} groups, of which the local tier wins {local_wins.sum()}; {ties.sum()} are near-ties")

@@ -60,13 +60,15 @@ def baseline(bench: Bench, profile: Profile) -> dict[str, Any]:
     except TimeoutError:
         raise bench.too_slow() from None
 
-    amounts = {"opens": sum(group.opens for group in groups), "bytes": int(files.bytes_read.sum())}
+    opens = sum(group.opens for group in groups)
+    amounts = {"opens": opens, "bytes": int(files.bytes_read.sum())}
     stretch = [
         group.opens * (group.case.reads * group.case.read_size) / (case.reads * case.read_size)
         for group, case in zip(groups, cases, strict=True)
     ]
     seconds = {
-        tier: float(np.median(times[tier], axis=1) @ stretch + len(files) * bench.probes[tier].lookup_seconds) / readers
+        tier: float(np.median(times[tier], axis=1) @ stretch + bench.probes[tier].metadata_seconds(len(files), opens))
+        / readers
         for tier in TIERS
     }
     job = {"files": len(files), "median_size": int(np.median(files.size)), "readers": readers, **amounts}

@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from stager.planning.features import PAGE
 
 MOST_READS = 4096
 _MOST_OPENS = 32
+_LOOK_UP_SHARE = 0.1
 _LARGEST_READ = 8 << 20
 # fio's clock counts milliseconds, so a quick open is done several times over.
 _SHORTEST_SECONDS = 0.016
@@ -73,7 +75,8 @@ def draw_cases(
     """Distinct cases, spread evenly over the logarithm of each quantity. `guess` gives seconds an open."""
     rng, seen, refused = random.Random(seed), set(), 0
     while refused < 1000:
-        case = _draw(rng, rng.choice(sizes), readers)
+        sparse = rng.random() < _LOOK_UP_SHARE
+        case = _look_ups(rng, sizes, readers) if sparse else _draw(rng, rng.choice(sizes), readers)
         if case in seen or case.reads > MOST_READS or guess(case) > longest:
             refused += 1
             continue
@@ -82,10 +85,18 @@ def draw_cases(
         yield case.lasting(guess(case))
 
 
-def _draw(rng: random.Random, size: int, readers: int) -> Case:
-    def between(low: float, high: float) -> int:
-        return round(math.exp(rng.uniform(math.log(low), math.log(max(high, low)))))
+def _between(rng: random.Random, low: float, high: float) -> int:
+    return round(math.exp(rng.uniform(math.log(low), math.log(max(high, low)))))
 
+
+def _look_ups(rng: random.Random, sizes: Sequence[int], readers: int) -> Case:
+    """Many small reads of a large file. Staging gains most there, and an even spread would seldom draw it."""
+    size, reads = rng.choice(sizes[-3:]), _between(rng, 16, 256)
+    return Case(size, min(_between(rng, 512, 16 << 10), size), reads, reads, "random", readers)
+
+
+def _draw(rng: random.Random, size: int, readers: int) -> Case:
+    between = partial(_between, rng)
     read_size = between(512, min(2 * size, _LARGEST_READ))
     read_size = min(1 << round(math.log2(read_size)) if rng.random() < 0.6 else read_size, size)
     whole = -(-size // read_size)

@@ -57,7 +57,7 @@ def fit_model(measurements: dict[str, Any], about: dict[str, Any] | None = None)
         "importance": _importance(fitted[best], tests),
     }
     shared, local = (
-        Tier(tier["folder"], Mount(**tier["mount"]), tier["lookup_seconds"], timing)
+        Tier(tier["folder"], Mount(**tier["mount"]), tier["lookup_seconds"], tier["stat_seconds"], timing)
         for tier, timing in zip(map(measurements["tiers"].get, TIERS), _fit(LEARNERS[best], samples), strict=True)
     )
     ranges = {name: [float(column.min()), float(column.max())] for name, column in samples.known.items()}

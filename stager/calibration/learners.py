@@ -57,7 +57,7 @@ def _tree(inputs: Floats, target: Floats) -> list[Tree]:
 
 
 def _forest(inputs: Floats, target: Floats) -> list[Tree]:
-    forest = ExtraTreesRegressor(30, max_depth=9, min_samples_leaf=2, max_features=0.7, random_state=0)
+    forest = ExtraTreesRegressor(16, max_leaf_nodes=64, min_samples_leaf=2, max_features=0.7, random_state=0)
     return [_export(tree, 1 / len(forest)) for tree in forest.fit(inputs, target)]
 
 

@@ -19,9 +19,13 @@ _COLD_OVER_WARM = 3
 
 class Probe(NamedTuple):
     lookup_seconds: float
+    stat_seconds: float  # for a file that was read before
     read_seconds: float  # of one page
     bytes_per_second: float
     cold: bool  # a read after the cache was told to drop the file is clearly slower than the same read again
+
+    def metadata_seconds(self, files: int, opens: int) -> float:
+        return files * self.lookup_seconds + (opens - files) * self.stat_seconds
 
     def guess(self, case: Case) -> float:
         """Seconds an open, well enough to choose cases that fit in the time."""
@@ -42,6 +46,12 @@ def probe(folder: str, largest: File) -> Probe:
             statistics.median(_timed(partial(os.pread, descriptor, PAGE, offset)) for offset in offsets)
             for _ in range(2)
         )
+        # fio never asks an open file for its size. Nearly every other reader does, and the answer may need the server.
+        stats = []
+        for offset in offsets:
+            _drop(descriptor)
+            os.pread(descriptor, 1, offset)
+            stats.append(_timed(partial(os.fstat, descriptor)))
         amount, speed = min(largest.size, 2 << 20), 0.0
         for _ in range(3):
             _drop(descriptor)
@@ -50,7 +60,7 @@ def probe(folder: str, largest: File) -> Probe:
         raise StagerError(f"{os.path.dirname(folder)}: cannot read the test files: {error.strerror}") from None
     finally:
         os.close(descriptor)
-    return Probe(statistics.median(lookups), cold, speed, cold > _COLD_OVER_WARM * warm)
+    return Probe(statistics.median(lookups), statistics.median(stats), cold, speed, cold > _COLD_OVER_WARM * warm)
 
 
 def forget(path: str) -> None:

@@ -29,6 +29,7 @@ def main(args: argparse.Namespace) -> int:
 
     from stager.config import load_config
     from stager.manifest import is_manifest, write_manifest
+    from stager.planning.budget import room_for_files
     from stager.planning.display import as_json, print_commands, print_plan
     from stager.planning.model_file import load_model
     from stager.planning.plan import make_plan
@@ -39,7 +40,7 @@ def main(args: argparse.Namespace) -> int:
         raise UsageError(f"{args.output} exists and is not a manifest", "remove it, or give -o another name")
     policy = load_policy(args.policy)
     model = load_model(args.model or load_config().model) if args.model or policy.use_model else None
-    plan = make_plan(read_profile(args.sources, args.remap), policy, budget=args.budget, model=model)
+    plan = make_plan(read_profile(args.sources, args.remap), policy, budget=room_for_files(args.budget), model=model)
     if args.output:
         write_manifest(args.output, plan.entries(), f"{len(plan.chosen):,} files by the policy {policy.name}")
     if args.json:

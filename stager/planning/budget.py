@@ -4,10 +4,13 @@ import math
 
 import numpy as np
 
+from stager.announcements import queue_size
+from stager.mirror import empty_index_size
 from stager.profiles.table import Files, Floats, Integers, Mask, Rows
 
 BLOCK = 4096
-INDEX_BYTES_PER_FILE = 160  # beside its path
+INDEX_BYTES_PER_FILE = 150  # beside its path
+_OWN_BLOCKS = 16  # a job's small files and folders, and folders that two threads of the copier make at once
 
 # A plain model of shared storage. Only the ratio of the two matters for the ranking.
 _SECONDS_PER_REQUEST = 1e-3
@@ -20,25 +23,52 @@ def seconds_saved(files: Files) -> Floats:
     return (files.opens + files.data_reads) * _SECONDS_PER_REQUEST + moved / _BYTES_PER_SECOND
 
 
-def space_needed(files: Files) -> Integers:
-    """Whole blocks, and the file's part of the index. A file of unknown size takes at least one block."""
-    blocks: Integers = np.where(files.size < 0, 1, -(-files.size // BLOCK))
-    path_lengths: Integers = np.fromiter(map(len, files.path), np.int64, len(files))
-    return blocks * BLOCK + path_lengths + INDEX_BYTES_PER_FILE
+def room_for_files(budget: int | None) -> int | None:
+    """What a job's folder leaves of a budget while it is still empty."""
+    if budget is None:
+        return None
+    return max(budget - _OWN_BLOCKS * BLOCK - queue_size(budget) - empty_index_size(budget), 0)
 
 
-def fit(files: Files, rows: Rows, saving: Floats, budget: int | None, inodes: int | None) -> tuple[Rows, Rows]:
-    """Split `rows` into those that fit, in their order, and the others, best first."""
+def _index_space(files: Files, rows: Rows) -> Integers:
+    return np.fromiter(map(len, files.path[rows]), np.int64, len(rows)) + INDEX_BYTES_PER_FILE
+
+
+def _copy_space(files: Files, rows: Rows) -> Integers:
+    """As the copier charges it: whole blocks, and a line in the folder. An unknown size counts as one block."""
+    blocks: Integers = np.where(files.size[rows] < 0, 1, -(-files.size[rows] // BLOCK))
+    names: Integers = np.fromiter((len(path) - path.rfind(b"/") - 1 for path in files.path[rows]), np.int64, len(rows))
+    return blocks * BLOCK + 2 * names + 16
+
+
+def fit(
+    files: Files, rows: Rows, saving: Floats, budget: int | None, inodes: int | None, list_others: bool = False
+) -> tuple[Rows, Rows, int]:
+    """Split `rows` into those that fit, in their order, and the others, best first.
+
+    With `list_others` the index is to name those too. The number tells for how many of them it has room.
+    """
     if budget is None and inodes is None:
-        return rows, rows[:0]
+        return rows, rows[:0], 0
     room, slots = (math.inf if limit is None else limit for limit in (budget, inodes))
-    space = space_needed(files)[rows]
+    listing, space = _index_space(files, rows), _copy_space(files, rows)
+    room_for_others = 0.0
+    if not list_others:
+        space += listing
+    elif listing.sum() <= room / 2:
+        room_for_others = math.inf
+        room -= listing.sum()
+    else:
+        space += listing
+        room_for_others = room / 10
+        room -= room_for_others
     # Where inodes run out first, it is the saving per file that counts.
     short_of_inodes = len(rows) > slots and len(rows) * room > space.sum() * slots
     best_first = np.argsort(-saving[rows] / (1 if short_of_inodes else space), kind="stable")
     kept = np.zeros(len(rows), bool)
     kept[best_first] = _fill(files.path[rows[best_first]].tolist(), space[best_first].tolist(), room, slots)
-    return rows[kept], rows[best_first[~kept[best_first]]]
+    others = best_first[~kept[best_first]]
+    return rows[kept], rows[others], int(np.searchsorted(np.cumsum(listing[others]), room_for_others, "right"))
 
 
 def _fill(paths: list[bytes], spaces: list[int], room: float, slots: float) -> Mask:

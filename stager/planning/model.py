@@ -34,7 +34,12 @@ class Tier(NamedTuple):
     folder: str
     mount: Mount
     lookup_seconds: float  # for a name that the node has not seen
+    stat_seconds: float  # for the size of an open file that was read before
     timing: Timing
+
+    def seconds(self, known: Features, opens: Floats | Integers) -> Floats:
+        """The look-up brings the attributes for the first open."""
+        return self.lookup_seconds + (opens - 1) * self.stat_seconds + opens * self.timing.seconds(known)
 
 
 class CopyCost(NamedTuple):

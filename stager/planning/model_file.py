@@ -132,6 +132,7 @@ _TIER = All(
             "folder": str,
             "mount": All(_mapping(dict.fromkeys(Mount._fields, str)), lambda fields: Mount(**fields)),
             "lookup_seconds": _amount,
+            "stat_seconds": _amount,
             "timing": All(_mapping(_TIMING), _timing),
         }
     ),

@@ -30,6 +30,7 @@ class Plan:
     advice: str  # if nothing was chosen: why, and what would help
     prediction: Prediction | None = None  # if there is a model
     unprofitable: Rows = field(default_factory=lambda: np.empty(0, np.intp))  # by the model, in a policy that uses it
+    listed_over_budget: int = 0
 
     @property
     def gain(self) -> Gain | None:
@@ -43,7 +44,8 @@ class Plan:
         return _entries(self.profile.files, self.chosen)
 
     def overflow(self) -> Iterator[Entry]:
-        return _entries(self.profile.files, self.over_budget)
+        """The files beyond the budget that the index has room to name."""
+        return _entries(self.profile.files, self.over_budget[: self.listed_over_budget])
 
     @property
     def chosen_bytes(self) -> int:
@@ -64,10 +66,12 @@ def make_plan(
     check_sizes: bool = True,
     model: Model | None = None,
     scratch: str | None = None,
+    overflow: bool = False,
 ) -> Plan:
     """Without `check_sizes`, the source is asked only for sizes that the policy cannot do without.
 
     A `model` predicts any policy's gain, and chooses for one that uses it. `scratch` is compared with what it measured.
+    With `overflow`, the budget also holds the index's entries for files that do not fit.
     """
     profile = measure(profile, None if check_sizes else _sizes_needed(profile.files, policy))
     files = profile.files
@@ -83,13 +87,13 @@ def make_plan(
             wanted &= saving > 0
     rows = np.flatnonzero(wanted)
     rows = rows[np.argsort(files.first_read[rows], kind="stable")]
-    chosen, over_budget = fit(files, rows, saving, budget, inodes)
+    chosen, over_budget, listed = fit(files, rows, saving, budget, inodes, overflow)
     if prediction and len(unprofitable) and not len(rows):
         advice = str(Gain.of(prediction, unprofitable))
     else:
         advice = "" if len(chosen) else _advice(profile, policy, classes, over_budget)
     warnings += _unread_warning(files, rows)
-    return Plan(profile, policy, classes, chosen, over_budget, warnings, advice, prediction, unprofitable)
+    return Plan(profile, policy, classes, chosen, over_budget, warnings, advice, prediction, unprofitable, listed)
 
 
 def total_size(files: Files, rows: Rows | Mask) -> int:

@@ -41,8 +41,7 @@ def predict(model: Model, profile: Profile) -> Prediction:
     readers = np.clip(known["readers"], 1, max(model.ranges["readers"][1], 1))
     opens = np.maximum(files.opens, 1)
     shared, local = (
-        (tier.lookup_seconds + opens * tier.timing.seconds(known | {"readers": readers})) / readers
-        for tier in (model.shared, model.local)
+        tier.seconds(known | {"readers": readers}, opens) / readers for tier in (model.shared, model.local)
     )
     return Prediction(known, shared, local, model.copy.seconds(known["size"]))
 

@@ -46,7 +46,7 @@ def test_a_calibration_finds_the_emulated_delays_and_leaves_nothing(stager, slow
 
     model = load_model(tmp_path / "model.json")
     assert model.shared.folder == str(mount.path)
-    assert model.shared.lookup_seconds >= 0.003
+    assert min(model.shared.lookup_seconds, model.shared.stat_seconds) >= 0.003
     assert model.measurements["tiers"]["shared"]["cold"]
     assert model.about["local_wins"] > 0.5
     assert all(len(case["shared"]) == 2 and min(case["shared"]) > 0.005 for case in model.measurements["cases"])

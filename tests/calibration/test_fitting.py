@@ -12,7 +12,7 @@ from stager.planning.model import _sum_trees, coarse
 from stager.planning.model_file import load_model, save_model
 
 SIZES = [round(1024 * 1.6**step) for step in range(20)]
-TIER = {"folder": "/x", "mount": {"folder": "/", "kind": "x", "source": "x"}, "lookup_seconds": 0}
+TIER = {"folder": "/x", "mount": {"folder": "/", "kind": "x", "source": "x"}, "lookup_seconds": 0, "stat_seconds": 0}
 COPIES = [{"files": 1000, "bytes": 1e7, "seconds": 0.11}, {"files": 10, "bytes": 1e9, "seconds": 1.001}]
 
 

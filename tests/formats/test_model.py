@@ -13,10 +13,12 @@ FIXTURE = Path(__file__).with_name("version-1.model.json")
 
 def test_version_1_still_predicts_the_same():
     sizes = [1_000_000, 10_000_000]  # the second is read in a piece above the tree's threshold
-    files = Files.of([b"/a", b"/b"], size=sizes, extent=sizes, bytes_read=sizes, opens=1, reads=1)
+    files = Files.of(
+        [b"/a", b"/b"], size=sizes, extent=sizes, bytes_read=[2_000_000, sizes[1]], opens=[2, 1], reads=[2, 1]
+    )
     prediction = predict(load_model(FIXTURE), Profile(files, Totals.of(files)))
-    assert prediction.shared == pytest.approx([0.004, 0.013])
-    assert prediction.local == pytest.approx([0.00052, 4 * 0.00502], rel=1e-4)
+    assert prediction.shared == pytest.approx([0.0075, 0.013])
+    assert prediction.local == pytest.approx([2 * 0.00052, 4 * 0.00502], rel=1e-4)
     assert prediction.copy == pytest.approx([0.0021, 0.0201])
 
 
