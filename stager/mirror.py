@@ -101,7 +101,7 @@ class Head(ctypes.Structure):
         *((name, c_int64) for name in ("early_opens", "ready_files", "ready_bytes", "copied_files", "copied_bytes")),
         *((name, c_uint32) for name in ("stretches", "stretches_begun")),
         ("recording_limit", c_int64),
-        *((name, c_int64) for name in ("from_pack", "from_cache", "outdated_members", "job_changes")),
+        *((name, c_int64) for name in ("from_pack", "from_cache", "outdated_members", "job_changes", "patience")),
         ("marks", Marks),
         ("tiers", TierRoom * MAX_TIERS),
     )
@@ -154,6 +154,15 @@ def folder_name(key: str) -> str:
     return f"stager-{os.geteuid()}-{key}"
 
 
+def _changed_words(byte_limit: int) -> int:
+    """The filter of changed files errs only towards not staging, so a small budget may have a small one."""
+    return min(max(byte_limit // 2048, 512), 2**16)
+
+
+def empty_index_size(byte_limit: int) -> int:
+    return ctypes.sizeof(Head) + 16 * _changed_words(byte_limit)
+
+
 def manifest_key(manifest: str | os.PathLike[str]) -> str:
     """Names the folder that `stager stage` makes. It goes by contents, so the manifest may be moved."""
     import hashlib
@@ -188,8 +197,7 @@ class Index:
 
     @staticmethod
     def create(folder: str, check: str, tiers: Sequence[TierRoom]) -> None:
-        # The filter of changed files errs only towards not staging, so a small budget may have a small one.
-        changed_words = min(max(tiers[0].byte_limit // 2048, 512), 2**16)
+        changed_words = _changed_words(tiers[0].byte_limit)
         file, rooms = f"{folder}/index", (TierRoom * len(tiers))(*tiers)
         if error := library().index_create(os.fsencode(file), CHECKS.index(check), changed_words, rooms, len(tiers)):
             raise OSError(error, os.strerror(error), file)

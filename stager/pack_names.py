@@ -26,6 +26,10 @@ def as_tar(name: str | os.PathLike[str]) -> Tar | None:
     return None
 
 
+def is_pack(name: str) -> bool:
+    return os.path.isdir(name) or as_tar(name) is not None
+
+
 def manifest_file(name: str | os.PathLike[str]) -> str:
     """Of a pack, or the file itself."""
     name = os.path.expanduser(name)

@@ -72,13 +72,17 @@ class Request:
         for name in (self.manifest or "", *self.profiles, *map("=".join, self.remap)):
             refuse_credentials(name)
 
+    @property
+    def manifest_path(self) -> str:
+        return os.path.join(self.work_folder, os.path.expanduser(self.manifest or ""))
+
     def completed(self, config: Config) -> "Request":
         """With the configured cache, and with a wait for a pack that is all there is of its files."""
         wait = self.wait
         if self.manifest and self.check == "never" and wait != "all":
             from stager.staging.packs import stands_alone
 
-            wait = "all" if stands_alone(os.path.join(self.work_folder, os.path.expanduser(self.manifest))) else wait
+            wait = "all" if stands_alone(self.manifest_path) else wait
         cache, budget, days = self.cache or config.cache, config.cache_budget, config.cache_days
         return dataclasses.replace(self, wait=wait, cache=cache, cache_budget=budget, cache_days=days)
 

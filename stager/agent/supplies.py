@@ -26,7 +26,7 @@ def _add_pack(job: Job, manifest: str, supplies: Supplies, deliver: Deliver | No
     from stager.staging.pack_supply import PackSupply
 
     supply = PackSupply(pack, job.note)
-    supplies.pack = supply.handle
+    supplies.pack, supplies.on_demand = supply.handle, True
     supplies.minders.append(supply.mind)
     if job.request.check == "never" and not pack.tar_mtime_ns:
         supplies.requests_per_second = job.request.opens_per_second / job.request.nodes
@@ -38,7 +38,7 @@ def _open_cache(job: Job, place: str) -> "CacheSupply":
     from stager.staging.cache_supply import CacheSupply
 
     request = job.request
-    tar = as_tar(os.path.join(request.work_folder, request.manifest)) if request.manifest else None
+    tar = as_tar(request.manifest_path) if request.manifest else None
     origin = tar.identity() if tar else b""
     return CacheSupply(place, request.cache_budget, request.cache_days, job.index, origin, job.note)
 
@@ -55,6 +55,7 @@ def attach_supplies(job: Job, deliver: Deliver | None = None) -> Supplies:
             cache = _open_cache(job, expand(job.request.cache, os.environ))
             cache.sweep_if_due()
             supplies.cache = cache.handle
+            supplies.on_demand |= cache.is_warm
             supplies.minders.append(cache.mind)
         except (StagerError, OSError) as error:
             job.note(f"warning: {describe(error)}; the job does without the cache")

@@ -23,6 +23,9 @@
 #define MAX_TIERS 4
 #define MAX_ALIASES 32
 #define NO_ENTRY UINT32_MAX
+#define DEMAND_SLOTS 63
+#define DEMAND_TAKEN 0x80000000u
+#define FULL_PATIENCE 16
 
 enum check { CHECK_STEP, CHECK_OPEN, CHECK_NEVER };
 
@@ -103,9 +106,11 @@ struct head {
     int64_t recording_limit;
     _Atomic int64_t from_pack, from_cache, outdated_members;
     _Atomic int64_t job_changes;    /* what kinds of change the job has made to any file */
+    _Atomic int64_t patience;       /* above 0, readers may demand a copy; 0 until the agent has decided */
     _Atomic int64_t marks[24];      /* the agent's own; named in mirror.py */
     struct tier tiers[MAX_TIERS];
     struct alias aliases[MAX_ALIASES];
+    _Atomic uint32_t demands_made, demands[DEMAND_SLOTS]; /* each an entry's number plus one */
     _Atomic uint64_t walked[1024];  /* folders whose ancestors are in `watched` */
     _Atomic uint64_t watched[1024]; /* Bloom filter: folders and links on the way to a copied file */
     _Atomic uint64_t changed[];     /* Bloom filter: files that the job has changed; then as many keys of early opens */

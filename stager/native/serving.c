@@ -62,7 +62,7 @@ static int open_copy(struct index *index, uint32_t id, int flags, uint32_t statu
 
 int index_open(struct index *index, uint32_t id, int flags, struct attributes *source_or_null)
 {
-    uint32_t status = current_status(index, id, source_or_null);
+    uint32_t status = demand_copy(index, id) ? current_status(index, id, source_or_null) : 0;
     int fd = status ? open_copy(index, id, flags, status) : -1;
     index_count(index, id, fd >= 0);
     return fd;
@@ -82,7 +82,7 @@ static bool has_companions(int fd)
 
 bool index_pin(struct index *index, uint32_t id, char path[PATH_MAX])
 {
-    uint32_t status = current_status(index, id, NULL);
+    uint32_t status = demand_copy(index, id) ? current_status(index, id, NULL) : 0;
     int fd = status ? open_copy(index, id, O_RDONLY | O_CLOEXEC, status) : -1;
     if (fd < 0) return false;
     bool alone = status & PINNED || is_object(index, id) || !has_companions(fd);

@@ -122,6 +122,9 @@ bool retire_copy(struct index *, uint32_t id, uint32_t status, enum state next);
 /* For whoever holds the entry in COPYING or REMOVING: removes the copy, frees its room and lets go. */
 void discard_copy(struct index *, uint32_t id, enum state next);
 
+/* Has the agent copy this file now, if it has a quicker way than the source. True if the copy is there. */
+bool demand_copy(struct index *, uint32_t id);
+
 /* Counts the nth early open, once, now that the table can tell whether it was a miss. */
 void count_early_open(struct index *, uint64_t nth);
 

@@ -24,6 +24,7 @@ def enter_step(ticket: Ticket, site_file: str) -> list[str]:
             _tell_of_dead_agent(ticket)
         ensure_agent(job, site_file)
         signal.alarm(0)  # the wait has limits of its own
+        job.await_supplies()
         job.wait(parse_wait(job.request.wait))
         _pass_on_notes(job, ticket)
     except Exception as error:
@@ -46,6 +47,8 @@ def leave_step(ticket: Ticket, site_file: str, is_script: bool) -> None:
     summary = job.summary()
     if job.request.status_file:
         summary.save(job.request.status_file)
+    if job.request.name and (is_script or not ticket.has_script):
+        job.check_history()
     _pass_on_notes(job, ticket)
     if summary.copying and agent_died(job):
         _tell_of_dead_agent(ticket)

@@ -41,6 +41,7 @@ class CacheSupply:
         free = inspect(place, UNLIMITED, UNLIMITED)
         self._cache = cache = Cache.make(free.path)
         self._index, self._days, self._note = index, days, note
+        self.is_warm: bool = cache.usage.files > 0
         room = free.byte_limit + cache.usage.bytes
         self._shares_blocks = os.stat(place).st_dev in (tier.device for tier in index.tiers)
         self._settings = _Settings(

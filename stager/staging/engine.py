@@ -37,6 +37,7 @@ class Supplies:
 
     pack: int | None = None
     cache: int | None = None
+    on_demand: bool = False  # a reader does better to ask for a copy than to go to the source
     requests_per_second: float = 0  # a cap on the source, for when most files cost it no request
     minders: list[Callable[["Engine"], None]] = field(default_factory=list)  # called at each tick
 
@@ -58,6 +59,12 @@ class Engine:
             raise MemoryError
         for shared in (index, self.meter):  # a thread that hangs in the source may touch these at any later time
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(shared))
+        native.demands_start.argtypes = (c_void_p,) * 4
+        if supplies.on_demand:
+            native.demands_start(index.handle, ctypes.addressof(self.meter), supplies.pack, supplies.cache)
+        else:
+            index.head.patience = -1
+        self._index = index
         self._results = (c_uint32 * (2 * QUEUE_SIZE))()
         self.outstanding = 0
 
@@ -72,6 +79,8 @@ class Engine:
         """The number and new state of each entry that was finished since the last call."""
         count = self._native.pool_collect(self._pool, self._results)
         self.outstanding -= count
+        if self._index.marks.evicted_files:  # the window decides what gets the room
+            self._index.head.patience = -1
         for minder in self._supplies.minders:
             minder(self)
         flat = self._results[: 2 * count]

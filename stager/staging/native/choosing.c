@@ -33,7 +33,7 @@ static enum state copy_without_opening(struct worker *worker, struct copy *copy,
         return state == FAILED || state == CHANGED ? PLANNED : state;
     }
     if (match == DIFFERENT) {
-        head->outdated_members += member && member->kind != TARRED_LINK;
+        head->outdated_members += member && member->kind != TARRED_LINK && worker->from_queue;
         return copy_abandon(copy, PLANNED, 0);
     }
     /* Bytes that nothing has checked must not reach a later job that does check. */
@@ -41,15 +41,22 @@ static enum state copy_without_opening(struct worker *worker, struct copy *copy,
     return counted(unpack_member(worker, copy, member, &source), &head->from_pack);
 }
 
+enum state supply_file(struct worker *worker, uint32_t id)
+{
+    struct copy copy;
+    const struct member *member = pack_member(worker, id);
+    bool claimed = (member || worker->cache) && copy_claim(&copy, worker->index, id);
+    return claimed ? copy_without_opening(worker, &copy, member) : PLANNED;
+}
+
 enum state stage_file(struct worker *worker, uint32_t id)
 {
     struct entry *entry = index_entry(worker->index, id);
     struct copy copy;
     if (index_current(worker->index, id, NULL)) return READY;
-    const struct member *member = pack_member(worker, id);
-    if ((member || worker->cache) && copy_claim(&copy, worker->index, id) &&
-        copy_without_opening(worker, &copy, member) != PLANNED)
-        return state_of(entry->status);
+    /* A thread that serves a reader may hold the entry, and give it up again. */
+    while ((worker->pack || worker->cache) && state_of(entry->status) == COPYING) usleep(1000);
+    if (supply_file(worker, id) != PLANNED) return state_of(entry->status);
     /* A file that changes under the first try gets one more, with attributes that are surely fresh. */
     for (int tries = 0; tries < 2 && copy_claim(&copy, worker->index, id); tries++)
         if (copy_file(worker, &copy, tries ? AT_STATX_FORCE_SYNC : 0) != CHANGED) break;

@@ -23,6 +23,7 @@ struct worker {
     char *buffer;
     struct pack *pack;   /* or NULL */
     struct cache *cache; /* or NULL */
+    bool from_queue;     /* and not at a reader's demand, after which the queue comes to the entry too */
     bool in_sequence;    /* the tasks around this one are for its neighbours in the plan */
 };
 
@@ -67,6 +68,12 @@ int inspect_afresh(struct worker *, const char *path, struct attributes *);
 /* Waits until the byte cap allows for this much more, and counts it. */
 void meter_read(struct meter *, int64_t bytes);
 void meter_request(struct meter *);
+
+/* A detached one, which takes no signals. */
+bool start_thread(void *(*run)(void *), void *argument);
+
+/* Copies the file from the cache or the pack. Returns PLANNED if that is not to be. */
+enum state supply_file(struct worker *, uint32_t id);
 
 /* Copies a planned local file, or checks the copy that is there. Returns the entry's new state. */
 enum state stage_file(struct worker *, uint32_t id);

@@ -122,5 +122,8 @@ enum state unpack_member(struct worker *worker, struct copy *copy, const struct 
         }
     }
     if (state != READY) return state;
-    return checksum == member->checksum ? copy_publish(copy) : shard_failed(pack, copy, member, BAD_DATA);
+    if (checksum != member->checksum) return shard_failed(pack, copy, member, BAD_DATA);
+    state = copy_publish(copy);
+    if (state == READY && read_around) read_ahead(worker, member);
+    return state;
 }

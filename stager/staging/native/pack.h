@@ -58,7 +58,7 @@ struct pack {
 
     pthread_mutex_t lock;
     pthread_cond_t loaded;
-    uint64_t clock;
+    uint64_t clock, farthest_key; /* of the chunks that were read ahead */
     unsigned open_shards;
     _Atomic uint32_t failed_shard; /* plus one */
     struct chunk chunks[CHUNK_COUNT];
@@ -77,6 +77,9 @@ INDEX_API uint32_t pack_checksum(uint32_t so_far, const char *data, size_t lengt
 /* The next bytes at `offset`, at most `wanted`. With `read_around`, its neighbours' come in the same request. */
 struct piece piece_read(struct worker *, uint32_t shard, int64_t offset, int64_t wanted, bool read_around);
 void piece_done(struct pack *, struct piece);
+
+/* Reads one of the chunks that follow this member, unless other threads are at all of them. */
+void read_ahead(struct worker *, const struct member *);
 
 /* The entry's member, or NULL if the pack does not hold the file. */
 const struct member *pack_member(struct worker *, uint32_t id);

@@ -48,7 +48,7 @@ static bool are_near(struct pool *pool, uint64_t first)
 static void *work(void *argument)
 {
     struct pool *pool = argument;
-    struct worker worker = {pool->index, pool->meter, malloc(BUFFER_SIZE), pool->pack, pool->cache, false};
+    struct worker worker = {pool->index, pool->meter, malloc(BUFFER_SIZE), pool->pack, pool->cache, true, false};
     /* At the job's own priority the copier starves it. The idle class also lets a waking job cut in at once. */
     setpriority(PRIO_PROCESS, syscall(SYS_gettid), 19);
     sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
@@ -73,7 +73,7 @@ static void *work(void *argument)
     return NULL;
 }
 
-static bool add_thread(struct pool *pool)
+bool start_thread(void *(*run)(void *), void *argument)
 {
     sigset_t all, before;
     sigfillset(&all);
@@ -83,7 +83,7 @@ static bool add_thread(struct pool *pool)
     pthread_attr_setstacksize(&attributes, 512 << 10);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_t thread;
-    bool added = !pthread_create(&thread, &attributes, work, pool);
+    bool added = !pthread_create(&thread, &attributes, run, argument);
     pthread_attr_destroy(&attributes);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return added;
@@ -122,7 +122,7 @@ INDEX_API unsigned pool_submit(struct pool *pool, const struct task *tasks, unsi
     pthread_mutex_unlock(&pool->lock);
 
     for (; busy < wanted; busy++) pthread_cond_signal(&pool->work);
-    while (pool->threads < wanted && add_thread(pool)) pool->threads++;
+    while (pool->threads < wanted && start_thread(work, pool)) pool->threads++;
     return pool->threads;
 }
 

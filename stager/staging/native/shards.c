@@ -5,6 +5,7 @@
 #include "pack.h"
 
 #define MOST_OPEN_SHARDS 64
+#define CHUNKS_AHEAD 5
 
 INDEX_API struct pack *pack_create(const struct member *members, uint64_t member_count, const struct extent *extents,
                                    uint64_t extent_count, struct shard *shards, uint64_t shard_count)
@@ -38,6 +39,7 @@ INDEX_API void pack_rest(struct pack *pack)
 {
     pthread_mutex_lock(&pack->lock);
     close_unused_shards(pack);
+    pack->farthest_key = 0;
     for (struct chunk *chunk = pack->chunks; chunk < pack->chunks + CHUNK_COUNT; chunk++) {
         if (chunk->readers) continue;
         madvise(chunk->data, CHUNK_SIZE, MADV_DONTNEED);
@@ -163,6 +165,20 @@ void piece_done(struct pack *pack, struct piece piece)
     pthread_mutex_lock(&pack->lock);
     piece.chunk->readers--;
     pthread_mutex_unlock(&pack->lock);
+}
+
+void read_ahead(struct worker *worker, const struct member *member)
+{
+    struct pack *pack = worker->pack;
+    uint64_t key = chunk_key(member->shard, member->offset);
+    pthread_mutex_lock(&pack->lock);
+    bool new_pass = pack->farthest_key > key + 4 * CHUNK_COUNT && pack->farthest_key >> 32 != member->shard + 2ull;
+    uint64_t next = (pack->farthest_key < key || new_pass ? key : pack->farthest_key) + 1;
+    int64_t offset = (int64_t)(uint32_t)next * CHUNK_SIZE;
+    bool wanted = next <= key + CHUNKS_AHEAD && offset < pack->shards[member->shard].size;
+    if (wanted) pack->farthest_key = next;
+    pthread_mutex_unlock(&pack->lock);
+    if (wanted) piece_done(pack, (struct piece){.chunk = hold_chunk(worker, member->shard, offset, true)});
 }
 
 bool pack_has_at_hand(struct worker *worker, uint32_t id)
