@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import io
 import itertools
 import os
 import re
@@ -59,6 +60,26 @@ def absolute(path: bytes, folder: bytes = b"/") -> bytes:
     if dots:
         path = os.path.realpath(before + dots) + b"/" + after
     return os.path.normpath(b"/" + path.lstrip(b"/"))
+
+
+def working_folder() -> str:
+    """If it has been removed, a name that says so, and under which nothing is found."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return os.readlink("/proc/self/cwd")
+
+
+def numbered_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """Lines end in LF, CRLF or CR, and are cut at MAX_LINE. Latin-1 hands every byte through."""
+    with io.TextIOWrapper(file, "latin-1") as text:
+        yield from enumerate(iter(lambda: text.readline(MAX_LINE).encode("latin-1"), b""), 1)
+
+
+def refuse_stream(name: str) -> None:
+    """For what is read by another process, or more than once."""
+    if name.startswith(("/dev/fd/", "/dev/stdin", "/proc/self/fd/")):
+        raise StagerError(f"{name}: this command cannot read from a pipe", "save it to a file first")
 
 
 def common_folder(paths: Sequence[bytes]) -> bytes:
@@ -125,7 +146,7 @@ def _read(path: str) -> Iterator[Entry]:
     except OSError as error:
         raise StagerError(f"{path}: cannot read the manifest: {error.strerror}") from None
     with file:
-        lines = enumerate(iter(lambda: file.readline(MAX_LINE), b""), 1)
+        lines = numbered_lines(file)
         _check_version(path, (line for _, line in lines))
         yield Entry(b"", None)  # read_manifest takes this one
         root = folder = os.path.dirname(os.fsencode(os.path.abspath(path)))

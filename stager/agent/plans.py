@@ -78,6 +78,7 @@ def _plan_from_profile(job: Job, request: Request, profile: "Profile") -> None:
         check_sizes=False,
         model=load_model(request.model) if policy.use_model else None,
         scratch=job.folder,
+        overflow=True,
     )
     for warning in plan.warnings:
         job.note(f"warning: {warning}")

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 
 from stager.errors import CredentialError, StagerError, printable
-from stager.manifest import MAX_LINE, absolute, is_url
+from stager.manifest import MAX_LINE, absolute, is_url, numbered_lines, working_folder
 from stager.profiles.table import Files, Profile, Totals
 from stager.units import count
 
@@ -21,7 +21,7 @@ def listed_profile(paths: Sequence[bytes]) -> Profile:
 def read_file_list(path: str) -> list[bytes]:
     names = []
     with open(path, "rb") as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE), b""), 1):
+        for number, line in numbered_lines(file):
             if b"\0" in line:
                 raise StagerError(f"{path}: neither a Darshan log nor a UTF-8 list with one path a line")
             if len(line) == MAX_LINE or number > MAX_PATHS:
@@ -52,5 +52,5 @@ def check_list_is_reachable(path: str, listed: Sequence[bytes]) -> None:
 def _base_folder(path: str, relative_names: Sequence[bytes]) -> bytes:
     """The working folder, as for `tar -T`, unless more of the names lead somewhere from the list's own folder."""
     sample = relative_names[:: len(relative_names) // 8 + 1]
-    folders = (os.getcwdb(), os.path.dirname(os.fsencode(os.path.abspath(path))))
+    folders = (os.fsencode(working_folder()), os.path.dirname(os.fsencode(os.path.abspath(path))))
     return max(folders, key=lambda folder: sum(os.path.exists(os.path.join(folder, name)) for name in sample))

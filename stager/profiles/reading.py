@@ -120,7 +120,7 @@ class Sources:
             self.listed += listed
 
     def _add_folder(self, folder: str) -> None:
-        files, unreadable = list_files(manifest.absolute(os.fsencode(folder), os.getcwdb()))
+        files, unreadable = list_files(manifest.absolute(os.fsencode(folder), os.fsencode(manifest.working_folder())))
         if not files:
             raise StagerError(describe(unreadable[0]) if unreadable else f"{folder}: the folder holds no files")
         if unreadable:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stager.manifest import common_folder, is_url
 from stager.profiles.table import READ_SIZE_EDGES, UNKNOWN, Files, Mask, Profile, Rows, is_code
-from stager.sources.local import STATUS, are_programs, is_regular, stat_files
+from stager.sources.local import STATUS, are_links, are_programs, is_regular, stat_files
 from stager.units import count
 
 
@@ -49,7 +49,14 @@ def measure(profile: Profile, wanted: Mask | None = None) -> Profile:
             "reached from here, so a large file read in part looks small; plan where the data is, or use --remap"
         )
     keep = ~gone & (regular | missing | ~asked)
-    files = files.take(keep).merge(_identities(status[keep]))
+    files, identities = files.take(keep), _identities(status[keep])
+    files, other_names = _under_best_names(files, identities)
+    if other_names:
+        warnings.append(
+            f"merged {count(len(other_names), 'further name')} of files with several, such as "
+            f"{os.fsdecode(other_names[0])}; opens by those may go to the source"
+        )
+    files = files.merge(identities)
     totals = replace(profile.totals, bytes_read=profile.totals.bytes_read + listed_bytes)
     return replace(profile, files=files, totals=totals, warnings=warnings)
 
@@ -104,6 +111,23 @@ def _gone(files: Files, missing: Rows, anything_found: bool) -> Mask:
         gone[missing] = [is_here[folder] for folder in folders]
     gone[missing] |= files.assumed_passes[missing] > 0
     return gone
+
+
+def _under_best_names(files: Files, identities: Rows) -> tuple[Files, list[bytes]]:
+    """Gives all rows of a file its most opened name, and returns the other names by which data was read.
+
+    A link wins a tie with its target: where a folder holds both, as a model cache does, jobs use the link.
+    """
+    rows = np.flatnonzero(np.bincount(identities)[identities] > 1)
+    if not len(rows):
+        return files, []
+    links = np.array(are_links(files.path[rows].tolist()))
+    rows = rows[np.lexsort((~links, -files.opens[rows], identities[rows]))]
+    best = np.diff(identities[rows], prepend=-1) != 0
+    paths = files.path.copy()
+    paths[rows] = files.path[rows[best]][np.cumsum(best) - 1]
+    others = files.take(rows[~best])
+    return replace(files, path=paths), others.path[others.inputs].tolist()
 
 
 def _identities(status: NDArray[np.void]) -> Rows:

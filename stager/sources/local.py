@@ -85,6 +85,10 @@ def is_regular(status: NDArray[np.void]) -> NDArray[np.bool_]:
     return regular
 
 
+def are_links(paths: Sequence[bytes]) -> list[bool]:
+    return [answer for answers in _in_rounds(os.path.islink, paths) for answer in answers]
+
+
 def are_programs(paths: Sequence[bytes]) -> list[bool]:
     return [answer for answers in _in_rounds(_is_program, paths) for answer in answers]
 

@@ -12,7 +12,7 @@ def plan(sizes, reads, **limits):
 
 
 def test_the_best_per_byte_are_kept_and_copied_in_first_read_order():
-    result = plan([MB] * 4, reads=[50, 1, 100, 10], budget=int(2.5 * MB))
+    result = plan([MB] * 4, reads=[50, 1, 100, 10], budget=int(2.5 * MB), overflow=True)
     assert planned(result) == ["/far/a", "/far/c"]
     assert [entry.path for entry in result.overflow()] == [b"/far/d", b"/far/b"]
 

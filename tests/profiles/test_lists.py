@@ -86,3 +86,20 @@ def test_aliases_are_one_file_and_share_their_writes(dataset, tmp_path):
     plan = make_plan(profile, load_policy("all"))
     assert planned(plan) == [str(data[0])]
     assert plan.profile.files.reads.tolist() == [2, 2]
+
+
+def test_a_file_is_staged_under_the_name_that_jobs_use(dataset):
+    data = dataset(2)
+    links = [data.root / "snapshot-a", data.root / "snapshot-b"]
+    for link, target in zip(links, data, strict=True):
+        link.symlink_to(target)
+    plan = make_plan(profile_of([*data, *links], opens=[1, 5, 1, 1]), load_policy("all"))
+    assert planned(plan) == [str(links[0]), str(data[1])]
+    assert f"2 further names of files with several, such as {data[0]}" in plan.warnings[0]
+
+
+@pytest.mark.parametrize("first_line", ["", "stager-manifest 1"])
+def test_lines_may_end_in_a_bare_carriage_return(dataset, tmp_path, first_line):
+    paths = [str(path) for path in dataset(3)]
+    (tmp_path / "list").write_text("\r".join([first_line, *paths, ""]))
+    assert planned(everything(tmp_path / "list")) == paths
