@@ -1,5 +1,6 @@
 """Errors that are the user's to read, and how any name is shown safely."""
 
+import contextlib
 import os
 import sys
 
@@ -64,6 +65,7 @@ def _describe(error: BaseException) -> str:
 
 
 def say(message: str) -> None:
-    """stager's own words go to standard error, a line at a time."""
-    sys.stderr.write(f"stager: {printable(message)}\n")
-    sys.stderr.flush()
+    """stager's own words go to standard error, a line at a time. If that is full, they are lost and no more."""
+    with contextlib.suppress(OSError):
+        sys.stderr.write(f"stager: {printable(message)}\n")
+        sys.stderr.flush()

@@ -1,10 +1,12 @@
 """Running the user's command as if stager were not there: same streams, signals and exit status."""
 
 import ctypes
+import errno
 import os
+import re
 import resource
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from stager.errors import say
 
@@ -13,17 +15,28 @@ _PASSED_ON = {
     *(signal.SIGALRM, signal.SIGABRT, signal.SIGURG, signal.SIGWINCH, signal.SIGXCPU, signal.SIGCONT),
     *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
 }
+_TICK_NS = 250_000_000
+_SI_CODE = 2  # its place in siginfo_t
 _SI_KERNEL = 0x80
 _PR_SET_PDEATHSIG = 1
 
 
 def original_environment() -> dict[str, str]:
     """As this process got it. Python adds a locale to `os.environ`, which would change what `sort` or `wc` print."""
-    environment = dict(os.environ)
+    environment = {name: value for name, value in os.environ.items() if name != "LC_CTYPE"}
     with open("/proc/self/environ", "rb") as file:
-        if b"\0LC_CTYPE=" not in b"\0" + file.read():
-            environment.pop("LC_CTYPE", None)
+        if given := re.search(rb"\0LC_CTYPE=([^\0]*)", b"\0" + file.read()):
+            environment["LC_CTYPE"] = os.fsdecode(given[1])
     return environment
+
+
+def _execute(command: Sequence[str], environment: Mapping[str, str]) -> None:
+    try:
+        os.execvpe(command[0], list(command), environment)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+        os.execve("/bin/sh", ["sh", "-c", 'exec "$0" "$@"', *command], environment)  # a script without `#!`
 
 
 def _become(command: Sequence[str], environment: Mapping[str, str], mask: set[int | signal.Signals]) -> None:
@@ -32,13 +45,23 @@ def _become(command: Sequence[str], environment: Mapping[str, str], mask: set[in
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        os.execvpe(command[0], list(command), environment)
+        _execute(command, environment)
     except (OSError, ValueError) as error:
         found = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
         say(f"{command[0]}: {error.strerror if isinstance(error, OSError) and found else 'command not found'}")
         os._exit(126 if found else 127)
     finally:
         os._exit(126)
+
+
+def _next_signal(awaited: Iterable[int]) -> int:
+    """One that is to be passed on, or 0. `signal.sigtimedwait` makes one up if the process was stopped in it."""
+    libc, signals, info = ctypes.CDLL(None), (ctypes.c_long * 16)(), (ctypes.c_int * 32)()
+    for each in awaited:
+        libc.sigaddset(signals, each)
+    number: int = libc.sigtimedwait(signals, info, (ctypes.c_long * 2)(0, _TICK_NS))
+    # What the terminal sends reaches the whole process group anyway.
+    return number if number in _PASSED_ON and info[_SI_CODE] != _SI_KERNEL else 0
 
 
 def run_command(command: Sequence[str], environment: Mapping[str, str], each_tick: Callable[[], object]) -> int:
@@ -50,10 +73,8 @@ def run_command(command: Sequence[str], environment: Mapping[str, str], each_tic
     if not child:
         _become(command, environment, mask)
     while True:
-        received = signal.sigtimedwait(awaited, 0.25)
-        # What the terminal sends reaches the whole process group anyway.
-        if received and received.si_signo != signal.SIGCHLD and received.si_code != _SI_KERNEL:
-            os.kill(child, received.si_signo)
+        if number := _next_signal(awaited):
+            os.kill(child, number)
         each_tick()
         ended, status = os.waitpid(child, os.WNOHANG)
         if ended:

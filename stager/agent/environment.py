@@ -3,10 +3,12 @@
 import contextlib
 import os
 import re
+import zlib
 from collections.abc import Mapping, Sequence
 
+from stager.errors import StagerError
 from stager.installation import bundled
-from stager.mirror import JOB_VARIABLE, RECORD_VARIABLE
+from stager.mirror import JOB_VARIABLE, RECORD_VARIABLE, RECORDING
 
 PRELOAD_LIBRARY = "libstager-preload.so"
 NOT_RECORDED = "nothing was recorded: the program used no file, or is static, or runs without LD_PRELOAD"
@@ -18,6 +20,8 @@ def loadable_library(folder: str) -> str:
     if not re.search(r"[\s:]", library):
         return library
     link = os.path.join(folder, PRELOAD_LIBRARY)
+    if re.search(r"[\s:]", link):
+        raise StagerError(f"LD_PRELOAD can name neither {library} nor a link in {folder}: both have a blank or colon")
     with contextlib.suppress(FileExistsError):
         os.symlink(library, link)
     return link
@@ -32,7 +36,8 @@ def _with_library(preloads: str, library: str) -> str:
 def preload_variables(base: Mapping[str, str], settings: Mapping[str, str], folders: Sequence[str]) -> dict[str, str]:
     """Loads the library with its `settings`, in Apptainer containers too, which must also see `folders`."""
     library = loadable_library(folders[0])
-    binds = [*filter(None, base.get("APPTAINER_BIND", base.get("SINGULARITY_BIND", "")).split(",")), library, *folders]
+    binds = [*filter(None, base.get("APPTAINER_BIND", base.get("SINGULARITY_BIND", "")).split(","))]
+    binds += [path for path in (library, *folders) if not re.search("[,:]", path)]  # its separators
     return {
         **settings,
         **{f"APPTAINERENV_{name}": value for name, value in settings.items()},
@@ -49,6 +54,26 @@ def recorder_settings(folder: str, *, calls: bool = False, limit: int | None = N
         f"{RECORD_VARIABLE}_CALLS": "1" if calls else "",
         f"{RECORD_VARIABLE}_LIMIT": "" if limit is None else str(limit),
     }
+
+
+def live_recording(folder: str) -> str:
+    """The file in which the recorder writes on this node."""
+    return os.path.join(folder, f"{os.uname().nodename[:63]}.rec")
+
+
+def share_recording(folder: str, job_folder: str) -> None:
+    """A process records in one place only, so a job learns through a link from what `stager record` takes."""
+    target = live_recording(os.path.realpath(folder))
+    with contextlib.suppress(FileExistsError):
+        os.symlink(target, f"{job_folder}/{RECORDING}/{zlib.crc32(os.fsencode(target)):08x}.rec")
+
+
+def job_recorder(base: Mapping[str, str], job_folder: str, limit: int) -> dict[str, str]:
+    """The settings of a job that is recorded for its history. Those of `stager record`, which has no limit, stand."""
+    if os.path.isdir(folder := base.get(RECORD_VARIABLE, "")) and not base.get(f"{RECORD_VARIABLE}_LIMIT"):
+        share_recording(folder, job_folder)
+        return {}
+    return recorder_settings(f"{job_folder}/{RECORDING}", limit=limit)
 
 
 def job_variables(

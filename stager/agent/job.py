@@ -7,19 +7,22 @@ import signal
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from stager.agent.environment import NOT_RECORDED, job_variables, recorder_settings
+from stager.agent.environment import NOT_RECORDED, job_recorder, job_variables
 from stager.agent.launch import fork_agent, spawn_agent
 from stager.agent.layout import NOTES, REQUEST, make_job_folder
 from stager.agent.locks import Locks
 from stager.agent.request import Request, Wait
+from stager.agent.silence import Silence
 from stager.agent.summary import Summary, summarise
 from stager.errors import StagerError, describe, printable
 from stager.mirror import RECORDING, Index, folder_name
+from stager.pack_names import is_pack
 from stager.staging.folders import is_ours, remove_marked, require_ours
 from stager.staging.scratch import Scratch
 from stager.units import count
 
 SILENT_AGENT_SECONDS = 10
+_SUPPLIES_SECONDS = 0.5
 
 
 class Job:
@@ -81,8 +84,8 @@ class Job:
 
     def environment(self, base: Mapping[str, str], preload: bool = True) -> dict[str, str]:
         """The variables to set on top of `base`."""
-        recorder = recorder_settings(f"{self.folder}/{RECORDING}", limit=self.index.head.recording_limit)
-        return job_variables(base, self.folders, preload, recorder if self.request.name else {})
+        recorder = job_recorder(base, self.folder, self.index.head.recording_limit) if self.request.name else {}
+        return job_variables(base, self.folders, preload, recorder)
 
     def is_learning(self) -> bool:
         """Whether this is the first run under its name."""
@@ -123,12 +126,21 @@ class Job:
             return bool(head.ready_bytes >= target.share * marks.planned_bytes)
         return bool(head.ready_files >= target.share * marks.planned_files)
 
+    def await_supplies(self) -> None:
+        """Once the agent has the plan, a pack or the cache spares the source even the job's first opens."""
+        request, head = self.request, self.index.head
+        if not request.manifest or request.start_delay or not (request.cache or is_pack(request.manifest_path)):
+            return
+        deadline = time.monotonic() + _SUPPLIES_SECONDS
+        while not head.patience and not self.index.marks.gave_up and time.monotonic() < deadline:
+            time.sleep(0.001)
+
     def wait(self, target: Wait, *each_tick: Callable[[], object]) -> None:
         """Returns when that much is local, or the copier can do no more."""
-        marks = self.index.marks
+        marks, silence = self.index.marks, Silence()
         while target and not self._reached(target) and not marks.stalled:
             marks.hurry_until = int(time.time()) + 1
-            if time.time() - marks.heartbeat > SILENT_AGENT_SECONDS:
+            if silence.seconds(marks.heartbeat) > SILENT_AGENT_SECONDS:
                 self.tell_trouble("the copier has stopped")
                 return
             for call in each_tick:
@@ -183,6 +195,20 @@ class Job:
         while self.agent_alive() and time.monotonic() < deadline:
             time.sleep(0.001)
 
+    def check_history(self) -> None:
+        """For a job that learns when no one can hear it any more: says now what would fail then."""
+        from stager.agent.history import History
+
+        try:
+            recorded = sum(os.lstat(entry).st_size for entry in os.scandir(f"{self.folder}/{RECORDING}"))
+            History.of(self.request).check_room(recorded)
+        except (StagerError, OSError) as error:
+            self._note_not_learnt(error)
+
+    def _note_not_learnt(self, error: Exception) -> None:
+        if not self.index.marks.gave_up:  # or else the job has had its one warning
+            self.note(f"warning: this run is not in the history: {describe(error)}")
+
     def _learn(self, succeeded: bool) -> None:
         recording = f"{self.folder}/{RECORDING}"
         try:
@@ -192,11 +218,11 @@ class Job:
                 return
             from stager.agent.learning import learn
 
-            files = count(learn(recording, self.request, self.index, succeeded), "file")
-            self.note(f"recorded {files} for the next run of '{self.request.name}'")
+            files, complete = learn(recording, self.request, self.index, succeeded)
+            cut = "" if complete else ", until the recording ran out of room"
+            self.note(f"recorded {count(files, 'file')} for the next run of '{self.request.name}'{cut}")
         except Exception as error:
-            if not self.index.marks.gave_up:  # or else the job has had its one warning
-                self.note(f"warning: this run is not in the history: {describe(error)}")
+            self._note_not_learnt(error)
 
     def remove(self, succeeded: bool = False) -> None:
         """What was recorded goes into the history first, however the job ended and whoever cleans up."""

@@ -12,6 +12,7 @@ from stager.agent.layout import make_further_tiers
 from stager.agent.leftovers import remove_abandoned
 from stager.agent.plans import load_plan
 from stager.agent.request import Request
+from stager.agent.silence import Silence
 from stager.agent.supplies import Deliver, attach_supplies
 from stager.errors import describe
 from stager.staging.copier import Caps, Copier
@@ -40,14 +41,12 @@ def start_copier(job: Job, prepare: Prepare | None = None, deliver: Deliver | No
 
 def stall_detector(job: Job) -> Callable[[], bool]:
     """Gives the function that tells whether the agent has got nowhere for too long."""
-    index, progress, progressed_at = job.index, None, time.monotonic()
+    index, silence = job.index, Silence()
 
     def stalled() -> bool:
-        nonlocal progress, progressed_at
         resting = index.marks.gave_up or index.marks.settled_epoch == index.head.epoch
-        if progress != (progress := (index.head.size, index.marks.progress)) or resting:
-            progressed_at = time.monotonic()
-        return time.monotonic() - progressed_at > (_STALLED_COPY_SECONDS if index.head.size else _STALLED_PLAN_SECONDS)
+        seconds = silence.seconds((index.head.size, index.marks.progress, resting))
+        return not resting and seconds > (_STALLED_COPY_SECONDS if index.head.size else _STALLED_PLAN_SECONDS)
 
     return stalled
 

@@ -21,10 +21,13 @@ from stager.agent.request import Request, parse_wait
 from stager.agent.summary import Summary
 from stager.config import load_config
 from stager.errors import StagerError, describe, say
+from stager.manifest import refuse_stream
+from stager.mirror import JOB_VARIABLE, Index
 from stager.staging.scratch import choose_tiers, expand
 
 _ARRAY_JITTER_SECONDS = 2
 _RESTARTS = 3
+_NOT_STARTED = (126, 127)
 
 
 def _slurm_number(name: str) -> int:
@@ -49,6 +52,8 @@ def _open_job(request: Request, dest: str | None) -> Job:
     config = load_config()
     if not config.enabled:
         raise StagerError(f"staging is switched off in {config.path}")
+    for name in (request.manifest or "", *request.profiles):
+        refuse_stream(name)
     budget = config.budget if request.budget is None else request.budget
     key = _key(request)
     if request.cache:
@@ -138,24 +143,43 @@ def _start(job: Job, minder: _Minder) -> None:
     _mark_inherited_outputs(job)
     job.begin_step()
     job.ensure_agent(fork=True)
+    job.await_supplies()
     if target := parse_wait(job.request.wait):
         with progress_bar(job.index) as update:
             job.wait(target, update, minder)
         minder()
 
 
-def _end(job: Job, succeeded: bool) -> Summary:
+def _end(job: Job, status: int) -> Summary:
     if not job.locks.leave():
         return job.summary()
-    summary = job.finish(succeeded)
+    summary = job.finish(succeeded=status == 0)
+    if status in _NOT_STARTED:  # which is why nothing was served
+        summary = summary._replace(remarks=[])
     for line in (*job.take_notes(), *summary.lines()):
         say(line)
     return summary
 
 
+def _tell_enclosing_job() -> None:
+    """What a run inside a run has changed went past the outer one, whose copies must be checked again."""
+    if folder := os.environ.get(JOB_VARIABLE):
+        with contextlib.suppress(StagerError):
+            Index(folder).begin_step()
+
+
+def _write_stats(path: str, summary: Summary) -> None:
+    is_stream = path.startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/"))  # which may hold the job's output
+    try:
+        with open(path, "a" if is_stream else "w") as file:
+            file.write(summary.as_json())
+    except OSError as error:
+        say(f"warning: {path}: cannot write the summary: {error.strerror}")
+
+
 def run_staged(request: Request, command: Sequence[str], dest: str | None, stats: str | None, preload: bool) -> int:
     environment = original_environment()
-    job, summary, status = None, Summary(), 1
+    job, summary, status = None, Summary(), _NOT_STARTED[0]
     try:
         try:
             _warn_of_other_nodes(command)
@@ -173,11 +197,11 @@ def run_staged(request: Request, command: Sequence[str], dest: str | None, stats
         status = run_command(command, environment, minder if job else lambda: None)
     finally:
         try:
-            summary = _end(job, succeeded=status == 0) if job else summary
-            if stats:
-                with open(stats, "w") as file:
-                    file.write(summary.as_json())
+            summary = _end(job, status) if job else summary
         except Exception as error:
-            with contextlib.suppress(OSError):
-                say(f"warning: {describe(error)}")
+            summary = Summary(warning=describe(error))
+            say(f"warning: {summary.warning}")
+        _tell_enclosing_job()
+        if stats:
+            _write_stats(stats, summary)
     return exit_like(status)

@@ -1,5 +1,6 @@
 """`stager stage`: copy a manifest's files, and leave them for a `Resolver`."""
 
+import contextlib
 import itertools
 import os
 import time
@@ -12,6 +13,7 @@ from stager.agent.request import Request
 from stager.agent.summary import failures
 from stager.config import load_config
 from stager.errors import StagerError, say
+from stager.manifest import refuse_stream, working_folder
 from stager.mirror import State, manifest_key
 from stager.pack_names import as_tar
 from stager.staging.packs import read_plan
@@ -27,6 +29,7 @@ def _copy(job: Job, update: Callable[[], None]) -> None:
 
     stalled = stall_detector(job)
     loop = asyncio.new_event_loop()
+    loop.set_exception_handler(lambda *_: None)  # a copy that hangs is left behind on purpose
     copying = loop.create_task(copier.run(until_settled=True))
     while not loop.run_until_complete(asyncio.wait([copying], timeout=0.1))[0]:
         update()
@@ -38,12 +41,14 @@ def _copy(job: Job, update: Callable[[], None]) -> None:
 
 
 def _open(manifest: str, dest: str, budget: int | None) -> Job:
+    refuse_stream(manifest)
     if not as_tar(manifest):  # which is listed later, and only once
         read_plan(manifest, say)
     config = load_config()
-    os.makedirs(dest, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        os.makedirs(dest)
     tiers = choose_tiers(dest=dest, budget=budget)
-    request = Request(manifest=os.path.join(os.getcwd(), os.path.expanduser(manifest)), keep=True)
+    request = Request(manifest=os.path.join(working_folder(), os.path.expanduser(manifest)), keep=True)
     job = Job.open(request, tiers, manifest_key(manifest))
     # What was asked now counts, not what was asked when the folder was made.
     job.request = Request(

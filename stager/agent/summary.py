@@ -122,9 +122,11 @@ def _remarks(index: Index, states: dict[State, int], gone: int) -> Iterator[str]
         yield f"left out {count(gone, 'file')} of earlier runs that can no longer be found"
     if head.outdated_members:
         yield f"{count(head.outdated_members, 'file')} came from the source, having changed since being packed"
+    if marks.gave_up:  # the warning has said why
+        return
     if head.entry_count and not head.hits and not any(head.misses):
         yield f"no hits: {_why_no_hits(index)}"
-    elif not head.size and not marks.gave_up:
+    elif not head.size:
         yield "the job ended before its plan was ready; --wait holds it back"
     if states[State.NO_ROOM] or head.entry_count > marks.planned_files:
         yield f"not everything fitted in {format_size(sum(tier.byte_limit for tier in index.tiers))}"

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 
+from stager.cli import _streams
 from stager.errors import StagerError, describe, say
 
 
@@ -35,16 +36,21 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    _streams.hold_closed()
     args = _parser(argv).parse_args(argv)
     try:
         status: int = args.main(args)
         print(end="", flush=True)
         return status
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (StagerError, OSError) as error:
         say(describe(error))
         return getattr(error, "exit_status", 1)
     except KeyboardInterrupt:
+        _streams.drop_unwritable()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a script stops only if its command dies of the signal
+        signal.raise_signal(signal.SIGINT)
         return 128 + signal.SIGINT
+    finally:
+        _streams.drop_unwritable()

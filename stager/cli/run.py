@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="when a copy is compared with its source (default: step)",
     )
     parser.add_argument("--cache", metavar="DIR", help="keep the copies in this node-local folder for later jobs")
-    parser.add_argument("--stats", metavar="FILE", help="write the summary there as JSON")
+    parser.add_argument("--stats", type=os.path.expanduser, metavar="FILE", help="write the summary there as JSON")
     parser.add_argument(
         "--no-preload", action="store_true", help="leave LD_PRELOAD alone; only stager.open and stager.resolve redirect"
     )
@@ -59,6 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from stager.agent.request import Request
     from stager.agent.running import run_staged
+    from stager.manifest import working_folder
 
     command = _options.command(args)
     if not (args.manifest or args.profile or args.name):
@@ -74,7 +75,7 @@ def main(args: argparse.Namespace) -> int:
         manifest=args.manifest,
         profiles=tuple(args.profile),
         name=args.name,
-        work_folder=os.getcwd(),
+        work_folder=working_folder(),
         policy=args.policy,
         model=args.model,
         remap=tuple(args.remap),

@@ -4,13 +4,14 @@ Training code reaches the copies through stager.Resolver(MANIFEST, DIR), and `st
 """
 
 import argparse
+import os
 
 from stager.cli import _options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("manifest", metavar="MANIFEST")
-    parser.add_argument("--dest", metavar="DIR", required=True, help="the scratch folder")
+    parser.add_argument("--dest", type=os.path.expanduser, metavar="DIR", required=True, help="the scratch folder")
     _options.add_budget(parser)
 
 

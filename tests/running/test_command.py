@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -27,7 +28,8 @@ def test_streams_and_status_pass_through(stager, under, dest):
 
 
 def test_a_command_that_cannot_start(stager, under, tmp_path, dest):
-    assert stager(*under, "no-such-program", check=False).returncode == 127
+    result = stager(*under, "no-such-program", check=False)
+    assert result.returncode == 127 and "no hits" not in result.stderr
     assert stager(*under, tmp_path, check=False).returncode == 126
     assert not list(dest.iterdir())
 
@@ -37,6 +39,31 @@ def test_a_signal_reaches_the_command(under):
     process, _ = start(under, script)
     process.send_signal(signal.SIGUSR1)
     assert process.wait() == 40
+
+
+def test_the_command_lives_through_a_suspension(under):
+    script = "import signal as s; s.pthread_sigmask(0, [10]); print(flush=True); exit(s.sigwait([10]) + 30)"
+    process, _ = start(under, script)
+    for number in (signal.SIGSTOP, signal.SIGCONT) * 2:
+        process.send_signal(number)
+        time.sleep(0.4)  # longer than it waits for a signal at a time
+    process.send_signal(signal.SIGUSR1)
+    assert process.wait() == 40
+
+
+def test_an_interrupt_during_the_wait_stops_the_calling_script_too(tmp_path, dest, wait_until):
+    os.mkfifo(tmp_path / "plan")  # which never comes
+    options = ["--profile", tmp_path / "plan", "--dest", dest, "--wait", "all"]
+    process = subprocess.Popen(
+        [sys.executable, "-m", "stager", "run", *options, "--", "echo", "ran"],
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    with open(tmp_path / "plan", "w"):
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=20)[0] == b""
+    assert process.returncode == -signal.SIGINT
+    wait_until(lambda: not list(dest.iterdir()))
 
 
 def test_it_dies_of_the_commands_signal_after_cleaning(under, dest):
