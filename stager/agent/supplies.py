@@ -9,6 +9,7 @@ from stager.agent.job import Job
 from stager.errors import StagerError, describe
 from stager.pack_names import as_tar
 from stager.staging.engine import Engine, Supplies
+from stager.staging.folders import is_ours
 from stager.staging.packs import open_pack
 from stager.staging.scratch import expand
 
@@ -64,5 +65,8 @@ def attach_supplies(job: Job, deliver: Deliver | None = None) -> Supplies:
 
 def forget_changed_files(job: Job) -> None:
     """A change need not show in a file's times, as when it is made through a mapping that was written before."""
+    from stager.staging.cache import cache_folder
+
     with contextlib.suppress(StagerError, OSError):
-        _open_cache(job, expand(job.request.cache or "", os.environ)).forget_changed()
+        if is_ours(cache_folder(place := expand(job.request.cache or "", os.environ))):
+            _open_cache(job, place).forget_changed()

@@ -1,0 +1,94 @@
+"""Four nodes, one reader."""
+
+import os
+
+import pytest
+
+from benchmarks import slowfs as emulator
+from stager.slurm.broadcast import MOST_CALLS, share_out
+from stager.staging import packing
+from tests.slurm.cluster import warnings
+from tests.slurm.conftest import Data
+from tests.support.data import Dataset
+from tests.support.needs import need
+
+FILES, SIZE = 72, 100_000
+
+
+@pytest.fixture(scope="module")
+def four_nodes(new_cluster, public_folder):
+    need(emulator.available(), emulator.REQUIREMENTS)
+    store = public_folder()
+    with emulator.mounted(None, store, public_folder()) as mount, new_cluster(nodes=4) as cluster:
+        yield cluster, mount
+
+
+@pytest.fixture
+def packed(four_nodes, dataset, manifest, data, monkeypatch):
+    """A pack of 18 shards on the counting mount."""
+    mount, name = four_nodes[1], f"set{len(os.listdir(four_nodes[1].source))}"
+    files = dataset(FILES, SIZE, root=mount.source / name)
+    shared = Dataset(mount.path / name, files.names)
+    monkeypatch.setattr(packing, "SHARD_BYTES", SIZE // 4)
+    assert packing.make_pack(str(manifest(shared)), f"{shared.root}/pack", lambda *_: None).shards == 18
+    return Data(files.paths, shared.write_list(data.listing), shared.root / "pack")
+
+
+def run(four_nodes, packed, *directives):
+    cluster, mount = four_nodes
+    before = mount.counters()["read_bytes"]
+    output = cluster.complete(f"srun {packed.read}", "-N4", *packed.staged, *directives)
+    assert all(packed.report(node) in output for node in cluster.nodes), output
+    cluster.assert_clean()
+    return output, (mount.counters()["read_bytes"] - before) / (FILES * SIZE)
+
+
+@pytest.mark.parametrize("asked_by", ["option", "site"])
+def test_the_source_is_read_once(four_nodes, packed, asked_by):
+    four_nodes[0].configure(broadcast=asked_by == "site")
+    output, times_read = run(four_nodes, packed, *["--stage-broadcast=yes"] * (asked_by == "option"))
+    assert not warnings(output)
+    assert 1 <= times_read <= 1.2
+    assert f"{4 * FILES} from the pack" in output
+
+
+def test_without_it_each_node_reads(four_nodes, packed):
+    four_nodes[0].configure(broadcast=True)
+    assert run(four_nodes, packed, "--stage-broadcast=no")[1] > 2
+
+
+@pytest.mark.parametrize(
+    ("stand_in", "cause"),
+    [("echo no luck >&2; exit 1", "no luck"), ("exit 0", "nothing arrived"), ('truncate -r "$3" "$4"', "damaged")],
+    ids=["fails", "delivers nothing", "delivers zeros to one node"],
+)
+def test_the_result_is_right_when_sbcast_is_not(four_nodes, packed, stand_in, cause):
+    cluster = four_nodes[0]
+    program = cluster.new_folder() / "sbcast"
+    program.write_text(f"#!/bin/sh\n{stand_in}\n")
+    program.chmod(0o755)
+    for node in cluster.nodes:  # each has a mount namespace of its own
+        cluster.on_node(node, "mount", "--bind", program, "/usr/bin/sbcast")
+    try:
+        output, _ = run(four_nodes, packed, "--stage-broadcast=yes")
+    finally:
+        for node in cluster.nodes:
+            cluster.on_node(node, "umount", "/usr/bin/sbcast")
+    assert any(cause in warning for warning in warnings(output)), output
+    assert len(warnings(output)) == 1 + (cause == "damaged")
+
+
+def test_the_sites_cache_serves_the_next_job(four_nodes, packed, public_folder):
+    cluster, cache = four_nodes[0], public_folder()
+    cache.chmod(0o1777)
+    cluster.configure(cache=str(cache))
+    outputs = [cluster.complete(packed.read, "-wn1", *packed.staged) for _ in range(2)]
+    assert f"{FILES} from the pack" in outputs[0]
+    assert f"{FILES} from the cache" in outputs[1]
+
+
+@pytest.mark.parametrize("shards", [0, 1, 16, 17, 1000])
+def test_sixteen_calls_carry_every_shard(shards):
+    parts = share_out(shards)
+    assert len(parts) <= MOST_CALLS
+    assert [shard for part in parts for shard in part] == list(range(shards))
