@@ -116,6 +116,7 @@ class Resolver:
     """
 
     def __init__(self, manifest: str | os.PathLike[str], dest: str | os.PathLike[str]) -> None:
+        manifest, dest = os.path.expanduser(manifest), os.path.expanduser(dest)
         self._folder = os.path.join(os.path.realpath(dest), folder_name(manifest_key(manifest)))
         self._index = _attach(self._folder)
         if self._index is not None:

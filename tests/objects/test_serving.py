@@ -105,3 +105,10 @@ def test_an_open_object_can_be_read_on_both_sides_of_a_fork(fake, python):
         print(file.read() == start * 19_999)
     """)
     assert done.stdout == "True\nTrue\n"
+
+
+def test_a_resolver_takes_a_tilde_as_stage_does(fake, listing, stager, python, home):
+    fake.objects = {"a": b"1"}
+    listing(["s3://bucket/a"])
+    stager("stage", "m", "--dest", home / "dest")
+    assert python("print(stager.Resolver('m', '~/dest')('s3://bucket/a'))").stdout.startswith(f"{home}/dest/")
