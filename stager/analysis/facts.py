@@ -40,7 +40,9 @@ class Facts:
         """Files that were, or may have been, read through a mapping, whose bytes and time no source holds."""
         files = self.run.files[~self.run.files["code"]]
         unread = (files["kind"] == "metadata-only") & (files["opens"] > 0) & files["mmaps"].isna()
-        return files[(unread | (files["mmaps"] > 0)).fillna(False)]
+        # What the job wrote is never staged, such as the shared memory in which PyTorch's workers pass on batches.
+        mapped = (files["mmaps"] > 0) & (files["kind"] == "read-only")
+        return files[(unread | mapped).fillna(False)]
 
     @cached_property
     def waiting(self) -> float:

@@ -77,7 +77,7 @@ def _staged(facts: Facts) -> Finding | None:
         f"on {number(len(served))} of {count(len(facts.inputs), 'file')}."
     )
     if hits >= 0.8 * opens:
-        return Finding("good", "Most opens were served locally", evidence, "Keep these settings.")
+        return Finding("good", "Most opens were served locally", evidence, "Nothing: the copies reach the job.")
     advice = (
         "The other files were not planned, did not fit the budget, or were opened before their copy was there. "
         "Check the plan with stager plan; --wait gives the copier a head start."

@@ -24,6 +24,7 @@ from stager.analysis.parts import (
     stack,
 )
 from stager.profiles.darshan_warnings import TRUNCATED, log_warnings
+from stager.profiles.recordings import is_installed
 from stager.profiles.table import Files, is_code
 
 KINDS = ("read-only", "write-only", "read-after-write", "write-after-read", "read-write", "metadata-only")
@@ -76,7 +77,7 @@ def tabulate(parts: list[Part]) -> Tables:
         {
             "path": _text(list(map(os.fsdecode, paths))),
             "kind": _kinds(records, len(paths)),
-            "code": np.array([is_code(path) or path in programs for path in paths], bool),
+            "code": np.array([is_code(path) or is_installed(path) or path in programs for path in paths], bool),
         }
     )
     doubts = _doubts(parts, paths, records)

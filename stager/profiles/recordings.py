@@ -80,6 +80,10 @@ def _programs(files: Files, recording: Recording) -> Mask:
         for program, script in commands
         if _INTERPRETER.fullmatch(os.path.basename(program))
     )
-    names = (*scripts, b"/pyvenv.cfg")
-    named = (path.endswith(names) or b"/site-packages/" in path or b"/dist-packages/" in path for path in files.path)
-    return np.fromiter(named, bool, len(files))
+    names = tuple(scripts)
+    return np.fromiter((path.endswith(names) or is_installed(path) for path in files.path), bool, len(files))
+
+
+def is_installed(path: bytes) -> bool:
+    """Part of a Python environment."""
+    return b"/site-packages/" in path or b"/dist-packages/" in path or path.endswith(b"/pyvenv.cfg")

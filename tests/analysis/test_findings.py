@@ -69,6 +69,14 @@ def test_mapped_files_are_not_taken_for_idle(tmp_path):
     assert list(found) == ["Some files are read through mmap"]
 
 
+def test_shared_memory_and_installed_packages_are_no_input(tmp_path):
+    script = f"{READ_ALL}\nimport mmap; file = open(path + '.shm', 'w+b'); file.truncate(1 << 20)\n"
+    script += "mmap.mmap(file.fileno(), 0)"
+    found = findings(record(tmp_path / "run", script, *make_files(tmp_path / "site-packages", 120)))
+    assert "it read no file" in found[FUTILE].evidence
+    assert "Some files are read through mmap" not in found
+
+
 def test_every_public_log_reports(tmp_path):
     public = shared_logs("public")
     paths = sorted(public.glob("*.darshan"))
