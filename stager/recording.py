@@ -12,7 +12,7 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -107,13 +107,22 @@ class Recording:
             if verb != "open":
                 files[f"{verb}_end"][idle] = 0
 
-        calls = self.calls[(self.calls["start_ns"] + self.calls["ns"] > earlier.taken_ns) & active[self.calls["file"]]]
-        calls["file"] = (np.cumsum(active) - 1)[calls["file"]]
-        files = files[active]
+        calls = self.calls[self.calls["start_ns"] + self.calls["ns"] > earlier.taken_ns]
+        return replace(self, files=files, calls=calls).select(active)
+
+    def select(self, wanted: NDArray[np.bool_]) -> "Recording":
+        """These rows of `files`, with their own calls, processes and paths."""
+        files, calls = self.files[wanted], self.calls[wanted[self.calls["file"]]]
+        calls["file"] = (np.cumsum(wanted) - 1)[calls["file"]]
         used_processes, files["process"] = np.unique(files["process"], return_inverse=True)
         used_paths, files["path"] = np.unique(files["path"], return_inverse=True)
         kept = [self.processes[number] for number in used_processes], [self.paths[number] for number in used_paths]
         return Recording(*kept, files, calls, self.taken_ns, self.complete)
+
+    def outside(self, folder: str) -> NDArray[np.bool_]:
+        """Which rows of `files` do not lie in the folder."""
+        prefix = os.path.join(os.fsencode(folder), b"")
+        return np.array([not path.startswith(prefix) for path in self.paths], bool).take(self.files["path"])
 
     def save(self, folder: str | os.PathLike[str], name: str = "") -> Path:
         """Add this to the folder as one compact file, which appears whole. A file of the same `name` is replaced."""

@@ -29,6 +29,7 @@ _JOB = re.compile(r"[0-9a-f]{32}")
 _PART = re.compile(r"(\d+)-([0-9a-f]+)-(\d*)-[0-9a-f]+-(\d+)-(full|brief)\.npz")
 _DRAFT = re.compile(r"[0-9a-f]{16}\.draft")
 _HOUR = 3600
+_SMALLEST_PART, _USUAL_LARGEST_PART = 2**13, 2**24
 
 
 class Part(NamedTuple):
@@ -99,14 +100,25 @@ class History:
         if isinstance(version, int) and version > VERSION:
             raise StagerError(f"{path}: history of version {version}; this stager reads {VERSION}", "upgrade stager")
 
-    @contextlib.contextmanager
-    def add(self, run: str, array_task: int | None, started_ns: int, files: int, brief: bool) -> Iterator[BinaryIO]:
-        """The nodes of a job give the same `run`. Adding a part again replaces it."""
+    def _make(self) -> None:
         self.check_version()
         os.makedirs(self.root, 0o700, exist_ok=True)
         os.makedirs(self.folder, 0o700, exist_ok=True)
         with self._new_file(_ABOUT) as file:
             file.write(json.dumps({"version": VERSION, "name": self.name, "folder": self.work_folder}).encode())
+
+    def check_room(self, recorded_bytes: int) -> None:
+        """Fails as `add` would for a recording of this size, and adds nothing."""
+        import tempfile
+
+        self._make()
+        with tempfile.TemporaryFile(dir=self.folder) as file:
+            os.posix_fallocate(file.fileno(), 0, min(_SMALLEST_PART + recorded_bytes // 20, _USUAL_LARGEST_PART))
+
+    @contextlib.contextmanager
+    def add(self, run: str, array_task: int | None, started_ns: int, files: int, brief: bool) -> Iterator[BinaryIO]:
+        """The nodes of a job give the same `run`. Adding a part again replaces it."""
+        self._make()
         task = "" if array_task is None else array_task
         name = f"{started_ns}-{_digest(run)}-{task}-{_digest(os.uname().nodename)}-{files}"
         with self._new_file(f"{name}-{'brief' if brief else 'full'}.npz") as file:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from stager.agent.locks import Locks
 from stager.agent.request import Request
+from stager.announcements import queue_size
 from stager.errors import StagerError
 from stager.mirror import RECORDING, Index, TierRoom, folder_name
 from stager.staging.folders import make_marked, remove_marked, require_ours
@@ -20,16 +21,19 @@ def _room(scratch: Scratch, folder: str) -> TierRoom:
     if len(os.fsencode(folder)) > 1000:
         raise StagerError(f"{scratch.path}: the name is too long for a scratch folder")
     block = os.statvfs(scratch.path).f_frsize
-    announcements = min(scratch.byte_limit // 100, 2**22)
     return TierRoom(
         folder=os.fsencode(folder),
         device=os.stat(scratch.path).st_dev,
         block_size=block,
         byte_limit=scratch.byte_limit,
         inode_limit=scratch.inode_limit,
-        bytes=_OWN_BLOCKS * block + announcements,
+        bytes=_OWN_BLOCKS * block + queue_size(scratch.byte_limit),
         inodes=_OWN_BLOCKS + 2,
     )
+
+
+def _recording_share(budget: int) -> int:
+    return min(max(budget // 20, min(budget // 4, _SMALLEST_RECORDING)), _LARGEST_RECORDING)
 
 
 def make_job_folder(request: Request, tiers: Sequence[Scratch], key: str) -> Locks | None:
@@ -47,10 +51,10 @@ def make_job_folder(request: Request, tiers: Sequence[Scratch], key: str) -> Loc
         with open(f"{draft}/{REQUEST}", "w") as file:
             file.write(request.as_json())
         rooms = [_room(*pair) for pair in zip(tiers, folders, strict=True)]
-        recording_share = min(tiers[0].byte_limit // 20, _LARGEST_RECORDING)
+        recording_share = _recording_share(tiers[0].byte_limit)
         rooms[0].bytes += recording_share if request.name else 0
         Index.create(draft, request.check, rooms)
-        Index(draft).head.recording_limit = max(recording_share, _SMALLEST_RECORDING)
+        Index(draft).head.recording_limit = recording_share
         if os.path.lexists(folders[0]):
             return None
         try:

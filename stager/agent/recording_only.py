@@ -1,18 +1,20 @@
 """`stager record`: a command under the recorder, with nothing staged."""
 
+import contextlib
 import os
 import shlex
 from collections.abc import Sequence
 
 from stager.agent.command import exit_like, original_environment, run_command
-from stager.agent.environment import NOT_RECORDED, preload_variables, recorder_settings
+from stager.agent.environment import NOT_RECORDED, live_recording, preload_variables, recorder_settings, share_recording
 from stager.errors import StagerError, say
+from stager.mirror import JOB_VARIABLE
 
 
 def _recorded_bytes(folder: str) -> int:
     """On this node. The job's end should not wait for numpy, which reading the recording takes."""
     try:
-        return os.stat(os.path.join(folder, f"{os.uname().nodename[:63]}.rec")).st_size
+        return os.stat(live_recording(folder)).st_size
     except OSError:
         return 0
 
@@ -33,6 +35,9 @@ def run_recorded(typed_folder: str, command: Sequence[str], calls: bool) -> int:
         say(f"{typed_folder} holds an earlier recording, to which this run is added")
 
     environment = original_environment()
+    if job_folder := environment.get(JOB_VARIABLE):
+        with contextlib.suppress(OSError):  # the job has ended, or is on another node
+            share_recording(folder, job_folder)
     environment |= preload_variables(environment, recorder_settings(folder, calls=calls), [folder])
     status = run_command(command, environment, lambda: None)
 

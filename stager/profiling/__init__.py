@@ -37,6 +37,8 @@ def profile(folder: str | os.PathLike[str]) -> Iterator[Path]:
                 with stack:
                     recording = cut()
                 recording.save(target, name)
+                if not recording.complete:
+                    say(f"warning: the stretch for {folder} is incomplete: the recorder ran out of room")
 
 
 @contextlib.contextmanager

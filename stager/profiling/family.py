@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,15 +10,8 @@ from stager.recording import Process, Recording
 
 def own_share(recording: Recording, relatives: Sequence[Process], without: str) -> Recording:
     """Of this process and its descendants, but for the files in the folder `without`."""
-    prefix = os.path.join(os.fsencode(without), b"")
-    wanted = np.array([not path.startswith(prefix) for path in recording.paths], bool)[recording.files["path"]]
-    wanted &= np.array(_descend_from_us(recording.processes, relatives), bool)[recording.files["process"]]
-    files, calls = recording.files[wanted], recording.calls[wanted[recording.calls["file"]]]
-    calls["file"] = (np.cumsum(wanted) - 1)[calls["file"]]
-    used_processes, files["process"] = np.unique(files["process"], return_inverse=True)
-    used_paths, files["path"] = np.unique(files["path"], return_inverse=True)
-    processes, paths = [recording.processes[at] for at in used_processes], [recording.paths[at] for at in used_paths]
-    return replace(recording, processes=processes, paths=paths, files=files, calls=calls)
+    ours = np.array(_descend_from_us(recording.processes, relatives), bool)[recording.files["process"]]
+    return recording.select(ours & recording.outside(without))
 
 
 def _descend_from_us(processes: Sequence[Process], relatives: Sequence[Process]) -> list[bool]:

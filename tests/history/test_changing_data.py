@@ -1,3 +1,6 @@
+import pytest
+
+
 def test_files_that_vanished_drop_out_without_a_warning(job, dataset):
     data = dataset()
     job(data)
@@ -47,12 +50,13 @@ def test_runs_that_fail_at_once_wipe_nothing(job, dataset, tmp_path):
     assert job(data).stats["hits"] == 20
 
 
-def test_a_file_system_that_was_down_wipes_nothing(job, dataset, tmp_path):
+@pytest.mark.parametrize("status", [0, 1])
+def test_a_file_system_that_was_down_wipes_nothing(job, dataset, tmp_path, status):
     data = dataset()
     (settings := tmp_path / "settings.yaml").write_text("sound")
     job([settings, *data])
     away = data.root.rename(tmp_path / "away")
-    job([settings], status=1)
+    job([settings], status=status)
     away.rename(data.root)
     assert job(data).stats["hits"] == 20
 

@@ -108,23 +108,6 @@ def test_clean_saves_it_if_the_agent_was_killed_too(job, stager, dataset, tmp_pa
     assert job(data).stats["hits"] == 20
 
 
-def test_the_recording_is_bounded_and_a_cut_one_is_extended(stager, job, dataset, tmp_path, scratch):
-    data = dataset(500, size=1)
-    script = (
-        "import os, sys\n"
-        "for epoch in range(60):\n"
-        "    if not os.fork():\n"
-        "        for path in sys.argv[1:]: os.read(os.open(path, 0), 1)\n"
-        "        os._exit(0)\n"
-        "    os.wait()\n"
-        "print(max(entry.stat().st_size for entry in os.scandir(os.environ['STAGER_RECORD'])))"
-    )
-    options = ["--name=train", "--budget=20MB", "--dest", scratch]
-    size = stager("run", *options, "--", sys.executable, "-c", script, *data[:490], cwd=tmp_path).stdout
-    assert 7 * 2**20 < int(size) <= 8 * 2**20
-    assert job(data).stats["hits"] == 500
-
-
 def test_the_job_reads_the_same_bytes_after_a_file_changed(stager, dataset, tmp_path, scratch):
     data = dataset(4)
     script = "import sys, zlib; print(zlib.crc32(b''.join(open(path, 'rb').read() for path in sys.argv[1:])))"

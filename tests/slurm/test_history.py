@@ -1,5 +1,6 @@
 """One directive and no profile: the first run is recorded, and the second is staged."""
 
+from stager.recording import read_recording
 from tests.slurm.cluster import Job, warnings
 from tests.support.waiting import wait_until
 
@@ -63,3 +64,24 @@ def test_the_tasks_of_an_array_each_stage_their_own_share(cluster, data):
         said = (first.folder / f"{task}.err").read_text()
         assert "staged 5 of 5 files" in said
         assert "served 5 of 5 opens" in said
+
+
+def test_a_history_that_cannot_be_written_is_one_warning(cluster, data):
+    history = "~/.local/state/stager/history"
+    try:
+        output = cluster.complete(f"mkdir -p {history}; chmod 500 {history}; {data.read}", POLICY)
+    finally:
+        cluster.complete(f"chmod 700 {history}")
+    (warning,) = warnings(output)
+    assert "this run is not in the history" in warning
+    assert "Permission denied" in warning
+
+
+def test_a_job_that_is_also_recorded_by_hand_learns(cluster, data):
+    first = cluster.submit(f"{cluster.stager} record -o rec -- srun {data.read}", POLICY, "--stage-wait=all")
+    assert first.wait() == "COMPLETED"
+    assert set(map(bytes, data.paths)) <= set(read_recording(first.folder / "rec").paths)
+    cluster.assert_clean()
+    second = resubmit(first)
+    assert second.wait() == "COMPLETED"
+    assert data.report("n1") in second.output
