@@ -2,8 +2,9 @@
 
 import shutil
 
-from benchmarks.harness import STAGER, Arena, Method, Trial, parser, race, ratio, report
+from benchmarks.harness import STAGER, Arena, BenchmarkError, Method, Trial, parser, race, ratio, report
 from benchmarks.job import COMPUTE, local
+from stager.recording import read_recording
 
 
 def recorded(*options: str) -> Method:
@@ -21,10 +22,17 @@ def learning(trial: Trial) -> None:
     shutil.rmtree(trial.arena.work / "state")
 
 
+def verify(trial: Trial) -> None:
+    if "recording, MB" not in trial.notes:
+        return
+    if read_recording(trial.arena.scratch).files["bytes_read"].sum() < trial.arena.total_bytes:
+        raise BenchmarkError("the recording lacks some of the job's reads")
+
+
 def main(argv: list[str]) -> int:
     options = parser(__doc__, presets="pfs").parse_args(argv)
     arena = Arena("imagenet", options.files, options.keep_data)
     methods = {"local": local, "record": recorded(), "record-calls": recorded("--calls"), "first-run": learning}
-    results = race(arena, options.presets[0], methods, options)
+    results = race(arena, options.presets[0], methods, options, verify)
     target = ratio(results, "record", "local", at_most=1.02)
     return 0 if report(f"Recording: {arena.description} on tmpfs", results, [target], options.json) else 1

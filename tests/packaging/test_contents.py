@@ -31,6 +31,12 @@ def test_wheel_holds_the_bundled_folder(members, folder):
         assert members[f"stager/bundled/{path.relative_to(source.parent)}"] == path.read_bytes()
 
 
+@pytest.mark.parametrize("name", ["report.html", "report.css"])
+def test_wheel_holds_the_templates_of_the_report(members, name):
+    path = f"stager/analysis/templates/{name}"
+    assert members[path] == (CHECKOUT / path).read_bytes()
+
+
 def test_wheel_holds_the_licence_and_one_package(members):
     assert {name.split("/")[0] for name in members if ".dist-info/" not in name} == {"stager"}
     assert any(name.endswith(".dist-info/licenses/LICENSE") for name in members)
