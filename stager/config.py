@@ -45,10 +45,10 @@ def load_config(path: str | None = None) -> Config:
     if path is None:
         return Config()
 
-    from voluptuous import All, Boolean, Coerce, Length, Range, Required, Schema
+    from voluptuous import All, Coerce, Length, Range, Required, Schema
 
     from stager.mirror import MAX_TIERS
-    from stager.yamlfile import load_yaml, one_or_many, size
+    from stager.yamlfile import boolean, load_yaml, one_or_many, size
 
     home = os.path.dirname(os.path.abspath(os.path.expanduser(path)))
 
@@ -68,12 +68,12 @@ def load_config(path: str | None = None) -> Config:
         "bytes_per_second": All(size, Range(min=1)),
         "darshan_logs": location,
         "partitions": one_or_many(Coerce(str)),
-        "enabled": Boolean(),
+        "enabled": boolean,
         "model": location,
         "cache": location,
         "cache_budget": size,
         "cache_days": All(Coerce(float, "expected a number of days"), Range(min=0, min_included=False, max=10_000)),
-        "broadcast": Boolean(),
+        "broadcast": boolean,
     }
     settings = load_yaml(path, Schema(schema), newest_version=VERSION)
     settings.pop("version", None)

@@ -1,6 +1,7 @@
 """YAML files that people type: read within limits, checked against a schema, with errors that name the line."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,6 +25,14 @@ def size(value: Any) -> int:
         return parse_size(value)
     except ValueError as error:
         raise voluptuous.Invalid(str(error)) from None
+
+
+def boolean(value: Any) -> bool:
+    """A validator that takes no empty value for false."""
+    try:
+        return bool(voluptuous.Boolean()(str(value)))
+    except voluptuous.Invalid:
+        raise voluptuous.Invalid("write true or false") from None
 
 
 def one_of(*choices: str) -> Callable[[Any], str]:
@@ -78,6 +87,9 @@ def load_yaml(path: str | os.PathLike[str], schema: voluptuous.Schema, newest_ve
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = ", ".join(filter(None, [error.context, error.problem]))
         hint = "quote a value that starts with `*`" if "alias" in problem and "limit" not in problem else ""
+        hint = (
+            "indent with blanks, not tabs" if re.match(rb" *\t", b"".join(text.splitlines()[line - 1 : line])) else hint
+        )
         raise StagerError(f"{path}, line {line}: {problem}", hint) from None
     except yaml.YAMLError as error:
         raise StagerError(f"{path}: not YAML text: {str(error).splitlines()[0]}", "save it as UTF-8") from None

@@ -13,6 +13,7 @@ from stager.agent.job import Job
 from stager.agent.request import Request, parse_wait
 from stager.errors import StagerError
 from stager.manifest import Entry, read_manifest, write_manifest
+from stager.pack_names import is_pack
 from stager.staging.packs import read_plan
 from stager.staging.table import publish_plan
 
@@ -94,9 +95,24 @@ def _plan_from_profile(job: Job, request: Request, profile: "Profile") -> None:
         _share(job, request.shared_plan, itertools.chain(plan.entries(), plan.overflow()))
 
 
+def _take_manifest(job: Job, request: Request, manifest: str) -> None:
+    entries = read_plan(manifest, job.note, job.folder)
+    if request.remap and is_pack(manifest):
+        job.note("warning: --remap does not apply to a pack")
+    elif request.remap:
+        from stager.profiles.remap import Remap
+
+        moves = Remap(request.remap)
+        publish_plan(job.index, (Entry(moves.apply([path])[0], size) for path, size in entries))
+        for warning in moves.warnings():
+            job.note(f"warning: {warning}")
+        return
+    publish_plan(job.index, entries)
+
+
 def load_plan(job: Job, request: Request) -> None:
     if request.manifest:
-        publish_plan(job.index, read_plan(request.manifest, job.note, job.folder))
+        _take_manifest(job, request, request.manifest)
         return
     if request.shared_plan and not request.plans_for_all:
         _take_shared_plan(job, request.shared_plan)

@@ -36,7 +36,7 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    _streams.hold_closed()
+    _streams.prepare()
     args = _parser(argv).parse_args(argv)
     try:
         status: int = args.main(args)

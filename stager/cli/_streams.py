@@ -1,10 +1,17 @@
 """Standard streams that are closed or full must not change what a command does, nor how it exits."""
 
+import io
 import os
 import sys
 
 
-def hold_closed() -> None:
+def prepare() -> None:
+    _hold_closed()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot show
+
+
+def _hold_closed() -> None:
     """Else a file of stager's would take the number. A program that is started still finds the stream closed."""
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:

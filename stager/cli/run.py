@@ -7,7 +7,7 @@ import argparse
 import os
 
 from stager.cli import _options
-from stager.errors import StagerError, UsageError
+from stager.errors import StagerError, UsageError, say
 
 
 def _wait(text: str) -> str:
@@ -71,6 +71,8 @@ def main(args: argparse.Namespace) -> int:
             load_policy(args.policy)
         except StagerError as error:
             raise UsageError(error.message, error.hint) from None
+    if args.manifest and args.policy != "small-files":
+        say("warning: all of a manifest is staged; to choose from it by --policy, give it as --profile")
     request = Request(
         manifest=args.manifest,
         profiles=tuple(args.profile),

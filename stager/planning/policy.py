@@ -10,7 +10,7 @@ import voluptuous
 
 from stager.errors import StagerError
 from stager.installation import bundled
-from stager.yamlfile import load_yaml, one_of, one_or_many, size
+from stager.yamlfile import boolean, load_yaml, one_of, one_or_many, size
 
 VERSION = 1
 CLASSES = ("small", "small-reads", "reread", "streamed", "barely-touched", "written")
@@ -118,7 +118,7 @@ _SCHEMA = voluptuous.Schema(
         voluptuous.Optional("description", default=""): lambda text: str(text or ""),
         voluptuous.Required("include", msg="a policy needs this key, with its rules"): _RULES,
         voluptuous.Optional("exclude", default=list): _RULES,
-        voluptuous.Optional("stage-code", default=False): voluptuous.Boolean(msg="write true or false"),
-        voluptuous.Optional("use-model", default=False): voluptuous.Boolean(msg="write true or false"),
+        voluptuous.Optional("stage-code", default=False): boolean,
+        voluptuous.Optional("use-model", default=False): boolean,
     }
 )

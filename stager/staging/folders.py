@@ -71,10 +71,11 @@ def _empty_in_parallel(folder: str) -> None:
 
 
 def _unlock(folder: str) -> None:
-    for parent, names, _ in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in names):
-            if not os.path.islink(path):
-                os.chmod(path, 0o700)
+    """Through descriptors, since a copy's path may be longer than a system call takes."""
+    for _, names, _, parent in os.fwalk(folder):
+        for name in names:
+            if stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
+                os.chmod(name, 0o700, dir_fd=parent)
 
 
 def remove_marked(folder: str) -> None:

@@ -1,6 +1,7 @@
 """Whatever state the shell leaves a command in, `stager run` runs it as the shell would."""
 
 import json
+import os
 import shlex
 import sys
 
@@ -91,3 +92,24 @@ def test_time_spent_suspended_is_not_taken_for_a_hang(monkeypatch):
     seconds = [watch.seconds(sign) for sign in "aaab"]
     monkeypatch.undo()
     assert seconds == [0, 0.5, 1.5, 0]
+
+
+def test_a_manifest_follows_moved_data_and_takes_no_policy(shell):
+    result = shell("mv data0 moved; staged --remap data0=moved --policy all -- cp moved/*/* copy")
+    assert "served 1 of 1 open" in result.stderr
+    assert ["give it as --profile" in line for line in warnings_in(result.stderr)] == [True]
+
+
+def test_paths_near_the_longest_leave_nothing_behind(shell, manifest, tmp_path, dest):
+    room = 4094 - len(f"{dest}/stager-{os.geteuid()}-123456789abc/files{tmp_path}/f")
+    folder = tmp_path.joinpath(*["d" * 99] * (room // 100 - 1), "e" * (room % 100 + 99))
+    folder.mkdir(parents=True)
+    (folder / "f").write_text("text")
+    result = shell(f"M={manifest([folder / 'f'])} staged -- cat {folder}/f")
+    assert result.stdout == "text" and "served 1 of 1" in result.stderr
+    assert not warnings_in(result.stderr) and not list(dest.iterdir())
+
+
+def test_a_name_that_the_locale_cannot_show(shell, manifest):
+    plan = manifest([("/data/é", 1)])
+    assert "/data/\\xe9" in shell(f"PYTHONIOENCODING=ascii {STAGER} show {plan}").stdout
