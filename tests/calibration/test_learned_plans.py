@@ -73,7 +73,7 @@ def test_the_plan_gives_a_reason_for_each_class_and_the_gain(stager, recording, 
 
 
 def test_a_budget_goes_to_the_most_seconds_per_byte(stager, job, recording, tmp_path):
-    options = ["--policy", "learned", "--model", model_of(tmp_path), "--budget", "8.1MB", "-o", tmp_path / "m"]
+    options = ["--policy", "learned", "--model", model_of(tmp_path), "--budget", "8.31MB", "-o", tmp_path / "m"]
     stager("plan", recording, *options)
     chosen = stager("show", tmp_path / "m", "--paths").stdout.splitlines()
     assert [path for path in chosen if path.startswith(str(job[-1]))] == [f"{job[-1]}/table"]
