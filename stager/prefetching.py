@@ -2,46 +2,54 @@
 
 import itertools
 import os
+import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from stager.announcements import Announcer
+from stager.errors import StagerError
 from stager.mirror import Index
 from stager.resolver import job_index
 
 T = TypeVar("T")
 
 LOOK_AHEAD = 8192
-_CHUNK = 256
-_READY_CHUNK = 1024
+CHUNK = 512
+_CHUNK_SECONDS = 0.01
 
 
-def announced(index: Index, items: Iterable[T], path_of: Callable[[T], object]) -> Iterator[T]:
+def _take_chunk(source: Iterator[T], chunk: list[T]) -> bool:
+    """False at the end. A slow source builds up its lead bit by bit, while the first items already go out."""
+    deadline = time.monotonic() + _CHUNK_SECONDS
+    for item in itertools.islice(source, CHUNK):
+        chunk.append(item)
+        if time.monotonic() > deadline and len(chunk) > 1:
+            return True
+    return len(chunk) == CHUNK
+
+
+def read_ahead(index: Index, source: Iterator[T], paths_of: Callable[[list[T]], Iterable[object]]) -> Iterator[T]:
     """Yields the items, having announced their paths up to LOOK_AHEAD items before."""
-    announcer, process = Announcer(index), os.getpid()
-    source = iter(items)
+    announcer = Announcer(index)
     ahead: deque[T] = deque()
     failure: Exception | None = None
-    # A lazy source may be slow, so its lead is built up a chunk at a time while the first items already go out.
-    size = _READY_CHUNK if isinstance(items, Sized) else _CHUNK
-    ended = False
+    more = True
     try:
-        while ahead or not ended:
-            if not ended and len(ahead) <= LOOK_AHEAD - size:
+        while ahead or more:
+            if more and len(ahead) <= LOOK_AHEAD - CHUNK:
                 chunk: list[T] = []
                 try:
-                    chunk.extend(itertools.islice(source, size))
+                    more = _take_chunk(source, chunk)
                 except Exception as error:  # it belongs after the items that came before it
-                    failure = error
-                ended = len(chunk) < size
-                announcer.announce(map(path_of, chunk))
+                    failure, more = error, False
+                announcer.announce(paths_of(chunk))
                 ahead.extend(chunk)
+            announcer.retry()
             if ahead:
                 yield ahead.popleft()
     finally:
-        if (ahead or not ended) and os.getpid() == process:
-            announcer.cancel()
+        announcer.close(withdrawn=sum(1 for _ in paths_of(list(ahead))))
     if failure:
         raise failure
 
@@ -51,5 +59,7 @@ def prefetch(paths: Iterable[T]) -> Iterator[T]:
 
     In a staged job it takes up to 8,192 paths from `paths` before they are due; outside one it does nothing.
     """
+    if isinstance(paths, str | bytes | os.PathLike):
+        raise StagerError(f"stager.prefetch was given one path, {paths!r}", "give it a list or another iterable")
     index = job_index()
-    return iter(paths) if index is None else announced(index, paths, lambda path: path)
+    return iter(paths) if index is None else read_ahead(index, iter(paths), iter)

@@ -1,7 +1,7 @@
 """Which copies give way when announced files need room.
 
-Half of the room stays with the files that got there first: under a new shuffle each epoch, a cache that keeps the
-latest files has dropped each one before it is read again. The other half is the window.
+The copy that was set aside last goes first, and the window takes at most half of the room. So the other half stays
+with the files that got there first: under a new shuffle each epoch, keeping the latest would give no hits.
 """
 
 from array import array
@@ -9,27 +9,26 @@ from collections import deque
 
 from stager.mirror import Index, State
 
-_RESIDENT_SHARE = 0.5
+_WINDOW_SHARE = 0.5
 _GRACE_SECONDS = 0.02  # some readers open a file twice
 _OVERHEAD = 8192  # a last block, and perhaps a new folder
-
-_LOOSE, _RESIDENT, _QUEUED = range(3)
 
 
 class Room:
     def __init__(self, index: Index) -> None:
         self._index = index
         self._entries = index.entries
-        self._holds: dict[int, int] = {}
+        self._held: dict[int, tuple[int, int]] = {}  # the uses that have a place in the window, and the size
+        self._held_bytes = 0
         self._reserved: dict[int, int] = {}  # for tasks that have not come back yet
         self._reserved_bytes = 0
-        self._standing = bytearray(len(self._entries))
-        self._resident_bytes = self._resident_files = 0
-        self._just_released: deque[tuple[float, int]] = deque()
+        self._set_aside = bytearray(len(self._entries))
+        self._just_opened: deque[tuple[float, int, int]] = deque()  # when, the number and the size
+        self._just_opened_bytes = 0
         self._spare = array("I")
         self._capacity = self._free_bytes() + index.head.ready_bytes
         self._file_capacity = self._free_inodes() + index.head.ready_files
-        self.short = False
+        self.short = bool(index.marks.evicted_files)
 
     def _free_bytes(self) -> int:
         return sum(int(tier.byte_limit - tier.bytes) for tier in self._index.tiers)
@@ -42,57 +41,79 @@ class Room:
         return int(size if size >= 0 else head.copied_bytes // max(head.copied_files, 1))
 
     def could_hold(self, number: int) -> bool:
-        return self._size(number) + _OVERHEAD <= self._capacity - self._resident_bytes
+        return self._file_capacity > 0 and self._size(number) + _OVERHEAD <= self._capacity
 
-    def is_reserved(self, number: int) -> bool:
-        return number in self._reserved
+    def holds(self, number: int) -> int:
+        return self._held[number][0] if number in self._held else 0
+
+    @property
+    def held_files(self) -> int:
+        return len(self._held)
+
+    @property
+    def window_is_full(self) -> bool:
+        """Copies that were just opened count, or the resident ones would be freed in their place."""
+        if not self.short:
+            return False
+        files, size = len(self._held) + len(self._just_opened), self._held_bytes + self._just_opened_bytes
+        return size > self._capacity * _WINDOW_SHARE or files > self._file_capacity * _WINDOW_SHARE
 
     def hold(self, number: int) -> None:
-        self._holds[number] = self._holds.get(number, 0) + 1
+        holds, size = self._held.get(number) or (0, self._size(number))
+        self._held[number] = holds + 1, size
+        self._held_bytes += 0 if holds else size
 
     def release(self, number: int, now: float) -> None:
-        if (holds := self._holds.pop(number)) > 1:
-            self._holds[number] = holds - 1
+        holds, size = self._held.pop(number)
+        if holds > 1:
+            self._held[number] = holds - 1, size
         else:
-            self._set_aside(number, now)
+            self._held_bytes -= size
+            self._put_aside(number, now)
 
     def copied(self, number: int, state: int, now: float) -> None:
         self._reserved_bytes -= self._reserved.pop(number, 0)
-        if state == State.READY and number not in self._holds:
-            self._set_aside(number, now)
+        self.short |= state == State.NO_ROOM and self.could_hold(number)
+        if number in self._held:  # its size may have been a guess
+            holds, guess = self._held[number]
+            self._held[number] = holds, (size := self._size(number))
+            self._held_bytes += size - guess
+        elif state == State.READY:
+            self._put_aside(number, now)
 
-    def _set_aside(self, number: int, now: float) -> None:
-        if self._standing[number] != _LOOSE or self._index.state(number) != State.READY:
-            return
-        size = self._entries[number].charged
-        if (
-            self._resident_bytes + size <= self._capacity * _RESIDENT_SHARE
-            and self._resident_files < self._file_capacity * _RESIDENT_SHARE
-        ):
-            self._standing[number] = _RESIDENT
-            self._resident_bytes += size
-            self._resident_files += 1
-        else:
-            self._standing[number] = _QUEUED
-            self._just_released.append((now, number))
-            self._age(now)
+    def _put_aside(self, number: int, now: float) -> None:
+        if not self._set_aside[number] and self._index.state(number) == State.READY:
+            self._set_aside[number] = True
+            self._just_opened.append((now, number, size := self._size(number)))
+            self._just_opened_bytes += size
 
-    def _age(self, now: float) -> None:
-        while self._just_released and now - self._just_released[0][0] >= _GRACE_SECONDS:
-            self._spare.append(self._just_released.popleft()[1])
+    def tick(self, now: float) -> None:
+        while self._just_opened and now - self._just_opened[0][0] >= _GRACE_SECONDS:
+            _, number, size = self._just_opened.popleft()
+            self._just_opened_bytes -= size
+            self._spare.append(number)
 
-    def make_for(self, number: int, now: float) -> bool:
-        """Frees copies that no announced read waits for until the file fits, and reserves the room."""
-        needed = self._size(number) + _OVERHEAD
-        while self._free_bytes() - self._reserved_bytes < needed or self._free_inodes() - len(self._reserved) < 2:
-            self.short = True
-            self._age(now)
-            if not self._spare:
+    def make_for(self, number: int, times: int = 1) -> bool:
+        """Frees copies outside the window until the file fits so many times, and reserves the room."""
+        if not self.short:  # the copy itself will tell
+            return True
+        needed = (self._size(number) + _OVERHEAD) * times
+        while self._free_bytes() - self._reserved_bytes < needed or self._free_inodes() - len(self._reserved) < times:
+            if not self._free_one():
                 return False
-            spare = self._spare.pop()
-            self._standing[spare] = _LOOSE
-            if spare not in self._holds and self._index.evict(spare):
-                self._index.marks.evicted_files += 1
         self._reserved_bytes += needed - self._reserved.get(number, 0)
         self._reserved[number] = needed
+        return True
+
+    def _free_one(self) -> bool:
+        if not self._spare:
+            return False
+        number = self._spare.pop()
+        if self._index.is_pinned(number):  # for good, so it is never set aside again
+            self._capacity -= self._entries[number].charged
+            self._file_capacity -= 1
+            return True
+        self._set_aside[number] = False
+        if number not in self._held and self._index.evict(number):
+            self._index.marks.evicted_files += 1
         return True
