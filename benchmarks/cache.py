@@ -7,6 +7,7 @@ import time
 from benchmarks.harness import Arena, Target, Trial, parser, race, ratio, report
 from benchmarks.harness.trial import STAGER
 from benchmarks.job import local, staged
+from benchmarks.packs import counting_requests
 
 
 def main(argv: list[str]) -> int:
@@ -15,7 +16,8 @@ def main(argv: list[str]) -> int:
     manifest, met = arena.plan(), True
     with tempfile.TemporaryDirectory(prefix="stager-bench-", dir="/tmp") as elsewhere:
         caches = {"warm": arena.work / "cache", "warm-other-disk": elsewhere}
-        methods = {"local": local} | {name: staged("--manifest", manifest, "--cache", caches[name]) for name in caches}
+        methods = {"local": local}
+        methods |= {name: counting_requests(staged("--manifest", manifest, "--cache", caches[name])) for name in caches}
         for name in set(caches) & set(options.only or caches):
             with arena.mounted(None):
                 fill = ["--manifest", manifest, "--cache", caches[name], "--dest", arena.scratch, "--wait", "all"]

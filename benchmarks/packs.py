@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.harness import Arena, Target, parser, race, ratio, report
+from benchmarks.harness import Arena, Method, Target, Trial, parser, race, ratio, report
 from benchmarks.harness.trial import STAGER, execute
 from benchmarks.job import copy_first, local, staged
+from benchmarks.slowfs import Mount
 
 
 @contextmanager
@@ -21,6 +22,15 @@ def packed(arena: Arena) -> Iterator[Path]:
         yield arena.mountpoint / Path(folder).name
 
 
+def counting_requests(method: Method) -> Method:
+    def counted(trial: Trial) -> None:
+        method(trial)
+        served = Mount(trial.arena.mountpoint, trial.arena.store).counters()
+        trial.notes |= {"stats": served["stats"], "reads": served["reads"], "MB": round(served["read_bytes"] / 10**6)}
+
+    return counted
+
+
 def main(argv: list[str]) -> int:
     options = parser(__doc__).parse_args(argv)
     arena = Arena("imagenet", options.files, options.keep_data)
@@ -30,8 +40,9 @@ def main(argv: list[str]) -> int:
     with packed(arena) as pack:
         methods = {
             "local": local,
-            "pack": staged("--manifest", pack),
-            "pack-unchecked": staged("--manifest", pack, "--check", "never"),
+            "pack": counting_requests(staged("--manifest", pack)),
+            "pack-unchecked": counting_requests(staged("--manifest", pack, "--check", "never")),
+            "manifest": counting_requests(staged("--manifest", arena.plan())),
             "untar": copy_first(peers.untar),
         }
         for preset in options.presets:

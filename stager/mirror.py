@@ -102,6 +102,8 @@ class Head(ctypes.Structure):
         *((name, c_uint32) for name in ("stretches", "stretches_begun")),
         ("recording_limit", c_int64),
         *((name, c_int64) for name in ("from_pack", "from_cache", "outdated_members", "job_changes", "patience")),
+        ("awaited_until", c_int64),
+        ("awaited_folder", c_char * 256),
         ("marks", Marks),
         ("tiers", TierRoom * MAX_TIERS),
     )

@@ -22,7 +22,7 @@ from stager.staging.scratch import Scratch
 from stager.units import count
 
 SILENT_AGENT_SECONDS = 10
-_SUPPLIES_SECONDS = 0.5
+_SUPPLIES_NS = 500_000_000
 
 
 class Job:
@@ -126,14 +126,15 @@ class Job:
             return bool(head.ready_bytes >= target.share * marks.planned_bytes)
         return bool(head.ready_files >= target.share * marks.planned_files)
 
-    def await_supplies(self) -> None:
-        """Once the agent has the plan, a pack or the cache spares the source even the job's first opens."""
+    def expect_supplies(self) -> None:
+        """The job's first opens wait for the plan, if a pack or the cache can then spare the source them too."""
         request, head = self.request, self.index.head
-        if not request.manifest or request.start_delay or not (request.cache or is_pack(request.manifest_path)):
-            return
-        deadline = time.monotonic() + _SUPPLIES_SECONDS
-        while not head.patience and not self.index.marks.gave_up and time.monotonic() < deadline:
-            time.sleep(0.001)
+        if request.manifest and not request.start_delay and (request.cache or is_pack(request.manifest_path)):
+            from stager.staging.packs import top_folder
+
+            if not head.patience and (folder := top_folder(request.manifest_path)):
+                head.awaited_folder = folder[:255]
+                head.awaited_until = time.monotonic_ns() + _SUPPLIES_NS
 
     def wait(self, target: Wait, *each_tick: Callable[[], object]) -> None:
         """Returns when that much is local, or the copier can do no more."""

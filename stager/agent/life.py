@@ -13,7 +13,7 @@ from stager.agent.leftovers import remove_abandoned
 from stager.agent.plans import load_plan
 from stager.agent.request import Request
 from stager.agent.silence import Silence
-from stager.agent.supplies import Deliver, attach_supplies
+from stager.agent.supplies import Deliver, attach_supplies, open_pack_meanwhile
 from stager.errors import describe
 from stager.staging.copier import Caps, Copier
 
@@ -27,6 +27,7 @@ Prepare = Callable[[Request], Request]
 
 def start_copier(job: Job, prepare: Prepare | None = None, deliver: Deliver | None = None) -> Copier:
     request = job.request
+    open_pack_meanwhile(job)
     make_further_tiers(job.index)
     if not job.index.has_table():
         load_plan(job, prepare(request) if prepare else request)

@@ -143,7 +143,7 @@ def _start(job: Job, minder: _Minder) -> None:
     _mark_inherited_outputs(job)
     job.begin_step()
     job.ensure_agent(fork=True)
-    job.await_supplies()
+    job.expect_supplies()
     if target := parse_wait(job.request.wait):
         with progress_bar(job.index) as update:
             job.wait(target, update, minder)

@@ -1,7 +1,9 @@
 """Handing a job's pack and the node cache to its copier. If either fails, the copier does without it."""
 
 import contextlib
+import functools
 import os
+import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -21,8 +23,23 @@ if TYPE_CHECKING:
 Deliver = Callable[["PackSupply"], Callable[[Engine], None] | None]
 
 
-def _add_pack(job: Job, manifest: str, supplies: Supplies, deliver: Deliver | None) -> None:
-    if not (pack := open_pack(manifest, job.folder)):
+_open_pack_once = functools.cache(open_pack)
+
+
+def open_pack_meanwhile(job: Job) -> None:
+    """Beside the reading of the manifest, since the job's first file waits for each of these requests."""
+
+    def work() -> None:
+        with contextlib.suppress(StagerError, OSError):
+            if os.path.isdir(path := job.request.manifest_path) and (pack := _open_pack_once(path, job.folder)):
+                os.stat(next(iter(pack.shards), path))
+
+    if job.request.manifest:
+        threading.Thread(target=work, daemon=True).start()
+
+
+def _add_pack(job: Job, supplies: Supplies, deliver: Deliver | None) -> None:
+    if not (pack := _open_pack_once(job.request.manifest_path, job.folder)):
         return
     from stager.staging.pack_supply import PackSupply
 
@@ -48,7 +65,7 @@ def attach_supplies(job: Job, deliver: Deliver | None = None) -> Supplies:
     job.index.supplies = supplies = Supplies()
     if job.request.manifest:
         try:
-            _add_pack(job, job.request.manifest, supplies, deliver)
+            _add_pack(job, supplies, deliver)
         except (StagerError, OSError) as error:
             job.note(f"warning: {describe(error)}; the files are copied from the source")
     if job.request.cache:

@@ -20,6 +20,19 @@ static _Atomic uint32_t *post_demand(struct head *head, uint32_t id)
     return NULL;
 }
 
+void await_supplies(struct head *head, const char *path)
+{
+    if (strncmp(path, head->awaited_folder, strnlen(head->awaited_folder, sizeof head->awaited_folder))) return;
+    struct timespec now, pause = {.tv_nsec = 1000000};
+    /* Counted too, since a container's clock may be another. */
+    for (int naps = 0; naps < 1000 && !head->patience; naps++) {
+        KERNEL(clock_gettime, CLOCK_MONOTONIC, &now);
+        if (now.tv_sec * 1000000000LL + now.tv_nsec >= head->awaited_until) break;
+        KERNEL(nanosleep, &pause, NULL);
+    }
+    head->awaited_until = 0;
+}
+
 bool demand_copy(struct index *index, uint32_t id)
 {
     struct head *head = index->head;

@@ -107,6 +107,8 @@ struct head {
     _Atomic int64_t from_pack, from_cache, outdated_members;
     _Atomic int64_t job_changes;    /* what kinds of change the job has made to any file */
     _Atomic int64_t patience;       /* above 0, readers may demand a copy; 0 until the agent has decided */
+    _Atomic int64_t awaited_until;  /* monotonic nanoseconds until which a look-up in this folder waits for that: */
+    char awaited_folder[256];
     _Atomic int64_t marks[24];      /* the agent's own; named in mirror.py */
     struct tier tiers[MAX_TIERS];
     struct alias aliases[MAX_ALIASES];

@@ -101,8 +101,15 @@ static __attribute__((noinline)) uint32_t find_spelt(struct index *index, int fo
     return id != NO_ENTRY ? id : find_aliased(index, absolute);
 }
 
+static __attribute__((noinline)) void await_plan(struct head *head, int folder_fd, const char *path)
+{
+    char absolute[PATH_MAX];
+    if (make_absolute(folder_fd, path, absolute)) await_supplies(head, absolute);
+}
+
 uint32_t index_find(struct index *index, int folder_fd, const char *path)
 {
+    if (index->head && index->head->awaited_until && !index->head->patience) await_plan(index->head, folder_fd, path);
     if (!index_has_table(index)) return NO_ENTRY;
     struct table table = table_in(index->whole);
     const char *name = base_name(path);

@@ -122,6 +122,9 @@ bool retire_copy(struct index *, uint32_t id, uint32_t status, enum state next);
 /* For whoever holds the entry in COPYING or REMOVING: removes the copy, frees its room and lets go. */
 void discard_copy(struct index *, uint32_t id, enum state next);
 
+/* Waits, if the path may be a planned one, for the agent to say whether it takes demands. */
+void await_supplies(struct head *, const char *absolute_path);
+
 /* Has the agent copy this file now, if it has a quicker way than the source. True if the copy is there. */
 bool demand_copy(struct index *, uint32_t id);
 

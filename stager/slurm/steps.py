@@ -24,7 +24,7 @@ def enter_step(ticket: Ticket, site_file: str) -> list[str]:
             _tell_of_dead_agent(ticket)
         ensure_agent(job, site_file)
         signal.alarm(0)  # the wait has limits of its own
-        job.await_supplies()
+        job.expect_supplies()
         job.wait(parse_wait(job.request.wait))
         _pass_on_notes(job, ticket)
     except Exception as error:

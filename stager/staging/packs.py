@@ -75,6 +75,16 @@ def open_pack(name: str, spare_folder: str | None = None) -> Pack | None:
     return Pack(folder, index, [f"{folder}/{shard_name(number)}" for number in range(len(index.shard_sizes))])
 
 
+def top_folder(name: str) -> bytes:
+    """A folder that very likely holds the planned files, found without reading the whole plan."""
+    if tar := as_tar(name):
+        return os.fsencode(tar.folder)
+    with contextlib.suppress(StagerError, StopIteration):
+        if os.path.isfile(path := manifest_file(name)):  # a pipe can be read only once
+            return b"/".join(os.path.dirname(next(read_manifest(path)).path).split(b"/")[:3])
+    return b""
+
+
 def stands_alone(name: str) -> bool:
     """Whether this is a pack or tar whose source is gone, so that a job has nothing to fall back on."""
     with contextlib.suppress(StagerError, OSError, StopIteration):

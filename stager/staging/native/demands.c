@@ -10,7 +10,7 @@ static void *serve_demands(void *argument)
 {
     struct worker worker = *(struct worker *)argument;
     struct head *head = worker.index->head;
-    for (worker.buffer = malloc(BUFFER_SIZE); worker.buffer;) {
+    for (worker.buffer = aligned_alloc(ALIGNMENT, BUFFER_SIZE); worker.buffer;) {
         uint32_t seen = head->demands_made;
         for (_Atomic uint32_t *slot = head->demands; slot < head->demands + DEMAND_SLOTS; slot++) {
             uint32_t demand = *slot;

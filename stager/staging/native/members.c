@@ -103,7 +103,7 @@ enum state unpack_member(struct worker *worker, struct copy *copy, const struct 
     struct pack *pack = worker->pack;
     struct extent whole = {0, member->size};
     const struct extent *extents = member->extent_count ? pack->extents + member->first_extent : &whole;
-    bool sparse = looks_sparse(source), read_around = worker->in_sequence && member->size < BUFFER_SIZE / 2;
+    bool sparse = looks_sparse(source), read_around = reads_around(worker, member);
     enum state state = copy_create(copy, source, room_for(source));
     uint32_t checksum = 0;
     int64_t at = member->offset;
@@ -124,6 +124,6 @@ enum state unpack_member(struct worker *worker, struct copy *copy, const struct 
     if (state != READY) return state;
     if (checksum != member->checksum) return shard_failed(pack, copy, member, BAD_DATA);
     state = copy_publish(copy);
-    if (state == READY && read_around) read_ahead(worker, member);
+    if (state == READY && worker->cache) read_ahead(worker, member);
     return state;
 }

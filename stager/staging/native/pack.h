@@ -78,7 +78,10 @@ INDEX_API uint32_t pack_checksum(uint32_t so_far, const char *data, size_t lengt
 struct piece piece_read(struct worker *, uint32_t shard, int64_t offset, int64_t wanted, bool read_around);
 void piece_done(struct pack *, struct piece);
 
-/* Reads one of the chunks that follow this member, unless other threads are at all of them. */
+/* Whether the member is best read along with its neighbours. */
+bool reads_around(struct worker *, const struct member *);
+
+/* Reads this member's chunk or one of the next few, unless other threads are at all of them. */
 void read_ahead(struct worker *, const struct member *);
 
 /* The entry's member, or NULL if the pack does not hold the file. */

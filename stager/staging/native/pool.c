@@ -48,7 +48,7 @@ static bool are_near(struct pool *pool, uint64_t first)
 static void *work(void *argument)
 {
     struct pool *pool = argument;
-    struct worker worker = {pool->index, pool->meter, malloc(BUFFER_SIZE), pool->pack, pool->cache, true, false};
+    struct worker worker = {pool->index, pool->meter, aligned_alloc(ALIGNMENT, BUFFER_SIZE), pool->pack, pool->cache, true, false};
     /* At the job's own priority the copier starves it. The idle class also lets a waking job cut in at once. */
     setpriority(PRIO_PROCESS, syscall(SYS_gettid), 19);
     sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});

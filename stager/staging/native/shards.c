@@ -64,6 +64,8 @@ static int open_shard(struct worker *worker, struct shard *shard)
         pthread_mutex_unlock(&pack->lock);
         int fd = KERNEL(openat, AT_FDCWD, shard->opened->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
         worker->meter->files_opened++;
+        /* The page cache would copy each byte once more, and hold the data set twice in the job's memory. */
+        if (fd >= 0 && !shard->opened->local) fcntl(fd, F_SETFL, O_DIRECT);
         pthread_mutex_lock(&pack->lock);
         shard->fd = fd;
         if (fd < 0) shard->opened = NULL, error = fd;
@@ -81,21 +83,26 @@ static bool has_changed(const struct shard *shard)
                                (now.mtime_ns ? now.mtime_ns : -1) != shard->mtime_ns);
 }
 
+static long read_blocks(int fd, char *buffer, int64_t length, int64_t offset)
+{
+    long got = KERNEL(pread64, fd, buffer, length, offset);
+    /* Some file systems take O_DIRECT and then want larger blocks. */
+    return got == -EINVAL && !fcntl(fd, F_SETFL, 0) ? KERNEL(pread64, fd, buffer, length, offset) : got;
+}
+
 /* Returns how much there was, or a negative errno. */
 static int64_t read_shard(struct worker *worker, struct shard *shard, char *buffer, int64_t offset, int64_t length)
 {
     if (shard->error == ENOENT || shard->error == EACCES) return -shard->error;
     if (length > shard->size - offset) length = shard->size - offset;
-    int64_t filled = open_shard(worker, shard);
+    int64_t filled = open_shard(worker, shard), whole_blocks = (length + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (!filled && length > 0 && !shard->opened->local) meter_read(worker->meter, length);
     while (filled >= 0 && filled < length) {
-        long got = KERNEL(pread64, shard->fd, buffer + filled, length - filled, shard->opened->start + offset + filled);
+        long got = read_blocks(shard->fd, buffer + filled, whole_blocks - filled, shard->opened->start + offset + filled);
         if (!got) break;
         filled = got < 0 ? got : filled + got;
     }
     if (filled > 0 && has_changed(shard)) filled = -BAD_DATA;
-    /* The page cache would hold a second copy of the data set, out of the job's memory. */
-    if (filled >= BUFFER_SIZE) posix_fadvise(shard->fd, shard->opened->start + offset, filled, POSIX_FADV_DONTNEED);
     pthread_mutex_lock(&worker->pack->lock);
     shard->readers--;
     pthread_mutex_unlock(&worker->pack->lock);
@@ -146,17 +153,13 @@ static struct chunk *hold_chunk(struct worker *worker, uint32_t shard, int64_t o
 
 struct piece piece_read(struct worker *worker, uint32_t shard, int64_t offset, int64_t wanted, bool read_around)
 {
-    struct piece piece = {.data = worker->buffer, .chunk = hold_chunk(worker, shard, offset, read_around)};
-    if (!piece.chunk) {
-        int64_t length = wanted < BUFFER_SIZE ? wanted : BUFFER_SIZE;
-        piece.length = read_shard(worker, &worker->pack->shards[shard], worker->buffer, offset, length);
-    } else if ((piece.length = piece.chunk->length) > 0) {
-        int64_t left = piece.length - offset % CHUNK_SIZE;
-        piece.data = piece.chunk->data + offset % CHUNK_SIZE;
-        piece.length = left < 0 ? 0 : left < wanted ? left : wanted;
-    }
-    if (!piece.length) piece.length = -BAD_DATA;
-    return piece;
+    struct chunk *chunk = hold_chunk(worker, shard, offset, read_around);
+    int64_t before = offset % (chunk ? CHUNK_SIZE : ALIGNMENT);
+    int64_t alone = wanted < BUFFER_SIZE - before ? before + wanted : BUFFER_SIZE;
+    int64_t got = chunk ? chunk->length
+                        : read_shard(worker, &worker->pack->shards[shard], worker->buffer, offset - before, alone);
+    int64_t length = got < 0 ? got : got <= before ? -BAD_DATA : got - before < wanted ? got - before : wanted;
+    return (struct piece){(chunk ? chunk->data : worker->buffer) + before, length, chunk};
 }
 
 void piece_done(struct pack *pack, struct piece piece)
@@ -167,13 +170,19 @@ void piece_done(struct pack *pack, struct piece piece)
     pthread_mutex_unlock(&pack->lock);
 }
 
+bool reads_around(struct worker *worker, const struct member *member)
+{
+    return worker->in_sequence && member->size < BUFFER_SIZE / 2;
+}
+
 void read_ahead(struct worker *worker, const struct member *member)
 {
     struct pack *pack = worker->pack;
+    if (!reads_around(worker, member)) return;
     uint64_t key = chunk_key(member->shard, member->offset);
     pthread_mutex_lock(&pack->lock);
     bool new_pass = pack->farthest_key > key + 4 * CHUNK_COUNT && pack->farthest_key >> 32 != member->shard + 2ull;
-    uint64_t next = (pack->farthest_key < key || new_pass ? key : pack->farthest_key) + 1;
+    uint64_t next = pack->farthest_key < key || new_pass ? key : pack->farthest_key + 1;
     int64_t offset = (int64_t)(uint32_t)next * CHUNK_SIZE;
     bool wanted = next <= key + CHUNKS_AHEAD && offset < pack->shards[member->shard].size;
     if (wanted) pack->farthest_key = next;
