@@ -30,12 +30,12 @@ def job(stager, tmp_path, manifest):
     scratch, stats = tmp_path / "scratch", tmp_path / "stats.json"
     scratch.mkdir()
 
-    def run(code, files, *options):
+    def run(code, files, *options, plan=None):
         listing = files.write_list(tmp_path / "files.txt")
         start = f"from tests.shuffle.jobs import *\npaths = open({str(listing)!r}).read().splitlines()\n"
         command = [sys.executable, "-c", start + textwrap.dedent(code)]
-        plan = ["--manifest", manifest(files), "--dest", scratch, "--stats", stats]
-        result = stager("run", *plan, *options, "--", *command, env={"PYTHONPATH": CHECKOUT})
+        staging = ["--manifest", manifest(plan or files), "--dest", scratch, "--stats", stats]
+        result = stager("run", *staging, *options, "--", *command, env={"PYTHONPATH": CHECKOUT})
         return SimpleNamespace(stdout=result.stdout, stderr=result.stderr, **json.loads(stats.read_text()))
 
     run.scratch = scratch

@@ -11,7 +11,7 @@ from stager.mirror import State
 from stager.resolver import job_index
 from tests.support.waiting import wait_until
 
-__all__ = ["await_copy", "is_local", "itertools", "kill_agent", "os", "read", "shuffled", "stager", "time"]
+__all__ = ["await_copy", "is_local", "itertools", "job_index", "kill_agent", "os", "read", "shuffled", "stager", "time"]
 
 
 def shuffled(items, seed):
