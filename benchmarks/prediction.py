@@ -5,6 +5,7 @@ With --keep-data the model and the programs' times are kept, and a second run on
 """
 
 import json
+import shutil
 import statistics
 import sys
 import tempfile
@@ -79,6 +80,8 @@ def program_times(work: Path, repeats: int) -> dict[str, list[dict[str, float]]]
 
     path, data = work / "programs.json", work / "data"
     if not path.exists():
+        for left in (data, work / "recording"):  # by a run that was cut short
+            shutil.rmtree(left, ignore_errors=True)
         write_groups(data)
         execute([STAGER, "record", "-o", work / "recording", "--", *PROGRAMS, data], cwd=CHECKOUT)
         runs: dict[str, list[dict[str, float]]] = {tier: [] for tier in TIERS}
