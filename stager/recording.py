@@ -11,7 +11,7 @@ import time
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -165,11 +165,14 @@ def is_recording(source: str | os.PathLike[str]) -> bool:
     return False
 
 
-def read_recording(source: str | os.PathLike[str]) -> Recording:
-    """Everything recorded so far in a folder, or in one of its files. The job may still be running."""
+def read_recording(source: str | os.PathLike[str], only: Callable[[Process], bool] | None = None) -> Recording:
+    """Everything recorded so far in a folder, or in one of its files. The job may still be running.
+
+    Of a live file, the rows of the processes that `only` refuses are not even read.
+    """
     try:
         os.stat(source)
-        parts = [_read_part(path) for path in recording_files(source)]
+        parts = [_read_part(path, only) for path in recording_files(source)]
         if Path(source, INCOMPLETE_MARK).exists() or not parts:
             nothing = np.zeros(0, FILE), np.zeros(0, CALL)
             parts.append(Recording([], [], *nothing, time.time_ns(), not Path(source, INCOMPLETE_MARK).exists()))
@@ -207,7 +210,7 @@ def _check_version(path: Path, version: int) -> None:
         raise StagerError(f"{path} is a recording of version {version}; this stager reads {VERSION}", "upgrade stager")
 
 
-def _read_part(path: Path) -> Recording:
+def _read_part(path: Path, only: Callable[[Process], bool] | None) -> Recording:
     if not path.is_file():
         raise StagerError(f"{path} is not a recording: it is not a regular file")
     with path.open("rb") as file:
@@ -228,9 +231,9 @@ def _read_part(path: Path) -> Recording:
                     f"{path} is a damaged recording: {describe(error)}", "record the job again"
                 ) from error
         if not os.fstat(file.fileno()).st_size:
-            return _read_live(path, b"")
+            return _read_live(path, b"", only)
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return _read_live(path, data)
+            return _read_live(path, data, only)
 
 
 def _read_saved(path: Path, archive: Any) -> Recording:
@@ -287,13 +290,14 @@ def _stored(data: bytes | mmap.mmap, chunk: _Chunk) -> NDArray[np.uint8]:
     )
 
 
-def _read_live(path: Path, data: bytes | mmap.mmap) -> Recording:
+def _read_live(path: Path, data: bytes | mmap.mmap, only: Callable[[Process], bool] | None) -> Recording:
     taken_ns = time.time_ns()
     found = list(_chunks(path, data))
     chunks = [chunk for chunk in found if chunk]
     processes: dict[tuple[object, ...], tuple[int, Process]] = {}
     for chunk in chunks:  # only a process's first chunk holds its command
         processes.setdefault(chunk.process[:3], (len(processes), chunk.process))
+    chunks = [chunk for chunk in chunks if not only or only(chunk.process)]
     file_chunks, call_chunks = ([chunk for chunk in chunks if chunk.kind == kind] for kind in (0, 1))
 
     def per_record(among: list[_Chunk], values: list[int]) -> NDArray[np.int64]:

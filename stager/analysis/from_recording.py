@@ -1,16 +1,24 @@
 """stager's own recordings as parts."""
 
+import os
 import shlex
 
 import numpy as np
 
 from stager.analysis.parts import COUNTS, FIRST_MOMENTS, LAST_MOMENTS, NO_RANK, OPERATIONS, READ_BINS, Columns, Part
-from stager.recording import CALL_KINDS, read_recording
+from stager.recording import CALL_KINDS, LIVE_SUFFIX, Recording, read_recording
+
+
+def _without_itself(recording: Recording) -> Recording:
+    """A `stager.profile` block maps the live file, which is no I/O of the job's."""
+    names = tuple({os.fsencode(f"/{process.host}{LIVE_SUFFIX}") for process in recording.processes})
+    own = np.array([path.endswith(names) for path in recording.paths], bool)
+    return recording.select(~own[recording.files["path"]]) if own.any() else recording
 
 
 def recording_part(source: str) -> Part:
     """A recording does not know when a process ended, so times run from the first call to the last."""
-    recording = read_recording(source)
+    recording = _without_itself(read_recording(source))
     files, calls, processes = recording.files, recording.calls, recording.processes
     stamps = {name: files[f"{name}_ns"] for name in (*FIRST_MOMENTS, *LAST_MOMENTS, "last_open")}
     start_ns = min(int(each[each > 0].min(initial=recording.taken_ns)) for each in stamps.values())

@@ -3,12 +3,13 @@
 import contextlib
 import fcntl
 import os
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from stager.mirror import JOB_VARIABLE, RECORD_VARIABLE, RECORDING, Index
 from stager.profiling.family import own_share
-from stager.recording import INCOMPLETE_MARK, LIVE_SUFFIX, Recording, read_recording
+from stager.recording import INCOMPLETE_MARK, LIVE_SUFFIX, Process, Recording, read_recording
 
 _STRETCH_ROOM = 256 * 2**20  # beyond the job's limit, as in recording.c
 _LARGEST_CHUNK = 2**21
@@ -43,10 +44,16 @@ def stretch() -> Iterator[Callable[[], Recording]]:
     index = Index(job) if os.path.isdir(job) else None
     file = os.path.join(folder, os.uname().nodename[:63] + LIVE_SUFFIX)  # other nodes may record into the same folder
     os.close(os.open(file, os.O_CREAT | os.O_RDONLY, 0o600))
-    before = read_recording(file)
+    began_ns, living = time.time_ns(), set(os.listdir("/proc"))
+
+    def may_act(process: Process) -> bool:
+        """Late in a long job, most of the recording is of workers that have ended."""
+        return process.started_ns >= began_ns or process.pid == owner or str(process.pid) in living
+
+    before = read_recording(file, may_act)
 
     def cut() -> Recording:
-        now = read_recording(file)
+        now = read_recording(file, may_act)
         if index and os.path.dirname(folder) == job:
             room = os.path.getsize(file) < index.head.recording_limit + _STRETCH_ROOM - _LARGEST_CHUNK
         else:

@@ -56,3 +56,16 @@ def test_shared_memory_stays_out_of_the_history(train, dataset, history):
         paths = read_table(file).files.path.tolist()
     assert bytes(data[0]) in paths
     assert not [path for path in paths if os.path.basename(path).startswith(b"batch")]
+
+
+def test_a_late_stretch_does_not_load_the_rows_of_ended_workers(stager, dataset, tmp_path):
+    stretch = """
+import stager, stager.profiling, tracemalloc
+tracemalloc.start()
+with stager.profile("steps"):
+    open(sys.argv[2]).close()
+print(tracemalloc.get_traced_memory()[1])
+"""
+    command = [sys.executable, "-c", EPOCHS + stretch, 20, *dataset(1500, size=1)]
+    recorded, peak = map(int, stager("record", "-o", "whole", "--", *command, cwd=tmp_path).stdout.split())
+    assert peak < recorded / 2

@@ -7,6 +7,7 @@ import textwrap
 
 import pytest
 
+from stager import load_profile
 from stager.recording import read_recording
 from tests.support import CHECKOUT
 from tests.support.commands import run
@@ -190,3 +191,4 @@ def test_the_example_profiles_its_steps(stager, dataset, tmp_path):
     stager("record", "-o", "whole", "--", *example, cwd=tmp_path)
     read = [path for path in read_recording(tmp_path / "steps").paths if path.startswith(bytes(data.root))]
     assert sorted(read) == sorted(map(os.fsencode, data))[20:40]
+    assert not load_profile(tmp_path / "whole").files["path"].str.endswith(".rec").any()
