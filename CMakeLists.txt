@@ -7,6 +7,12 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow)
 include_directories(stager/native)
 
+set(SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
+if(SANITIZE)
+  add_compile_options(-fsanitize=${SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SANITIZE})
+endif()
+
 # Everything that is not Python ships in one folder of the package. A checkout keeps it in place.
 set(BUNDLED stager/bundled)
 if(SKBUILD_STATE STREQUAL "editable")

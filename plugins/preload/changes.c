@@ -17,16 +17,23 @@ static void withdraw(const struct stat *status, bool in_place)
     follow_rewrites();
 }
 
+static bool was_copied(const struct stat *status) { return index_was_copied(&job, status->st_dev, status->st_ino); }
+
 void note_writer(int fd)
 {
     struct stat status;
-    if (stat_descriptor(fd, &status)) withdraw(&status, true);
+    char link[DESCRIPTOR_LINK_SIZE];
+    if (!stat_descriptor(fd, &status)) return;
+    if (was_copied(&status)) note_name(AT_FDCWD, descriptor_link(fd, link));
+    withdraw(&status, true);
 }
 
 void note_rewrite(int folder, const char *path)
 {
     struct stat status;
-    if (stat_path(folder, path, &status, 0)) withdraw(&status, true);
+    if (!stat_path(folder, path, &status, 0)) return;
+    if (was_copied(&status)) note_name(folder, path);
+    withdraw(&status, true);
 }
 
 /* The call must use `folder` and `path` from here: they lead to the source where the caller's led to a copy. */
@@ -34,14 +41,22 @@ struct change {
     int folder;
     const char *path;
     int handle;
-    bool found, source_gone;
+    bool found, source_gone, takes_last_name;
     struct stat status;
     char link[DESCRIPTOR_LINK_SIZE];
 };
 
 enum { FOLLOW = 0, NO_FOLLOW = AT_SYMLINK_NOFOLLOW, DESCRIPTOR = AT_EMPTY_PATH };
+enum effect { OTHER, REWRITES, REMOVES };
 
-static void begin(struct change *change, int folder, const char *path, int flags, bool in_place)
+/* Marked before the call, since the next file that anyone makes may get the same inode number. */
+static void expect_removal(struct change *change)
+{
+    if (change->found && S_ISREG(change->status.st_mode) && change->status.st_nlink == 1)
+        change->takes_last_name = index_mark_gone(&job, change->status.st_dev, change->status.st_ino, true);
+}
+
+static void begin(struct change *change, int folder, const char *path, int flags, enum effect effect)
 {
     *change = (struct change){.folder = folder, .path = path, .handle = -1};
     if (!process_is(STAGED)) return;
@@ -53,13 +68,18 @@ static void begin(struct change *change, int folder, const char *path, int flags
     }
     change->found =
         stat_path(change->folder, path ? change->path : "", &change->status, flags & (NO_FOLLOW | DESCRIPTOR));
-    if (change->found) withdraw(&change->status, in_place);
+    if (!change->found) return;
+    if (path && *path && (S_ISLNK(change->status.st_mode) || (effect != REMOVES && was_copied(&change->status))))
+        note_name(change->folder, change->path);
+    withdraw(&change->status, effect == REWRITES);
+    if (effect == REMOVES) expect_removal(change);
 }
 
 static int finish(const struct change *change, int result)
 {
     if (change->found && result == 0 && (S_ISDIR(change->status.st_mode) || S_ISLNK(change->status.st_mode)))
         index_folder_changed(&job, change->status.st_dev, change->status.st_ino);
+    if (change->takes_last_name && result) index_mark_gone(&job, change->status.st_dev, change->status.st_ino, false);
     if (change->handle >= 0) KERNEL(close, change->handle);
     return result;
 }
@@ -70,24 +90,24 @@ static int stale(void)
     return -1;
 }
 
-#define CHANGE(name, parameters, folder, path, flags, in_place, arguments)   \
+#define CHANGE(name, parameters, folder, path, flags, effect, arguments)     \
     WRAP(int, name, parameters)                                              \
     {                                                                        \
         struct change to;                                                    \
-        begin(&to, folder, path, flags, in_place);                           \
+        begin(&to, folder, path, flags, effect);                             \
         return to.source_gone ? stale() : finish(&to, NEXT(name) arguments); \
     }
-#define BY_PATH(name, parameters, flags, arguments) CHANGE(name, parameters, AT_FDCWD, path, flags, false, arguments)
-#define BY_FOLDER(name, parameters, flags, arguments) CHANGE(name, parameters, folder, path, flags, false, arguments)
-#define BY_DESCRIPTOR(name, parameters, arguments) CHANGE(name, parameters, fd, NULL, DESCRIPTOR, false, arguments)
+#define BY_PATH(name, parameters, flags, arguments) CHANGE(name, parameters, AT_FDCWD, path, flags, OTHER, arguments)
+#define BY_FOLDER(name, parameters, flags, arguments) CHANGE(name, parameters, folder, path, flags, OTHER, arguments)
+#define BY_DESCRIPTOR(name, parameters, arguments) CHANGE(name, parameters, fd, NULL, DESCRIPTOR, OTHER, arguments)
 
-CHANGE(truncate, (const char *path, off_t size), AT_FDCWD, path, FOLLOW, true, (to.path, size))
-CHANGE(truncate64, (const char *path, off_t size), AT_FDCWD, path, FOLLOW, true, (to.path, size))
+CHANGE(truncate, (const char *path, off_t size), AT_FDCWD, path, FOLLOW, REWRITES, (to.path, size))
+CHANGE(truncate64, (const char *path, off_t size), AT_FDCWD, path, FOLLOW, REWRITES, (to.path, size))
 
-BY_PATH(unlink, (const char *path), NO_FOLLOW, (path))
-BY_PATH(remove, (const char *path), NO_FOLLOW, (path))
+CHANGE(unlink, (const char *path), AT_FDCWD, path, NO_FOLLOW, REMOVES, (path))
+CHANGE(remove, (const char *path), AT_FDCWD, path, NO_FOLLOW, REMOVES, (path))
 BY_PATH(rmdir, (const char *path), NO_FOLLOW, (path))
-BY_FOLDER(unlinkat, (int folder, const char *path, int flags), NO_FOLLOW, (folder, path, flags))
+CHANGE(unlinkat, (int folder, const char *path, int flags), folder, path, NO_FOLLOW, REMOVES, (folder, path, flags))
 
 BY_PATH(chmod, (const char *path, mode_t mode), FOLLOW, (to.path, mode))
 BY_PATH(lchmod, (const char *path, mode_t mode), NO_FOLLOW, (path, mode))
@@ -130,9 +150,10 @@ static struct move *begin_moving(const struct change *change)
     WRAP(int, name, parameters)                                                               \
     {                                                                                         \
         struct change from, onto;                                                             \
-        begin(&from, old_folder, path, old_flags, false);                                     \
+        begin(&from, old_folder, path, old_flags, OTHER);                                     \
         if (from.source_gone) return stale();                                                 \
-        begin(&onto, new_folder, new_path, NO_FOLLOW, false);                                 \
+        begin(&onto, new_folder, new_path, NO_FOLLOW, OTHER);                                 \
+        if (!swaps && from.status.st_ino != onto.status.st_ino) expect_removal(&onto);        \
         struct move *forth = begin_moving(&from), *back = swaps ? begin_moving(&onto) : NULL; \
         int result = NEXT(name) arguments;                                                    \
         finish_move(forth, new_folder, new_path, result == 0);                                \

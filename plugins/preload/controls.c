@@ -146,6 +146,13 @@ WRAP(int, flock, (int fd, int operation))
     return -1;
 }
 
+/* A copy's mode lets no one run it. */
+WRAP(int, fexecve, (int fd, char *const *arguments, char *const *environment))
+{
+    if (process_is(STAGED)) leave_copy(fd);
+    return NEXT(fexecve)(fd, arguments, environment);
+}
+
 WRAP(ssize_t, fgetxattr, (int fd, const char *key, void *value, size_t size))
 {
     return NEXT(fgetxattr)(source_if_there(fd), key, value, size);

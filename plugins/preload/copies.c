@@ -60,12 +60,15 @@ uint32_t copy_at(int folder, const char *path, const struct stat *status)
     return id;
 }
 
+bool may_lead_to_descriptor(const char *path)
+{
+    return !strncmp(path, "/proc/", 6) || !strncmp(path, "/dev/fd/", 8) || !strncmp(path, "/dev/std", 8);
+}
+
 int source_behind_link(const char *path)
 {
     struct stat status;
-    bool may_lead_to_descriptor =
-        !strncmp(path, "/proc/", 6) || !strncmp(path, "/dev/fd/", 8) || !strncmp(path, "/dev/std", 8);
-    if (!may_lead_to_descriptor || !stat_path(AT_FDCWD, path, &status, 0)) return -1;
+    if (!may_lead_to_descriptor(path) || !stat_path(AT_FDCWD, path, &status, 0)) return -1;
     uint32_t id = copy_at(AT_FDCWD, path, &status);
     return id == NO_ENTRY ? -1 : open_source(id, O_PATH);
 }
@@ -92,14 +95,16 @@ int open_source(uint32_t id, int flags)
 {
     struct wanted wanted = {id, flags};
     const char *path = index_source_path(&job, id);
-    int fd = open_if_source(path, &wanted);
+    bool has_name = !(index_entry(&job, id)->status & GONE);
+    int fd = has_name ? open_if_source(path, &wanted) : -1;
     for (int other = 0; fd < 0 && other < descriptor_limit; other++) {
         struct descriptor *known = known_descriptor(other);
         char link[DESCRIPTOR_LINK_SIZE];
         if (known && known->entry == id + 1 && known->companion)
             fd = open_if_source(descriptor_link(known->companion, link), &wanted);
     }
-    return fd >= 0 ? fd : try_later_names(path, index_entry(&job, id)->source.inode, open_if_source, &wanted);
+    if (fd >= 0 || !has_name) return fd;
+    return try_later_names(path, index_entry(&job, id)->source.inode, open_if_source, &wanted);
 }
 
 int checked_companion(struct descriptor *known)

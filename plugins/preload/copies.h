@@ -15,6 +15,8 @@ uint32_t copy_behind(int fd, const struct stat *status);
 uint32_t identify_copy(int fd, const struct stat *status);
 uint32_t copy_at(int folder, const char *path, const struct stat *status);
 
+bool may_lead_to_descriptor(const char *path);
+
 /* For paths such as /dev/stdin and /proc/self/fd/3: an O_PATH descriptor on the source if it leads to a copy, or -1. */
 int source_behind_link(const char *path);
 

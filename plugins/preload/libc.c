@@ -88,10 +88,10 @@ void drop_deleted_mark(char *path)
     if (length >= sizeof mark && !strcmp(path + length - strlen(mark), mark)) path[length - strlen(mark)] = '\0';
 }
 
-void each_descriptor(void (*visit)(int fd, void *context), void *context)
+bool each_descriptor(void (*visit)(int fd, void *context), void *context)
 {
     int folder = KERNEL(openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0) return;
+    if (folder < 0) return false;
     _Alignas(struct dirent64) char listing[512];
     for (long size; (size = KERNEL(getdents64, folder, listing, sizeof listing)) > 0;) {
         for (long at = 0; at < size;) {
@@ -103,4 +103,5 @@ void each_descriptor(void (*visit)(int fd, void *context), void *context)
         }
     }
     KERNEL(close, folder);
+    return true;
 }

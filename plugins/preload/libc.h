@@ -78,6 +78,8 @@ size_t descriptor_path(int fd, char *path);
 size_t resolved_path(int folder, const char *name, char *path);
 
 void drop_deleted_mark(char *path);
-void each_descriptor(void (*visit)(int fd, void *context), void *context);
+
+/* False if they cannot be listed. */
+bool each_descriptor(void (*visit)(int fd, void *context), void *context);
 
 #endif

@@ -22,7 +22,8 @@ static OWN_FRAME int open_journal(int flags)
 
 struct move *begin_move(int folder, const char *path, const struct stat *moved)
 {
-    if (!job.head->hits || !(S_ISREG(moved->st_mode) || S_ISDIR(moved->st_mode))) return NULL;
+    if (!job.head->hits || !(S_ISDIR(moved->st_mode) || index_was_copied(&job, moved->st_dev, moved->st_ino)))
+        return NULL;
     struct move *move = map_memory(sizeof *move);
     if (move) {
         move->inode = moved->st_ino;
@@ -42,14 +43,42 @@ static void append(const struct move *move)
     KERNEL(close, journal);
 }
 
-void finish_move(struct move *move, int folder, const char *path, bool succeeded)
+static void publish(struct move *move, size_t new_length)
 {
-    size_t length = move && succeeded ? resolved_path(folder, path, move->names + move->new_name) : 0;
-    if (length) {
-        move->size = (offsetof(struct move, names) + move->new_name + length + 8) & ~7u;
+    if (new_length) {
+        move->size = (offsetof(struct move, names) + move->new_name + new_length + 8) & ~7u;
         append(move);
+        if (job.head->rewrites) job.head->rewrites++; /* a reader may have looked for the file just too early */
     }
     unmap_memory(move, sizeof *move);
+}
+
+void finish_move(struct move *move, int folder, const char *path, bool succeeded)
+{
+    if (move) publish(move, succeeded ? resolved_path(folder, path, move->names + move->new_name) : 0);
+}
+
+/* Leaves out the usual cases: a file under its planned name, and one that is opened again and again. */
+static bool is_news(const struct move *move)
+{
+    static _Atomic uint64_t last_noted;
+    if (move->new_name > 1) return true;
+    uint32_t id = job.head->folder_moves ? NO_ENTRY : index_find(&job, AT_FDCWD, move->names + 1);
+    if (id != NO_ENTRY && index_entry(&job, id)->source.inode == move->inode) return false;
+    uint64_t key = move->inode;
+    for (const char *at = move->names + 1; *at; at++) key = key * 1099511628211u + *at;
+    return atomic_exchange(&last_noted, key) != key;
+}
+
+void note_name(int folder, const char *path)
+{
+    struct stat status;
+    struct move *move = stat_path(folder, path, &status, 0) ? begin_move(folder, path, &status) : NULL;
+    if (!move) return;
+    int handle = KERNEL(openat, folder, path, O_PATH | O_CLOEXEC);
+    size_t length = handle < 0 ? 0 : descriptor_path(handle, move->names + move->new_name);
+    if (handle >= 0) KERNEL(close, handle);
+    publish(move, length && is_news(move) ? length : 0);
 }
 
 /* NULL at the end, or where a full disk cut the journal. */

@@ -10,6 +10,9 @@ struct move;
 struct move *begin_move(int folder, const char *path, const struct stat *moved);
 void finish_move(struct move *, int folder, const char *path, bool succeeded);
 
+/* Notes the real name of the file or folder that this path leads to: the planned name may not outlive it. */
+void note_name(int folder, const char *path);
+
 /* Offers `attempt` each name that the file has got since it was at `path`, until it returns a descriptor. */
 int try_later_names(const char *path, uint64_t inode, int (*attempt)(const char *, void *), void *context);
 

@@ -75,6 +75,9 @@ static int finish(const struct opening *opening, int fd)
         if (known) known->entry = opening->id + 1;
         end_use(seat);
         if (writes(opening->flags) && process_is(STAGED)) note_writer(fd);
+        else if (process_is(STAGED) && opening->path && may_lead_to_descriptor(opening->path) &&
+                 strstr(opening->path, "/fd/"))
+            follow_rewrites_again();
         if (opening->started && !(opening->flags & (O_PATH | O_DIRECTORY)))
             record_open(fd, opening->folder, opening->path, opening->flags, opening->started);
     }

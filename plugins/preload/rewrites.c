@@ -69,6 +69,8 @@ static void move_mapping(char *line)
     line += 5;
     uint64_t offset = take_hex(&line);
     drop_deleted_mark(path);
+    for (char *escape = path; (escape = strstr(escape, "\\012")); *escape = '\n')
+        memmove(escape, escape + 3, strlen(escape + 3) + 1);
     uint32_t id = index_find_copy(&job, path);
     int source = id != NO_ENTRY && index_entry(&job, id)->status & WRITTEN ? open_source(id, O_RDONLY) : -1;
     if (source >= 0) {
@@ -102,8 +104,7 @@ static void move_rewritten(int unused)
     (void)unused;
     uint32_t rewrites = job.head->rewrites;
     if (rewrites == rewrites_followed || !index_has_table(&job)) return;
-    each_descriptor(move_descriptor, &rewrites);
-    if (!memory_is_borrowed()) {
+    if (each_descriptor(move_descriptor, &rewrites) && !memory_is_borrowed()) {
         move_mappings();
         rewrites_followed = rewrites;
     }

@@ -17,4 +17,11 @@ static inline void follow_rewrites(void)
     if (process_is(STAGED) && job.head->rewrites != rewrites_followed) leave_rewritten_copies();
 }
 
+/* A descriptor has come from another process, which may not have followed what this one has. */
+static inline void follow_rewrites_again(void)
+{
+    rewrites_followed = 0;
+    follow_rewrites();
+}
+
 #endif

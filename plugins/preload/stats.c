@@ -59,7 +59,7 @@ static bool show_source(int folder, const char *path, struct stat *status)
         stat_descriptor(source, status);
         KERNEL(close, source);
     } else {
-        status->st_nlink = 0;
+        status->st_nlink = !(entry->status & GONE);
     }
     return true;
 }

@@ -53,6 +53,7 @@ void record_stream_gap(FILE *stream)
         type result =                                                                                                \
             WHILE_UNMOVED(kind == CALL_READ ? begin_use_of(stream_descriptor(stream)) : NULL, NEXT(name) arguments); \
         if (recorded) record_transfer(recorded, kind, AT_POSITION, bytes, started);                                  \
+        follow_rewrites(); /* it may have waited for the writer */                                                   \
         return result;                                                                                               \
     }
 #define BLOCK(name, kind)                                                                                    \

@@ -15,6 +15,7 @@
         int64_t started = recorded ? wall_clock() : 0;                         \
         ssize_t count = WHILE_UNMOVED(begin_use_of(fd), NEXT(name) arguments); \
         if (recorded) record_transfer(recorded, kind, offset, count, started); \
+        follow_rewrites(); /* it may have waited for the writer */             \
         return count;                                                          \
     }
 #define PLAIN(name, kind) TRANSFER(name, kind, (int fd, void *data, size_t size), AT_POSITION, (fd, data, size))

@@ -50,7 +50,9 @@ enum state {
 #define PINNED 0x10u  /* the resolver gave out the copy's path */
 #define WRITTEN 0x20u /* the job changed the bytes in place, so open descriptors on the copy are out of date */
 #define SPOILT 0x40u  /* the copy in flight must not appear */
-#define NEXT_COPY 0x80u
+#define TOLD 0x80u    /* `rewrites` has grown since WRITTEN was set */
+#define GONE 0x100u   /* the job removed the source's last name, so its inode number may be another file's */
+#define NEXT_COPY 0x200u
 
 #define ABSENT_DEVICE UINT32_MAX /* of a file that only a pack holds */
 
@@ -113,6 +115,7 @@ struct head {
     struct tier tiers[MAX_TIERS];
     struct alias aliases[MAX_ALIASES];
     _Atomic uint32_t demands_made, demands[DEMAND_SLOTS]; /* each an entry's number plus one */
+    _Atomic uint64_t view;          /* of the file system, as the copier has it; see views.c */
     _Atomic uint64_t walked[1024];  /* folders whose ancestors are in `watched` */
     _Atomic uint64_t watched[1024]; /* Bloom filter: folders and links on the way to a copied file */
     _Atomic uint64_t changed[];     /* Bloom filter: files that the job has changed; then as many keys of early opens */
@@ -162,6 +165,12 @@ INDEX_API bool index_copy_path(struct index *, uint32_t id, char path[PATH_MAX])
 /* The job is changing this regular file: withdraw its copies under every name, and make no more.
  * `in_place` means that its bytes change, not only its name or attributes. Works before the table is there. */
 INDEX_API void index_file_changes(struct index *, uint64_t device, uint64_t inode, bool in_place);
+
+/* Whether the job may have a copy of this file open. */
+INDEX_API bool index_was_copied(struct index *, uint64_t device, uint64_t inode);
+
+/* Sets or clears GONE. Returns whether that changed anything. */
+INDEX_API bool index_mark_gone(struct index *, uint64_t device, uint64_t inode, bool gone);
 
 /* The job has just renamed, removed or changed the permissions of this folder or symbolic link. If a copied
  * file's path leads through it, every copy is checked again before its next use. */

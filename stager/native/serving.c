@@ -9,6 +9,7 @@ static uint32_t current_status(struct index *index, uint32_t id, struct attribut
     if (state_of(status) != READY) return 0;
 
     struct attributes copied = entry->source, now;
+    if (!is_object(index, id) && !is_same_here(index, id, &copied)) return 0;
     if (is_object(index, id)) {
         if (entry->checked != epoch) return 0; /* until Python has asked the store, and called index_object_seen */
     } else if (copied.device == ABSENT_DEVICE) {

@@ -4,6 +4,7 @@
 #include "table.h"
 
 #define MAX_LINK_DEPTH 8
+#define LEADS_NO_FURTHER 1 /* a file does not count as walked: the job may put a folder in its place */
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 static int64_t nanoseconds(struct statx_timestamp time) { return (int64_t)(time.tv_sec * 1000000000ull + time.tv_nsec); }
@@ -59,7 +60,7 @@ static int watch_one(struct index *index, const char *path, unsigned depth)
     do { /* a move that came between the look and the note would have gone unnoticed */
         moves = head->folder_moves;
         int error = read_attributes(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, &found);
-        if (error || !(S_ISDIR(found.mode) || S_ISLNK(found.mode))) return error;
+        if (error || !(S_ISDIR(found.mode) || S_ISLNK(found.mode))) return error ? error : LEADS_NO_FURTHER;
         bloom_add(head->watched, COUNT(head->watched), hash_file(found.device, found.inode));
     } while (moves != head->folder_moves);
     return S_ISLNK(found.mode) ? watch_link_target(index, path, depth) : 0;
@@ -80,7 +81,7 @@ static int watch(struct index *index, const char *path, size_t length, unsigned 
         if (head->walked[key % COUNT(head->walked)] == key) continue;
         prefix[end] = 0;
         int error = watch_one(index, prefix, depth);
-        if (error) return error;
+        if (error) return error < 0 ? error : 0;
         prefix[end] = '/';
         head->walked[key % COUNT(head->walked)] = key;
     }
@@ -96,7 +97,8 @@ int inspect_source(struct index *index, const char *path, int flags, struct attr
     if (error || S_ISREG(attributes->mode)) return error;
 
     bool is_symlink = S_ISLNK(attributes->mode);
-    if ((error = watch_one(index, path, 0)) || !is_symlink) return error;
+    if ((error = watch_one(index, path, 0)) < 0) return error;
+    if (!is_symlink) return 0;
     error = read_attributes(AT_FDCWD, path, flags, attributes);
     attributes->is_symlink = true;
     return error;

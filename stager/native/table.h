@@ -113,8 +113,15 @@ int inspect_source(struct index *, const char *path, int flags, struct attribute
 
 bool same_contents(const struct attributes *, const struct attributes *);
 
-/* Lets changes to the entry's source find it. False if the job has changed that file already. */
-bool track_source(struct index *, uint32_t id);
+/* Makes this file the source of an entry that is COPYING, and lets changes to it find the entry.
+ * Returns READY, or why it must not be copied. */
+enum state adopt_source(struct index *, uint32_t id, const struct attributes *, uint32_t epoch);
+
+/* Stands for this process's mount namespace and root folder. */
+uint64_t own_view(void);
+
+/* Whether the entry's path leads this process to the file that was copied. In a container it may not. */
+bool is_same_here(struct index *, uint32_t id, const struct attributes *copied);
 
 /* Takes a READY copy out of use, if the entry's status is still `status`. */
 bool retire_copy(struct index *, uint32_t id, uint32_t status, enum state next);

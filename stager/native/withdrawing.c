@@ -58,7 +58,11 @@ INDEX_API bool index_evict(struct index *index, uint32_t id)
 static void withdraw(struct index *index, uint32_t id, bool in_place)
 {
     struct entry *entry = index_entry(index, id);
-    if (in_place && !(atomic_fetch_or(&entry->status, WRITTEN) & WRITTEN)) index->head->rewrites++;
+    /* A second writer must not go ahead while the first has yet to tell the readers. */
+    if (in_place && !(atomic_fetch_or(&entry->status, WRITTEN) & TOLD)) {
+        index->head->rewrites++;
+        entry->status |= TOLD;
+    }
     for (bool done = false; !done;) {
         uint32_t status = entry->status;
         enum state state = state_of(status);
@@ -68,24 +72,49 @@ static void withdraw(struct index *index, uint32_t id, bool in_place)
     }
 }
 
+/* A file has an entry for each planned name. Start with `probe` at 0. */
+static uint32_t next_entry_of(struct index *index, uint64_t device, uint64_t inode, uint64_t *probe)
+{
+    if (!index_has_table(index)) return NO_ENTRY;
+    struct table table = table_in(index->whole);
+    while (*probe < table.slot_count) {
+        uint32_t id = table.by_inode[(hash_file(device, inode) + (*probe)++) & (table.slot_count - 1)] - 1;
+        if (id >= index->head->entry_count) break;
+        if (table.entries[id].source.device == device && table.entries[id].source.inode == inode) return id;
+    }
+    return NO_ENTRY;
+}
+
 void index_file_changes(struct index *index, uint64_t device, uint64_t inode, bool in_place)
 {
     if (!index->head) return;
     index->head->job_changes |= in_place ? CHANGED_BYTES : CHANGED_NAMES;
     uint64_t hash = hash_file(device, inode);
     bloom_add(index->head->changed, index->head->changed_words, hash);
-    if (!index_has_table(index)) return;
-
-    struct table table = table_in(index->whole);
-    for (uint64_t probe = 0; probe < table.slot_count; probe++) {
-        uint32_t id = table.by_inode[(hash + probe) & (table.slot_count - 1)] - 1;
-        if (id >= index->head->entry_count) break;
-        const struct attributes *source = &table.entries[id].source;
-        if (source->device == device && source->inode == inode) withdraw(index, id, in_place);
-    }
+    uint64_t probe = 0;
+    for (uint32_t id; (id = next_entry_of(index, device, inode, &probe)) != NO_ENTRY;) withdraw(index, id, in_place);
 }
 
-bool track_source(struct index *index, uint32_t id)
+bool index_was_copied(struct index *index, uint64_t device, uint64_t inode)
+{
+    uint64_t probe = 0;
+    for (uint32_t id; (id = next_entry_of(index, device, inode, &probe)) != NO_ENTRY;)
+        if (index_entry(index, id)->checked && !(index_entry(index, id)->status & GONE)) return true;
+    return false;
+}
+
+bool index_mark_gone(struct index *index, uint64_t device, uint64_t inode, bool gone)
+{
+    bool changed = false;
+    uint64_t probe = 0;
+    for (uint32_t id; (id = next_entry_of(index, device, inode, &probe)) != NO_ENTRY;) {
+        _Atomic uint32_t *status = &index_entry(index, id)->status;
+        changed |= gone ? !(atomic_fetch_or(status, GONE) & GONE) : atomic_fetch_and(status, ~GONE) & GONE;
+    }
+    return changed;
+}
+
+static bool track_source(struct index *index, uint32_t id)
 {
     struct table table = table_in(index->whole);
     uint64_t hash = hash_file(table.entries[id].source.device, table.entries[id].source.inode);
@@ -96,4 +125,20 @@ bool track_source(struct index *index, uint32_t id)
             return !bloom_has(index->head->changed, index->head->changed_words, hash);
     }
     return false;
+}
+
+/* A descriptor on an earlier copy finds its source by the entry's attributes. So they give way only to what was
+ * changed from outside the job, in an earlier step. */
+enum state adopt_source(struct index *index, uint32_t id, const struct attributes *source, uint32_t epoch)
+{
+    struct entry *entry = index_entry(index, id);
+    struct attributes *known = &entry->source;
+    if (entry->status & SPOILT) return WITHDRAWN;
+    if (!entry->checked || !same_contents(known, source) || known->is_symlink != source->is_symlink) {
+        bool is_another_file = known->device != source->device || known->inode != source->inode;
+        if (entry->checked && is_another_file && index->head->folder_moves) return WITHDRAWN;
+        if (entry->checked == epoch && !is_object(index, id)) return CHANGED;
+        *known = *source;
+    }
+    return track_source(index, id) ? READY : WITHDRAWN;
 }

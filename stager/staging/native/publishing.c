@@ -32,7 +32,7 @@ bool copy_claim(struct copy *copy, struct index *index, uint32_t id)
     *copy = (struct copy){.index = index, .entry = index_entry(index, id), .id = id, .epoch = index->head->epoch, .fd = -1};
     uint32_t status = copy->entry->status;
     enum state state = state_of(status);
-    if (state == COPYING || state == READY || state == REMOVING) return false;
+    if (state == COPYING || state == READY || state == REMOVING || state == WITHDRAWN) return false;
     return atomic_compare_exchange_strong(&copy->entry->status, &status, (status & ~STATE_MASK) + NEXT_COPY + COPYING);
 }
 
@@ -57,9 +57,8 @@ static enum state scratch_failed(struct copy *copy)
 enum state copy_reserve(struct copy *copy, const struct attributes *source, int64_t room)
 {
     struct head *head = copy->index->head;
-    if (copy->entry->source.inode != source->inode) copy->entry->status &= ~WRITTEN;
-    copy->entry->source = *source;
-    if (!track_source(copy->index, copy->id)) return copy_abandon(copy, WITHDRAWN, 0);
+    enum state state = adopt_source(copy->index, copy->id, source, copy->epoch);
+    if (state != READY) return copy_abandon(copy, state, 0);
 
     for (unsigned tier = 0; tier < head->tier_count; tier++) {
         /* The extra bytes stand for the file's line in its folder. */

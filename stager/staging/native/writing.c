@@ -29,6 +29,7 @@ INDEX_API int index_create(const char *file, enum check check, uint64_t changed_
     head->changed_words = changed_words;
     head->tier_count = tier_count;
     head->epoch = 1;
+    head->view = own_view();
     head->tiers->bytes += head_size(changed_words);
     munmap(head, head_size(changed_words));
     return 0;
@@ -93,6 +94,7 @@ INDEX_API void index_begin_step(struct index *index)
 INDEX_API void index_recover(struct index *index)
 {
     char incoming[PATH_MAX];
+    if (index->head->view != own_view()) index->head->view = 0; /* the copies are no longer of one view */
     for (uint32_t id = 0; id < index->head->entry_count; id++) {
         if (state_of(index_entry(index, id)->status) != COPYING) continue;
         incoming_path(index, id, incoming);
