@@ -18,7 +18,8 @@ uint64_t own_view(void)
     struct attributes mounts = {0}, root = {0};
     read_attributes(AT_FDCWD, "/proc/self/ns/mnt", 0, &mounts);
     read_attributes(AT_FDCWD, "/", 0, &root);
-    return view = (hash_file(root.device, root.inode) ^ mounts.inode) | 1;
+    view = (hash_file(root.device, root.inode) ^ mounts.inode) | 1;
+    return view;
 }
 
 /* The fifth field of each line is a mount point, with octal escapes. */
