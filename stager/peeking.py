@@ -19,7 +19,7 @@ class _Indexed:
 
 
 # Copying one of these copies a position and nothing else. The last is what NumPy's arrays use.
-_CURSORS = tuple(type(iter(kind)) for kind in ([], (), range(0), _Indexed()))  # type: ignore[call-overload]
+_CURSORS = (type(iter([0])), type(iter((0,))), type(iter(range(0))), type(iter(_Indexed())))
 
 
 def samples_in(item: Any) -> list[int]:
@@ -27,7 +27,7 @@ def samples_in(item: Any) -> list[int]:
     try:
         return [operator.index(item)]
     except TypeError:
-        if isinstance(item, list | tuple) or getattr(item, "ndim", 0):
+        if isinstance(item, list | tuple) or (hasattr(item, "ndim") and item.ndim):
             return [sample for part in item for sample in samples_in(part)]
         return []
 
@@ -42,7 +42,8 @@ def _further_draws(sampler: Any, generator: Any) -> Iterator[int]:
     twin = copy.copy(sampler)
     twin.generator = type(generator)(generator.device)
     twin.generator.set_state(generator.get_state())
-    return iter(twin)
+    draws: Iterator[int] = iter(twin)
+    return draws
 
 
 def _guesses_for_generator(running: Any) -> Iterator[Iterator[Any]]:

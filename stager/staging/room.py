@@ -26,8 +26,8 @@ class Room:
         self._just_opened: deque[tuple[float, int, int]] = deque()  # when, the number and the size
         self._just_opened_bytes = 0
         self._spare = array("I")
-        self._capacity = self._free_bytes() + index.head.ready_bytes
-        self._file_capacity = self._free_inodes() + index.head.ready_files
+        self._capacity: int = self._free_bytes() + index.head.ready_bytes
+        self._file_capacity: int = self._free_inodes() + index.head.ready_files
         self.short = bool(index.marks.evicted_files)
 
     def _free_bytes(self) -> int:
