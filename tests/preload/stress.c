@@ -15,7 +15,9 @@
 #include <unistd.h>
 
 #define THREADS 4
+#ifndef STACK /* sanitizers need more */
 #define STACK (24 << 10)
+#endif
 
 static char **paths;
 static int path_count;
