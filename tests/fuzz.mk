@@ -1,0 +1,22 @@
+FUZZ_SECONDS ?= 60
+FUZZ_FOLDER ?= build/fuzz
+FUZZ_PYTHON := $(addprefix fuzz-,manifest recording saved-recording pack-index)
+FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=$(abspath $(FUZZ_FOLDER))/$@-
+
+# Each parser for FUZZ_SECONDS. Needs clang. An input that fails is left in FUZZ_FOLDER: once it is fixed,
+# move it to tests/fuzz/findings/TARGET/, where the tests replay it.
+.PHONY: fuzz fuzz-index $(FUZZ_PYTHON)
+fuzz: fuzz-index $(FUZZ_PYTHON)
+
+$(FUZZ_PYTHON): build $(VENV)/.atheris
+	$(BIN)/python -m tests.fuzz $(@:fuzz-%=%) $(FUZZ_FOLDER)/$@ $(FUZZ_OPTIONS)
+
+fuzz-index:
+	mkdir -p $(FUZZ_FOLDER)/$@
+	clang -g -O1 -D_GNU_SOURCE -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Istager/native \
+		tests/fuzz/index.c stager/native/*.c stager/staging/native/writing.c -o $(FUZZ_FOLDER)/index-fuzzer
+	cd $(FUZZ_FOLDER) && ./index-fuzzer -max_len=96 $(FUZZ_OPTIONS) $@ $(abspath $(wildcard tests/fuzz/findings/index))
+
+$(VENV)/.atheris: $(VENV)/.dev
+	$(BIN)/pip install --quiet atheris
+	touch $@
