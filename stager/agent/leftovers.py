@@ -18,6 +18,8 @@ def _remove_if_unused(folder: str, staged_too: bool) -> bool:
     name = os.path.basename(folder)
     if name.startswith(folder_name("staged-")) and not staged_too:
         return False
+    if os.path.exists(f"{folder}/ticket"):  # a link that resolves while its Slurm job runs, with or without an agent
+        return False
     if os.path.islink(f"{folder}/first-tier"):
         if os.path.exists(f"{folder}/first-tier"):
             return False
