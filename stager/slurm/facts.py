@@ -1,6 +1,7 @@
 """What Slurm knows of a job: through pyslurm where it is installed, else from scontrol, else from the environment."""
 
 import contextlib
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -38,6 +39,9 @@ def job_facts(variables: Mapping[str, str]) -> JobFacts:
 
 
 def from_pyslurm(job_id: int) -> JobFacts:
+    # Without a slurm.conf, importing pyslurm searches DNS for a controller and then ends the process.
+    if not os.access(os.environ.get("SLURM_CONF", ""), os.R_OK):
+        raise StagerError("SLURM_CONF names no readable file")
     import pyslurm
 
     job = pyslurm.Job.load(job_id)

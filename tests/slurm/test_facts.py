@@ -46,3 +46,17 @@ def test_without_slurms_commands_the_environment_serves(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyslurm", None)
     facts = job_facts({"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "3", "SLURM_MEM_PER_NODE": "2"})
     assert (facts.nodes, facts.memory) == (3, 2 << 20)
+
+
+def test_pyslurm_is_imported_only_with_a_slurm_conf(monkeypatch, tmp_path):
+    (tmp_path / "pyslurm.py").write_text("raise SystemExit")  # as the real one does without it
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "pyslurm", raising=False)
+    monkeypatch.setenv("PATH", "/nowhere")
+    monkeypatch.delenv("SLURM_CONF", raising=False)
+    assert job_facts({"SLURM_JOB_ID": "7"}).nodes == 1
+    monkeypatch.setenv("SLURM_CONF", str(tmp_path / "slurm.conf"))
+    assert job_facts({"SLURM_JOB_ID": "7"}).nodes == 1
+    (tmp_path / "slurm.conf").touch()
+    with pytest.raises(SystemExit):
+        job_facts({"SLURM_JOB_ID": "7"})
