@@ -7,19 +7,19 @@ import signal
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from stager.agent.environment import NOT_RECORDED, job_recorder, job_variables
+from stager.agent.environment import job_recorder, job_variables
+from stager.agent.job_memory import JobMemory
 from stager.agent.launch import fork_agent, spawn_agent
 from stager.agent.layout import NOTES, REQUEST, make_job_folder
 from stager.agent.locks import Locks
 from stager.agent.request import Request, Wait
 from stager.agent.silence import Silence
 from stager.agent.summary import Summary, summarise
-from stager.errors import StagerError, describe, printable
-from stager.mirror import RECORDING, Index, folder_name
+from stager.errors import StagerError, printable
+from stager.mirror import Index, folder_name
 from stager.pack_names import is_pack
 from stager.staging.folders import is_ours, remove_marked, require_ours
 from stager.staging.scratch import Scratch
-from stager.units import count
 
 SILENT_AGENT_SECONDS = 10
 _SUPPLIES_NS = 500_000_000
@@ -38,6 +38,10 @@ class Job:
         self.folders = [folder, *(os.fsdecode(tier.folder) for tier in self.index.tiers[1:])]
         self.started_agent: int | None = None
 
+    @property
+    def memory(self) -> JobMemory:
+        return JobMemory(self.request, self.index, self.note)
+
     @classmethod
     def open(cls, request: Request, tiers: Sequence[Scratch], key: str) -> "Job":
         """Make the folder or join those who use it, and hold it."""
@@ -46,8 +50,8 @@ class Job:
             if not os.path.lexists(folder):
                 if locks := make_job_folder(request, tiers, key):
                     made = cls(folder, locks)
-                    if made.is_learning():  # not left to the agent, which a short job would not wait for
-                        made.note_learning()
+                    if made.memory.is_empty():  # not left to the agent, which a short job would not wait for
+                        made.memory.note_learning()
                     return made
             elif job := cls._join(folder):
                 return job
@@ -86,19 +90,6 @@ class Job:
         """The variables to set on top of `base`."""
         recorder = job_recorder(base, self.folder, self.index.head.recording_limit) if self.request.name else {}
         return job_variables(base, self.folders, preload, recorder)
-
-    def is_learning(self) -> bool:
-        """Whether this is the first run under its name."""
-        if not self.request.name:
-            return False
-        from stager.agent.history import History
-
-        return not History.of(self.request).runs(self.request.array_task)
-
-    def note_learning(self) -> None:
-        self.note(
-            f"learning: '{self.request.name}' has no history in this folder, so this run is recorded for the next"
-        )
 
     def begin_step(self) -> None:
         self.index.begin_step()
@@ -183,7 +174,7 @@ class Job:
             learnt=bool(self.request.name),
             budgeted=self.request.budget is not None,
         )
-        no_plan_was_due = not self.index.head.size and self.is_learning()
+        no_plan_was_due = not self.index.head.size and self.memory.is_empty()
         return summary._replace(remarks=[]) if no_plan_was_due else summary
 
     def stop_agent(self) -> None:
@@ -196,40 +187,11 @@ class Job:
         while self.agent_alive() and time.monotonic() < deadline:
             time.sleep(0.001)
 
-    def check_history(self) -> None:
-        """For a job that learns when no one can hear it any more: says now what would fail then."""
-        from stager.agent.history import History
-
-        try:
-            recorded = sum(os.lstat(entry).st_size for entry in os.scandir(f"{self.folder}/{RECORDING}"))
-            History.of(self.request).check_room(recorded)
-        except (StagerError, OSError) as error:
-            self._note_not_learnt(error)
-
-    def _note_not_learnt(self, error: Exception) -> None:
-        if not self.index.marks.gave_up:  # or else the job has had its one warning
-            self.note(f"warning: this run is not in the history: {describe(error)}")
-
-    def _learn(self, succeeded: bool) -> None:
-        recording = f"{self.folder}/{RECORDING}"
-        try:
-            if not os.listdir(recording):
-                if succeeded:
-                    self.note(f"warning: {NOT_RECORDED}")
-                return
-            from stager.agent.learning import learn
-
-            files, complete = learn(recording, self.request, self.index, succeeded)
-            cut = "" if complete else ", until the recording ran out of room"
-            self.note(f"recorded {count(files, 'file')} for the next run of '{self.request.name}'{cut}")
-        except Exception as error:
-            self._note_not_learnt(error)
-
     def remove(self, succeeded: bool = False) -> None:
         """What was recorded goes into the history first, however the job ended and whoever cleans up."""
         self.stop_agent()
         if self.request.name and self.locks.folder_stands():
-            self._learn(succeeded)
+            self.memory.add_this_run(succeeded)
         if self.request.cache and self.index.head.job_changes and self.index.has_table():
             from stager.agent.supplies import forget_changed_files
 

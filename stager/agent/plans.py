@@ -56,7 +56,7 @@ def _find_profile(job: Job, request: Request) -> "Profile | None":
 
             if profile := recall(runs, request, job.note):
                 return profile
-            job.note_learning()
+            job.memory.note_learning()
     if sources := request.profiles or request.fallback_profiles:
         from stager.profiles import read_profile
 

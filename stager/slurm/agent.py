@@ -92,7 +92,7 @@ def _prepare(request: Request, job: Job, ticket: Ticket, site_file: str) -> Requ
         job.note(f"staging the manifest {request.manifest}")
     elif request.profiles:
         job.note(f"planning from {request.profiles[0]}")
-    elif job.is_learning():
+    elif job.memory.is_empty():
         try:
             return dataclasses.replace(request, fallback_profiles=_site_logs(job, ticket, site_file))
         except (StagerError, OSError) as error:  # an empty plan still goes out to the nodes that wait for one

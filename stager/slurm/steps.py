@@ -48,7 +48,7 @@ def leave_step(ticket: Ticket, site_file: str, is_script: bool) -> None:
     if job.request.status_file:
         summary.save(job.request.status_file)
     if job.request.name and (is_script or not ticket.has_script):
-        job.check_history()
+        job.memory.check_room()
     _pass_on_notes(job, ticket)
     if summary.copying and agent_died(job):
         _tell_of_dead_agent(ticket)
