@@ -1,10 +1,23 @@
 """Whole-job time, copy and clean-up included: stager against local data and what people do today."""
 
+from collections.abc import Mapping
+from pathlib import Path
+
 from benchmarks import peers
-from benchmarks.harness import Arena, Method, Trial, parser, race, ratio, report
+from benchmarks.harness import Arena, Method, Result, Trial, parser, race, ratio, report
 from benchmarks.workloads import TRAIN_SIMPLECACHE
 
 COMPUTE = ("--compute-ms", 1.5)
+LABELS = {
+    "local": "data already local",
+    "stager": "stager",
+    "untar": "untar a ready archive first",
+    "xargs": "xargs -P64 cp first",
+    "rclone": "rclone first",
+    "cp": "cp -r first",
+    "simplecache": "fsspec simplecache",
+    "unstaged": "no staging",
+}
 
 
 def local(trial: Trial) -> None:
@@ -33,8 +46,27 @@ def simplecache(trial: Trial) -> None:
     trial.run("rm", "-r", trial.arena.scratch)
 
 
+def draw(results: Mapping[str, Result], title: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    seconds = {name: results[name].seconds for name in LABELS if name in results}
+    names = sorted(seconds, key=seconds.__getitem__, reverse=True)
+    figure = Figure(figsize=(7, 3), layout="constrained")
+    axes = figure.subplots()
+    colours = ["#0072b2" if name == "stager" else "#aaaaaa" for name in names]
+    bars = axes.barh([LABELS[name] for name in names], [seconds[name] for name in names], color=colours)
+    axes.bar_label(bars, [f"{'over ' * results[name].stopped}{seconds[name]:.1f} s" for name in names], padding=3)
+    axes.set_title(title, fontsize="medium")
+    axes.set_xticks([])
+    axes.margins(x=0.12)
+    axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
 def main(argv: list[str]) -> int:
-    options = parser(__doc__).parse_args(argv)
+    arguments = parser(__doc__)
+    arguments.add_argument("--plot", type=Path, metavar="FILE", help="draw the first preset's times there")
+    options = arguments.parse_args(argv)
     arena = Arena("imagenet", options.files, options.keep_data)
     if not options.only or "untar" in options.only:
         arena.archive()
@@ -55,5 +87,8 @@ def main(argv: list[str]) -> int:
         results = race(arena, preset, methods, options)
         targets = [ratio(results, "stager", "local", at_most=1.2)]
         targets += [ratio(results, rival, "stager", at_least=1.25) for rival in rivals]
-        met &= report(f"Whole job: {arena.description} on {preset} (emulated)", results, targets, options.json)
+        title = f"Whole job: {arena.description} on {preset} (emulated)"
+        met &= report(title, results, targets, options.json)
+        if options.plot and preset == options.presets[0]:
+            draw(results, title, options.plot)
     return 0 if met else 1
