@@ -1,5 +1,6 @@
 """However a job ends, nothing is left. The `cluster` fixture checks that after each test."""
 
+import re
 import time
 
 import pytest
@@ -38,6 +39,12 @@ def finishes_staged(job, data):
     assert data.report("n2") in job.output
 
 
+def end_slurms_own_orphans(cluster, command):
+    """Slurm loses a step's processes with its slurmstepd. All else must be gone while those still run."""
+    wait_until(lambda: all(re.fullmatch(rf"\d+ ({command})", str(left)) for left in cluster.leftovers()))
+    cluster.root("kill", "-9", *cluster.processes(f"^({command})$"), check=False)
+
+
 def test_the_agent_is_wholly_the_user_and_slurm_tracks_it(cluster, job, data):
     (agent,) = cluster.agents("n2")
     status = cluster.root("cat", f"/proc/{agent}/status").stdout
@@ -64,7 +71,7 @@ def test_requeue_cleans_up_and_stages_anew(cluster, job, data):
     cluster.root("scontrol", "requeuehold", job.id)
     wait_until(lambda: not cluster.leftovers())
     wait_until(lambda: cluster.root("squeue", "-h", "-o", "%T").stdout.strip() == "PENDING")
-    time.sleep(3)  # Slurm waits two minutes; restarted at once, a job can miss its prolog
+    time.sleep(1)  # slurmd runs no prolog for a job that starts in the second in which it was requeued
     cluster.root("scontrol", "release", job.id)
     cluster.root("scontrol", "update", f"JobId={job.id}", "StartTime=now")
     finishes_staged(job, data)
@@ -81,14 +88,14 @@ def test_a_killed_extern_slurmstepd_takes_the_agent_along(cluster, job, data):
     cluster.root("kill", "-9", *cluster.processes(rf"slurmstepd: \[{job.id}\.extern"))
     wait_until(lambda: not cluster.agents())
     finishes_staged(job, data)
-    cluster.root("kill", "-9", *cluster.processes("^sleep 100000000"), check=False)  # Slurm's own orphan
+    end_slurms_own_orphans(cluster, "sleep 100000000")
 
 
 def test_a_killed_batch_slurmstepd(cluster, job):
     cluster.root("kill", "-9", *cluster.processes(rf"slurmstepd: \[{job.id}\.batch"))
-    cluster.root("kill", "-9", *cluster.processes("slurm_script"))  # Slurm loses the script with its step
     cluster.user("scancel", job.id)
     assert job.wait() == "CANCELLED"
+    end_slurms_own_orphans(cluster, r"/bin/bash \S+/slurm_script|sleep 0.05")
 
 
 def test_after_usr1_the_job_runs_on_and_its_next_step_is_staged(cluster, job, data):
