@@ -36,7 +36,7 @@ def share_out(shard_count: int) -> list[range]:
 class Broadcast:
     def __init__(self, job: Job, ticket: Ticket, supply: PackSupply) -> None:
         self._job, self._ticket, self._supply = job, ticket, supply
-        self._sizes = supply.pack.index.shard_sizes
+        self._sizes = supply.pack.contents.shard_sizes
         self._parts = share_out(len(self._sizes))
         self._inbox = f"{job.folder}/broadcast"  # the same on every node, as it is named after the job
         self._shared = f"{ticket.board.folder}/broadcast"

@@ -38,16 +38,18 @@ class PackSupply:
         self._shards = (_Shard * len(pack.shards))()
         self._places: list[_Place] = []  # never dropped, as a thread may still read one
         self._broadcast: set[int] = set()
-        for number, size in enumerate(pack.index.shard_sizes):
+        for number, size in enumerate(pack.contents.shard_sizes):
             self._shards[number].size, self._shards[number].mtime_ns = size, pack.tar_mtime_ns
             self.read_from_source(number)
         self._native = library()
         self._native.pack_create.restype = c_void_p
         self._native.pack_create.argtypes = (c_void_p, c_uint64) * 3
         self._native.pack_rest.argtypes = (c_void_p,)
-        members, extents = ((c_char * len(part)).from_buffer(part) for part in (pack.index.members, pack.index.extents))
+        members, extents = (
+            (c_char * len(part)).from_buffer(part) for part in (pack.contents.members, pack.contents.extents)
+        )
         self.handle: int = self._native.pack_create(
-            members, len(pack.index), extents, len(extents) // EXTENT.size, self._shards, len(self._shards)
+            members, len(pack.contents), extents, len(extents) // EXTENT.size, self._shards, len(self._shards)
         )
         if not self.handle:
             raise MemoryError

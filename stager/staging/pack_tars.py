@@ -8,7 +8,7 @@ import shutil
 import tarfile
 import tempfile
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from stager.errors import StagerError, printable
 from stager.manifest import Entry, write_manifest
@@ -43,7 +43,7 @@ def _times(info: tarfile.TarInfo, tar_mtime_ns: int) -> tuple[int, int]:
 def _as_file(info: tarfile.TarInfo, tar_mtime_ns: int) -> _File:
     extents: Extents = []
     if info.sparse is not None:
-        extents = [(offset, length) for offset, length in info.sparse if length] or [(0, 0)]  # type: ignore[misc]
+        extents = [extent for extent in cast(Extents, info.sparse) if extent[1]] or [(0, 0)]
     stored = sum(length for _, length in extents) if extents else info.size
     earliest, latest = _times(info, tar_mtime_ns)
     member = Member(info.offset_data, 0, info.size, (stored + 511) // 512, earliest, latest, kind=TARRED, links=1)

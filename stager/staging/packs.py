@@ -15,7 +15,7 @@ _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"\x04\x22
 
 class Pack(NamedTuple):
     name: str
-    index: PackIndex
+    contents: PackIndex
     shards: list[str]
     tar_mtime_ns: int = 0  # a user's tar has no checksums, so it must stay as it was when it was listed
 

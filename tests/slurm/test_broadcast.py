@@ -48,6 +48,7 @@ def test_the_source_is_read_once(four_nodes, packed, asked_by):
     four_nodes[0].configure(broadcast=asked_by == "site")
     output, times_read = run(four_nodes, packed, *["--stage-broadcast=yes"] * (asked_by == "option"))
     assert not warnings(output)
+    print(f"the source served {times_read:.3f} times the data")
     assert 1 <= times_read <= 1.2
     assert f"{4 * FILES} from the pack" in output
 

@@ -126,11 +126,19 @@ static struct chunk *least_used_chunk(struct pack *pack)
     return least;
 }
 
+/* Far behind the chunks that were read ahead, and so no straggler's. */
+static bool begins_new_pass(struct pack *pack, uint64_t key)
+{
+    return pack->farthest_key > key + 4 * CHUNK_COUNT && pack->farthest_key >> 32 != (key >> 32) + 1;
+}
+
 static struct chunk *hold_chunk(struct worker *worker, uint32_t shard, int64_t offset, bool may_load)
 {
     struct pack *pack = worker->pack;
     uint64_t key = chunk_key(shard, offset);
     pthread_mutex_lock(&pack->lock);
+    /* A thread that was kept waiting for a core must not read a whole chunk again for its one file. */
+    if (key + CHUNKS_AHEAD + 1 < pack->farthest_key && !begins_new_pass(pack, key)) may_load = false;
     struct chunk *found = find_chunk(pack, key), *chunk = found || !may_load ? found : least_used_chunk(pack);
     if (chunk) {
         chunk->readers++;
@@ -181,8 +189,7 @@ void read_ahead(struct worker *worker, const struct member *member)
     if (!reads_around(worker, member)) return;
     uint64_t key = chunk_key(member->shard, member->offset);
     pthread_mutex_lock(&pack->lock);
-    bool new_pass = pack->farthest_key > key + 4 * CHUNK_COUNT && pack->farthest_key >> 32 != member->shard + 2ull;
-    uint64_t next = pack->farthest_key < key || new_pass ? key : pack->farthest_key + 1;
+    uint64_t next = pack->farthest_key < key || begins_new_pass(pack, key) ? key : pack->farthest_key + 1;
     int64_t offset = (int64_t)(uint32_t)next * CHUNK_SIZE;
     bool wanted = next <= key + CHUNKS_AHEAD && offset < pack->shards[member->shard].size;
     if (wanted) pack->farthest_key = next;
