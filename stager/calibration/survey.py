@@ -56,8 +56,10 @@ def _copies(bench: Bench) -> Iterator[dict[str, float]]:
     room = min(limits.space / 4, speed * limit)
     by_size = sorted(bench.pool.files, key=lambda file: -file.size)
     groups = [_within(small, limits.space / 4), _within([file for file in by_size if file.size <= room / 4], room)]
-    for files in groups * limits.repeats:
-        if files:
+    deadline = time.monotonic() + _COPYING_SHARE * limits.seconds
+    for turn, files in enumerate(groups * limits.repeats):
+        # The copier's threads have the lowest priority, and on a busy node they overrun any limit.
+        if files and (turn < len(groups) or time.monotonic() < deadline):
             yield time_copy(bench.folders["shared"], bench.folders["local"], files, limits.readers, limit)
 
 

@@ -39,7 +39,9 @@ class Tier(NamedTuple):
 
     def seconds(self, known: Features, opens: Floats | Integers) -> Floats:
         """The look-up brings the attributes for the first open."""
-        return self.lookup_seconds + (opens - 1) * self.stat_seconds + opens * self.timing.seconds(known)
+        metadata: Floats = self.lookup_seconds + (opens - 1.0) * self.stat_seconds
+        reading: Floats = opens * self.timing.seconds(known)
+        return metadata + reading
 
 
 class CopyCost(NamedTuple):

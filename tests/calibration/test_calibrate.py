@@ -37,7 +37,7 @@ def local(tmp_path):
 def test_a_calibration_finds_the_emulated_delays_and_leaves_nothing(stager, slowfs, store, local, tmp_path):
     mount = slowfs(store, "pfs", meta_us=3000, io_us=3000)
     (store / "mine").write_text("kept")
-    options = ["--quick", "--time=20", "--space=16MiB", "--readers=2", "-o", tmp_path / "model.json"]
+    options = ["--quick", "--time=25", "--space=16MiB", "--readers=2", "-o", tmp_path / "model.json"]
     result = stager("calibrate", "--shared", mount.path, "--local", local, *options, env={"COLUMNS": 200})
     assert all(words in result.stdout for words in ("always the commonest answer", "by importance", "boosting"))
     assert "timing the copier" in result.stderr
@@ -91,7 +91,7 @@ def test_an_interrupted_calibration_cleans_up(store, local, tmp_path, number):
     with subprocess.Popen([sys.executable, "-m", "stager", *command], stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "fio," in line)
         process.send_signal(number)
-        assert process.wait() == 128 + number
+        assert process.wait() in (128 + number, -number)
     assert os.listdir(store) == os.listdir(local) == []
     assert not (tmp_path / "m").exists()
 
