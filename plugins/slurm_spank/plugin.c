@@ -28,6 +28,7 @@ static bool in_extern_step(spank_t spank)
 int slurm_spank_init(spank_t spank, int count, char **arguments)
 {
     read_arguments(count, arguments);
+    forget_parent_job();
     register_options(spank);
     return ESPANK_SUCCESS;
 }

@@ -2,6 +2,7 @@
  *
  *   plugin.c      Slurm's entry points                                 any user
  *   options.c     sbatch, salloc, srun: the --stage-* options          the user
+ *   parent.c      sbatch, salloc inside a job: drops its variables     the user
  *   job_script.c  prolog and epilog: the job's ticket, cleaning up     root
  *   extern.c      the extern step: starts this node's agent            root
  *   step.c        every other step: opens the ticket, reports          root
@@ -40,6 +41,7 @@ void run_hook_as_user(spank_t spank, struct hook hook, int patience_seconds);
 
 extern struct spank_option options[];
 extern bool asked;
+void forget_parent_job(void);
 void register_options(spank_t spank);
 void describe_submission(spank_t spank);
 
