@@ -110,6 +110,7 @@ def end_job(ticket: Ticket, site_file: str) -> None:
     with contextlib.suppress(OSError):
         os.unlink(board.folder_link(ticket.node))
     if board.planner() == ticket.node:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(board.plan)
+        for path in (board.plan, f"{board.plan}.limits"):
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(path)
         forget_old_jobs()
