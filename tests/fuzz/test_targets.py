@@ -10,17 +10,12 @@ from tests.support import CHECKOUT
 from tests.support.commands import run
 from tests.support.needs import need
 
-FINDINGS = [path for name in TARGETS for path in sorted(Path(__file__).parent.glob(f"findings/{name}/*"))]
-
 
 @pytest.mark.parametrize("name", TARGETS)
-def test_seed_is_accepted(name, tmp_path):
+def test_seed_is_read_and_findings_are_read_or_refused(name, tmp_path):
     TARGETS[name].parse(TARGETS[name].seed(), tmp_path)
-
-
-@pytest.mark.parametrize("finding", FINDINGS, ids=lambda path: f"{path.parent.name}-{path.name}")
-def test_finding_is_read_or_refused(finding, tmp_path):
-    TARGETS[finding.parent.name].attempt(finding.read_bytes(), tmp_path)
+    for finding in Path(__file__).parent.glob(f"findings/{name}/*"):
+        TARGETS[name].attempt(finding.read_bytes(), tmp_path)
 
 
 def test_damaged_index_is_used_safely(tmp_path):

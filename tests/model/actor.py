@@ -41,6 +41,17 @@ def _save(path, mode, data):
         file.write(data)
 
 
+def _recreate(path, data):
+    """Tries for the removed file's inode number, which ext4 and XFS soon give out again."""
+    inode = os.stat(path).st_ino
+    os.unlink(path)
+    for attempt in range(2000):
+        _save(path, "wb", data)
+        if os.stat(path).st_ino == inode:
+            return
+        os.rename(path, f"attempt{attempt}")
+
+
 def _duplicate(handle, new):
     handles[new] = os.dup(handles[handle])
 
@@ -70,6 +81,7 @@ CALLS = {
     "load": _load,
     "load_by_stdio": _load_by_stdio,
     "save": _save,
+    "recreate": _recreate,
     "open": _open,
     "dup": _duplicate,
     "close": lambda handle: os.close(handles.pop(handle)),

@@ -44,7 +44,7 @@ class Handle:
 class Job(RuleBasedStateMachine):
     def __init__(self, worlds):
         super().__init__()
-        self.worlds = worlds
+        self.worlds, self.calls = worlds, []
         self.folder, first = worlds.enter()
         self.processes, self.handles, self.numbers = [first], [], itertools.count()
         self.has_unplanned_name = {self.inode("hard")}
@@ -69,6 +69,9 @@ class Job(RuleBasedStateMachine):
 
     def both(self, process, *call):
         plain, staged = (actor(*call) for actor in process)
+        self.calls.append((self.processes.index(process), *call))
+        if staged != plain:  # Hypothesis shows the steps only if a second try fails in the same place
+            print(*(f"{call!r:.120}" for call in self.calls), sep="\n")
         assert staged == plain, call
         for handle in self.handles:
             handle.behind &= handle.process is not process

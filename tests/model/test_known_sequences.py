@@ -10,7 +10,7 @@ from stager.mirror import State
 NEW = b"new" * 100
 COPIER_LOOKS_AGAIN = ("step",)
 SEQUENCES = {
-    "inode-number-reused": ("b", ("unlink", "b"), ("save", "b", "wb", NEW)),
+    "inode-number-reused": ("b", ("recreate", "b", NEW)),
     "written-under-an-unplanned-name": ("a", ("unlink", "a"), ("save", "hard", "wb", NEW)),
     "planned-link-removed": ("soft", ("unlink", "soft"), ("save", "target", "wb", NEW)),
     "linked-folder-removed": ("way/c", ("unlink", "way"), ("save", "sub/c", "wb", NEW)),

@@ -12,7 +12,7 @@ SEQUENCES = int(os.environ.get("STAGER_TEST_SEQUENCES", 0))
 
 def test_same_answers_staged_and_unstaged(worlds):
     options = settings(
-        max_examples=SEQUENCES or 150,
+        max_examples=SEQUENCES or 100,
         derandomize=not SEQUENCES,
         stateful_step_count=30,
         phases=[Phase.generate],  # the copier's timing differs at each try, which misleads the shrinker

@@ -14,6 +14,14 @@ from tests.support.commands import run
 from tests.support.needs import need
 
 RUNTIMES = {"address,undefined": "libasan.so", "thread": "libtsan.so"}
+SITE = """
+import os, sys
+# An editable install's import hook would find the checkout first.
+sys.meta_path[:] = [hook for hook in sys.meta_path if "editable" not in hook.__module__]
+# The agent may be started without LD_PRELOAD.
+if "LD_PRELOAD" not in os.environ:
+    os.execve(sys.executable, sys.orig_argv, os.environ | dict(LD_PRELOAD={runtime!r}))
+"""
 
 
 @dataclass
@@ -32,7 +40,7 @@ class Sanitized:
         """Reports go to files, since the agent's standard error is not the job's."""
         common = f"log_path={self.root}/report"
         env = {
-            "LD_PRELOAD": self.runtime,
+            "PYTHONPATH": self.root,
             "ASAN_OPTIONS": f"{common}:detect_leaks=0:verify_asan_link_order=0",
             "UBSAN_OPTIONS": common,
             "TSAN_OPTIONS": f"{common}:die_after_fork=0",
@@ -60,6 +68,10 @@ def sanitized(tmp_path_factory):
         run(cmake, "-S", CHECKOUT, "-B", root / "build", *options)
         run(cmake, "--build", root / "build", "--parallel", 2)
         run(cmake, "--install", root / "build", "--prefix", root)
+        (root / "sitecustomize.py").write_text(SITE.format(runtime=runtime))
+        find = "from stager.installation import bundled; print(bundled('libstager.so'))"
+        env = {"PYTHONPATH": root, "LD_PRELOAD": ""}
+        assert run(sys.executable, "-c", find, env=env, cwd=root).stdout.startswith(str(root))
         return Sanitized(kind, root, runtime)
 
     return build
