@@ -49,7 +49,8 @@ class CopyCost(NamedTuple):
     seconds_per_byte: float
 
     def seconds(self, sizes: Floats | Integers) -> Floats:
-        return self.seconds_per_file + self.seconds_per_byte * sizes.astype(float)
+        total: Floats = self.seconds_per_file + self.seconds_per_byte * sizes.astype(float)
+        return total
 
 
 @dataclass(frozen=True)
