@@ -3,7 +3,6 @@
 import errno
 import os
 import re
-import zlib
 
 # A password may hold slashes, as S3's secret keys do. On the web a bare user name is often a token.
 _LOGIN = r"(?<=://)[^/\s:]*:(?!\d+/)\S*@|(?:(?<=http://)|(?<=https://))[^/\s]+@"
@@ -19,7 +18,6 @@ _PACKAGES = {
     **dict.fromkeys(("sftp", "ssh"), "paramiko"),
     "hf": "huggingface_hub",
 }
-_ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "FSSPEC_S3_ENDPOINT_URL")
 _CAUSES = {
     errno.ENOENT: "no such object",
     errno.EACCES: "access denied; check the credentials",
@@ -52,11 +50,6 @@ def scheme(url: str) -> str:
 def store_of(url: str) -> str:
     """Such as `s3://bucket`."""
     return "/".join(url.split("/", 3)[:3])
-
-
-def endpoint_mark() -> int:
-    """Differs between processes for which one URL may lead to different stores."""
-    return zlib.crc32(os.fsencode("\n".join(os.environ.get(name, "") for name in _ENDPOINT_VARIABLES)))
 
 
 def cause(url: str, number: int) -> str:

@@ -83,11 +83,14 @@ class AnyStore(Store):
 
     @contextlib.contextmanager
     def _system(self, url: str) -> Iterator[Any]:
+        """A connection that failed is dropped, or each retry would fail on it too."""
         system = self.borrow(url)
         try:
             yield system
-        finally:
+        except (FileNotFoundError, IsADirectoryError):
             self.give_back(system)
+            raise
+        self.give_back(system)
 
     def _ask(self, url: str) -> Version:
         with self._system(url) as system:
@@ -135,12 +138,14 @@ class _Body:
 
     def __init__(self, store: AnyStore, url: str, offset: int) -> None:
         self._store, self._system, self._file = store, store.borrow(url), None
+        self._sound = True
         try:
             self._path = self._system._strip_protocol(url)
             self.version = _version(self._system.info(self._path))
             self._left = self.version.size - offset
             self._open(url, offset)
-        except Exception:
+        except Exception as error:
+            self._sound = isinstance(error, FileNotFoundError | IsADirectoryError)
             self._close()
             raise
 
@@ -156,10 +161,12 @@ class _Body:
 
     def _read(self, most: int) -> bytes:
         assert self._file
+        self._sound = False  # unless this returns
         data: bytes = self._file.read(most)
         self._left -= len(data)
         if self._left <= 0 and not self.version.same_as(_version(self._system.info(self._path))):
             raise OSError(errno.ESTALE, "")
+        self._sound = bool(data)
         return data
 
     async def read(self, most: int, /) -> bytes:
@@ -169,7 +176,8 @@ class _Body:
         with contextlib.suppress(Exception):
             if self._file:
                 self._file.close()
-            self._store.give_back(self._system)
+            if self._sound:
+                self._store.give_back(self._system)
 
     def close(self) -> None:
         threading.Thread(target=self._close, daemon=True).start()

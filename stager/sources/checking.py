@@ -8,8 +8,9 @@ from stager.sources.objects import listed_versions, version_of
 
 
 async def check_copy(index: Index, number: int) -> bool:
-    """A copy that differs is retired. False if the store does not answer: the copy is then kept but not served."""
-    status, epoch = index.entries[number].status, index.head.epoch
+    """Whether the store vouches for the copy. One that differs is retired; if there is no answer, it is kept."""
+    entry, epoch = index.entries[number], index.head.epoch
+    status, copied = entry.status, (entry.source.size, entry.source.ctime_ns)
     try:
         size, tag, _ = await version_of(os.fsdecode(index.source_path(number)))
     except OSError as error:
@@ -17,7 +18,7 @@ async def check_copy(index: Index, number: int) -> bool:
             return False
         size, tag = -1, 0
     index.object_seen(number, status, epoch, size, tag)
-    return True
+    return (size, tag) == copied
 
 
 async def check_by_listing(index: Index) -> None:

@@ -18,6 +18,7 @@ _CLIENT_SETTINGS = {
     "max_pool_connections": 4096,  # each file that the job leaves open holds one
     "parameter_validation": False,
     "retries": {"total_max_attempts": 1},  # two layers of retries would multiply
+    "user_agent": "stager",  # botocore's own is built twice for each request, in a tenth of the request's time
 }
 
 

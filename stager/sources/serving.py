@@ -15,19 +15,26 @@ def _find(index: Index, url: bytes) -> int | None:
     if number is None:
         index.note_unmatched_open(url)
         return None
-    from stager.urls import endpoint_mark
+    # Only a copy that is there now can be vouched for: one that arrives before the open may be another store's.
+    if index.state(number) == State.READY and _is_current(index, number, url):
+        return number
+    index.count_miss(number)
+    return None
+
+
+def _is_current(index: Index, number: int, url: bytes) -> bool:
+    from stager.sources.settings import means_same_store
 
     entry = index.entries[number]
     # The plugin's agent lacks the job's variables, and may have found another store's bucket of the same name.
-    due = entry.checked != index.head.epoch or CHECKS[index.head.check] == "open" or entry.source.uid != endpoint_mark()
-    if due and index.state(number) == State.READY:
-        from stager.sources.background import wait_for
-        from stager.sources.checking import check_copy
+    same_store = means_same_store(url, entry.source.uid)
+    if same_store and entry.checked == index.head.epoch and CHECKS[index.head.check] != "open":
+        return True
+    from stager.sources.background import wait_for
+    from stager.sources.checking import check_copy
+    from stager.sources.store import NO_TAG
 
-        if not wait_for(check_copy(index, number)):
-            index.count_miss(number)
-            return None
-    return number
+    return (same_store or entry.source.ctime_ns != NO_TAG) and wait_for(check_copy(index, number))
 
 
 def resolve_url(index: Index, url: bytes) -> bytes | None:

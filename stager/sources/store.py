@@ -28,6 +28,9 @@ class Version(NamedTuple):
         return self[:2] == other[:2]
 
 
+NO_TAG = Version.of(0, None).tag
+
+
 class Body(Protocol):
     async def read(self, most: int, /) -> bytes: ...
 

@@ -14,8 +14,9 @@ from stager.mirror import Index, State, library
 from stager.sources import background
 from stager.sources.checking import check_by_listing, check_copy
 from stager.sources.download import Download
+from stager.sources.settings import settings_mark
 from stager.staging.engine import Meter, Task
-from stager.urls import endpoint_mark
+from stager.staging.scratch import UNLIMITED
 
 _LONGEST_BLOCK_SECONDS = 0.01
 _STATES = {errno.ENOENT: State.MISSING, errno.EISDIR: State.IRREGULAR, errno.ESTALE: State.CHANGED}
@@ -47,10 +48,11 @@ class Fetcher:
         self._workers: set[asyncio.Task[None]] = set()
         self._width = self._busy = 0
         self._listings: dict[int, asyncio.Task[None]] = {}
-        self._endpoint = endpoint_mark()
+        self._mark = settings_mark()
         self._crash: Exception | None = None
         self._loop = background.loop()
-        self._loop.call_soon_threadsafe(_yield_to_the_job)
+        if index.marks.hurry_until < UNLIMITED:  # else no job will come; a priority once lowered cannot be raised
+            self._loop.call_soon_threadsafe(_yield_to_the_job)
         self.outstanding = 0
 
     def submit(self, tasks: Sequence[Task], width: int) -> None:
@@ -113,7 +115,7 @@ class Fetcher:
         native, meter = self._native, ctypes.addressof(self._meter)
         try:
             with background.store_for(url).unless_down(url), contextlib.closing(Download(url)) as download:
-                state: int = native.remote_create(copy, meter, self._endpoint, *await download.start())
+                state: int = native.remote_create(copy, meter, self._mark, *await download.start())
                 while state == State.READY and (data := await download.read()):
                     if 0 < self._meter.bytes_per_second * _LONGEST_BLOCK_SECONDS < len(data):
                         state = await asyncio.to_thread(native.remote_append, copy, meter, data, len(data))

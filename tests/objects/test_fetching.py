@@ -92,3 +92,40 @@ def test_the_cap_on_bytes_holds(fake, listing, stager):
     started = time.time()
     stager("stage", "m", "--dest", "dest", env={"STAGER_CONFIG": "site.yaml"})
     assert time.time() - started > 2.8 and copies() == fake.objects
+
+
+def test_a_connection_that_broke_is_not_used_again(python):
+    Path("a").write_text("data")
+    done = python("""
+        import fsspec
+        from fsspec.implementations.local import LocalFileSystem
+
+        class Line(LocalFileSystem):
+            made = 0
+
+            def __init__(self, **settings):
+                super().__init__(**settings)
+                self.dead, Line.made = not Line.made, Line.made + 1
+
+            def info(self, path):
+                if self.dead:
+                    raise ConnectionResetError
+                return super().info(path)
+
+        fsspec.register_implementation("file", Line, clobber=True)
+        print(stager.open(f"file://{os.getcwd()}/a").read())
+    """)
+    assert done.stdout == "data\n"
+
+
+def test_without_a_job_the_fetcher_keeps_its_priority(listing, python, tmp_path):
+    Path("a").write_text("data")
+    listing([f"file://{tmp_path}/a"])
+    done = python("""
+        import threading
+        from stager.cli import main
+        main(["stage", "m", "--dest", "dest"])
+        [fetcher] = (thread for thread in threading.enumerate() if thread.name == "stager-objects")
+        print(os.getpriority(os.PRIO_PROCESS, fetcher.native_id) - os.nice(0))
+    """)
+    assert done.stdout == "0\n"

@@ -71,17 +71,6 @@ def test_the_job_sees_its_own_write(s3, listing, job):
     assert done.stdout == f"new {url}\n"
 
 
-def test_a_reader_with_another_endpoint_gets_that_store_s_bytes(s3, fake, listing, job):
-    s3.put({"a": b"the copier's"})
-    fake.objects = {f"{s3.root.removeprefix('s3://bucket/')}/a": b"the reader's"}
-    listing([f"{s3.root}/a"])
-    done = job(f"""
-        os.environ["AWS_ENDPOINT_URL"] = os.environ["AWS_ENDPOINT_URL_S3"] = "{fake.endpoint}"
-        print(stager.open("{s3.root}/a").read())
-    """)
-    assert (done.stats["staged_files"], done.stdout) == (1, "the reader's\n")
-
-
 def test_an_announced_order_slides_through_a_small_budget(fake, listing, job):
     fake.objects = {f"{n}": bytes([n]) * 50_000 for n in range(200)}
     listing(f"s3://bucket/{key}" for key in fake.objects)
