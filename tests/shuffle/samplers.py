@@ -40,10 +40,19 @@ def endless():
         yield from torch.randperm(SIZE, generator=shared)
 
 
-def buckets():
-    order = random.sample(SAMPLES, SIZE)
+def slices(order):
     for start in range(0, SIZE, 10):
         yield order[start : start + 10]
+
+
+def tensor_loop():
+    for sample in torch.randperm(SIZE):
+        yield int(sample)
+
+
+def by_position(order):
+    for place in range(SIZE):
+        yield order[place].item()
 
 
 KINDS = {
@@ -58,8 +67,13 @@ KINDS = {
     "distributed": lambda: data.DistributedSampler(SAMPLES, num_replicas=2, rank=1),
     "batches": lambda: data.BatchSampler(data.RandomSampler(SAMPLES), 10, drop_last=False),
     "loop": lambda: Custom(loop),
+    "tensor loop": lambda: Custom(tensor_loop),
+    "tensor by position": lambda: Custom(lambda: by_position(torch.randperm(SIZE))),
+    "array slices": lambda: Custom(lambda: slices(numpy.random.permutation(SIZE))),
+    "tensor slices": lambda: Custom(lambda: slices(torch.randperm(SIZE))),
+    "endless, one rank": lambda: Custom(lambda: itertools.islice(endless(), 1, None, 2)),
     "endless": lambda: Custom(endless),
-    "buckets": lambda: Custom(buckets),
+    "buckets": lambda: Custom(lambda: slices(random.sample(SAMPLES, SIZE))),
     "draw by draw": lambda: Custom(lambda: (random.randrange(SIZE) for _ in SAMPLES)),
 }
 
@@ -100,13 +114,16 @@ def check_the_wrapper():
     sampler.epoch = 5
     assert (len(sampler), sampler.num_replicas, inner.epoch) == (150, 2, 5)
     assert list(pickle.loads(pickle.dumps(sampler))) == list(copy.deepcopy(sampler)) == list(inner)
+    StagedSampler(data.BatchSampler(inner, 10, drop_last=False), PATHS).sampler.set_epoch(6)
+    assert inner.epoch == 6
+    assert StagedSampler(KINDS["endless"](), PATHS)
     assert not hasattr(StagedSampler(KINDS["random"](), PATHS), "set_epoch")
 
 
 if __name__ == "__main__":
     listener, results = Listener(job_index()), {}
     for name, make in KINDS.items():
-        batches = name in ("batches", "buckets")
+        batches = name in ("batches", "buckets", "array slices", "tensor slices")
         bare, wrapped = epochs(make(), batches), epochs(StagedSampler(make(), PATHS), batches)
         results[name] = {"bare": bare, "wrapped": wrapped, "announced": announced(listener)}
     own = Custom(lambda: map(random.Random(1).randrange, [SIZE] * SIZE))

@@ -9,7 +9,7 @@ from stager.errors import StagerError
 from stager.torch import StagedSampler
 from tests.support.commands import run
 
-UNFORESEEABLE = {"replacement, shared", "buckets", "draw by draw"}
+UNFORESEEABLE = {"replacement, shared", "draw by draw"}
 
 
 def is_subsequence(part, whole):
@@ -21,7 +21,7 @@ def test_order_and_random_streams_are_unchanged_and_the_order_is_announced(torch
     folder = node(count=1, budget=2**28).job.folder
     result = run(torch_python, Path(__file__).with_name("samplers.py"), env={"STAGER_JOB": folder})
     kinds = json.loads(result.stdout)
-    assert len(kinds) == 15
+    assert len(kinds) == 20
     for name, kind in kinds.items():
         assert kind["wrapped"] == kind["bare"], name
         if name not in UNFORESEEABLE:
