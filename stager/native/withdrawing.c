@@ -48,11 +48,35 @@ bool retire_copy(struct index *index, uint32_t id, uint32_t status, enum state n
     return true;
 }
 
+/* While folders take little of the budget, it is cheaper to keep them for the next copies. */
+static bool folders_weigh(const struct head *head, const struct tier *tier)
+{
+    int64_t folders = -head->ready_files;
+    for (unsigned each = 0; each < head->tier_count && each < MAX_TIERS; each++) folders += head->tiers[each].inodes;
+    return folders > tier->inode_limit / 16 || folders * tier->block_size > tier->byte_limit / 16;
+}
+
+static void remove_emptied_folders(struct index *index, uint32_t id, struct tier *tier)
+{
+    char path[PATH_MAX];
+    if (!folders_weigh(index->head, tier) || !index_copy_path(index, id, path)) return;
+    const char *top = strchr(path + strlen(tier->folder) + 1, '/');
+    for (char *slash; top && (slash = strrchr(path, '/')) > top;) {
+        *slash = 0;
+        if (KERNEL(unlinkat, AT_FDCWD, path, AT_REMOVEDIR)) return;
+        tier->bytes -= tier->block_size;
+        tier->inodes--;
+    }
+}
+
 /* Frees a copy's room for another, unless its path was given out. */
 INDEX_API bool index_evict(struct index *index, uint32_t id)
 {
-    uint32_t status = index_entry(index, id)->status;
-    return state_of(status) == READY && !(status & PINNED) && retire_copy(index, id, status, PLANNED);
+    struct entry *entry = index_entry(index, id);
+    uint32_t status = entry->status;
+    if (state_of(status) != READY || status & PINNED || !retire_copy(index, id, status, PLANNED)) return false;
+    remove_emptied_folders(index, id, &index->head->tiers[entry->tier % MAX_TIERS]);
+    return true;
 }
 
 static void withdraw(struct index *index, uint32_t id, bool in_place)

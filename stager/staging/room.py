@@ -11,7 +11,9 @@ from stager.mirror import Index, State
 
 _WINDOW_SHARE = 0.5
 _GRACE_SECONDS = 0.02  # some readers open a file twice
-_OVERHEAD = 8192  # a last block, and perhaps a new folder
+_BLOCK = 4096
+_OVERHEAD = 2 * _BLOCK  # a last block, and perhaps a new folder
+_MOST_FOLDERS = 4
 
 
 class Room:
@@ -28,6 +30,7 @@ class Room:
         self._spare = array("I")
         self._capacity: int = self._free_bytes() + index.head.ready_bytes
         self._file_capacity: int = self._free_inodes() + index.head.ready_files
+        self._own_folders = 0  # that a copy brings with it, as when each sample has one
         self.short = bool(index.marks.evicted_files)
 
     def _free_bytes(self) -> int:
@@ -88,6 +91,10 @@ class Room:
             self._just_opened_bytes += size
 
     def tick(self, now: float) -> None:
+        if self.short:
+            files = self._index.head.ready_files + len(self._reserved) or 1
+            folders = self._file_capacity - self._free_inodes() - files
+            self._own_folders = min(max(round(folders / files), 0), _MOST_FOLDERS)
         while self._just_opened and now - self._just_opened[0][0] >= _GRACE_SECONDS:
             _, number, size = self._just_opened.popleft()
             self._just_opened_bytes -= size
@@ -97,8 +104,9 @@ class Room:
         """Frees copies outside the window until the file fits so many times, and reserves the room."""
         if not self.short:  # the copy itself will tell
             return True
-        needed = (self._size(number) + _OVERHEAD) * times
-        while self._free_bytes() - self._reserved_bytes < needed or self._free_inodes() - len(self._reserved) < times:
+        needed = (self._size(number) + _OVERHEAD + self._own_folders * _BLOCK) * times
+        inodes = (len(self._reserved) + times) * (1 + self._own_folders)
+        while self._free_bytes() - self._reserved_bytes < needed or self._free_inodes() < inodes:
             if not self._free_one():
                 return False
         self._reserved_bytes += needed - self._reserved.get(number, 0)

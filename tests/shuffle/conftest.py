@@ -14,9 +14,9 @@ def node(tmp_path, dataset):
     """`node(count, size, budget)` gives a window that is stepped by hand over real files."""
     made = []
 
-    def make(count=400, size=16384, budget=2 * 2**20, **options):
+    def make(count=400, size=16384, budget=2 * 2**20, files=None, **options):
         (scratch := tmp_path / f"scratch{len(made)}").mkdir()
-        made.append(Node(scratch, dataset(count, size), budget, **options))
+        made.append(Node(scratch, files or dataset(count, size), budget, **options))
         return made[-1]
 
     yield make

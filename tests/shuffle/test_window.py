@@ -1,5 +1,7 @@
 """Copying ahead through a window. 400 files of 16 KiB, of which about 115 fit."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.shuffle.node import shuffled
@@ -114,3 +116,19 @@ def test_more_is_announced_than_the_queue_holds(node):
     node = node(count=300, budget=400_000, size=4096)
     node.announce(order := shuffled(range(300), 1) + shuffled(range(300), 2))
     assert node.read(order) == 600
+
+
+@pytest.mark.parametrize("options", [{}, {"budget": 2**24, "inodes": 120}])
+def test_emptied_folders_give_their_room_back(node, tmp_path, options):
+    files = [tmp_path / "samples" / str(number) / "views" / "front.jpg" for number in ALL]
+    for file in files:
+        file.parent.mkdir(parents=True)
+        file.write_bytes(bytes(16384))
+    node = node(files=files, **options)
+    for epoch in range(2):
+        node.announce(order := shuffled(ALL, epoch))
+        assert node.read(order) == 400
+    (tier,) = node.index.tiers
+    on_disk = [path.lstat() for path in Path(node.job.folder).rglob("*")]
+    assert sum(status.st_blocks for status in on_disk) * 512 <= tier.byte_limit
+    assert len(list(Path(node.job.folder, "files").rglob("*"))) <= tier.inodes

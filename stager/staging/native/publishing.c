@@ -116,6 +116,16 @@ static bool make_folders(struct tier *tier, char *path)
     return made || errno == EEXIST;
 }
 
+/* Fails as make_folders does. The window may remove a folder that it finds empty, even one just made. */
+static bool move_into_place(struct tier *tier, const char *incoming, char *final)
+{
+    for (int tries = 0; rename(incoming, final); tries++) {
+        if (errno != ENOENT || tries == 8) return false;
+        if (!make_folders(tier, final) && errno != ENOENT) return false;
+    }
+    return true;
+}
+
 int set_modification_time(int fd, int64_t ns)
 {
     int64_t rest = (ns % 1000000000 + 1000000000) % 1000000000;
@@ -136,7 +146,7 @@ enum state copy_publish(struct copy *copy)
     if (!index_copy_path(copy->index, copy->id, final)) return copy_abandon(copy, FAILED, ENAMETOOLONG);
     if (entry->status & SPOILT) return copy_abandon(copy, WITHDRAWN, 0);
     if (copy->cache) cache_store(copy->cache, copy, incoming);
-    if (rename(incoming, final) && (errno != ENOENT || !make_folders(tier_of(copy), final) || rename(incoming, final)))
+    if (!move_into_place(tier_of(copy), incoming, final))
         return errno ? scratch_failed(copy) : copy_abandon(copy, NO_ROOM, 0);
     if (!copy->linked) close(copy->fd);
     copy->fd = -1;
