@@ -52,7 +52,8 @@ def measured(train, *arguments):
 
 if __name__ == "__main__":
     if not os.path.exists(sys.argv[1]):
-        train_images.generate(Path(sys.argv[1]), 400)
+        train_images.generate(draft := Path(f"{sys.argv[1]}.draft"), 400)
+        draft.rename(sys.argv[1])
     torch.optim.SGD([torch.zeros(1)])  # its imports are slow too
     results = {"two ranks": measured(two_ranks)}
     print(json.dumps(results | {name: measured(losses, arguments) for name, arguments in WAYS.items()}))
