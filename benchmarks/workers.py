@@ -56,8 +56,9 @@ def draw(results: Mapping[int, Mapping[str, Result]], title: str, path: Path) ->
 
 def main(argv: list[str]) -> int:
     arguments = parser(__doc__, files=3000, presets="pfs", repeats=1)
-    default = Path(__file__).parents[1] / "docs/images/workers.png"
-    arguments.add_argument("--plot", type=Path, default=default, metavar="FILE", help="where to draw the first preset")
+    arguments.add_argument(
+        "--plot", type=Path, default="build/workers.png", metavar="FILE", help="default: %(default)s"
+    )
     options = arguments.parse_args(argv)
     arena = Arena("imagenet", options.files, options.keep_data)
     manifest, preset = arena.plan(), options.presets[0]
@@ -70,4 +71,5 @@ def main(argv: list[str]) -> int:
     report(f"Loading against workers: {title}", rows, [], options.json)
     options.plot.parent.mkdir(parents=True, exist_ok=True)
     draw(results, title, options.plot)
+    print(f"drew {options.plot}")
     return 0
