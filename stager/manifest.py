@@ -1,7 +1,6 @@
 """The plan as text: which files to copy, in which order. See docs/formats/manifest.md."""
 
 import codecs
-import contextlib
 import io
 import itertools
 import os
@@ -9,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
+from stager.atomic import replacing
 from stager.errors import CredentialError, StagerError, printable, refuse_credentials
 from stager.units import parse_size
 
@@ -108,17 +108,8 @@ def write_manifest(path: str | os.PathLike[str], entries: Iterable[Entry], comme
         with open(path, "wb") as file:
             _write(file, entries, comment)
         return
-    target = os.path.realpath(path)
-    draft = os.path.join(os.path.dirname(target), f".stager-{os.urandom(6).hex()}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            _write(file, entries, comment)
-        os.replace(draft, target)
-    except OSError as error:
-        raise StagerError(f"{os.fspath(path)}: cannot write the manifest: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
+    with replacing(path, "manifest") as file:
+        _write(file, entries, comment)
 
 
 def _write(file: BinaryIO, entries: Iterable[Entry], comment: str) -> None:

@@ -1,12 +1,12 @@
 """A model as JSON. See docs/formats/model.md."""
 
-import contextlib
 import json
 import os
 from typing import Any
 
 from voluptuous import All, ExactSequence, Invalid, Length, Range, Schema
 
+from stager.atomic import replacing
 from stager.errors import StagerError
 from stager.planning.features import FEATURES, INPUT_COUNT, TERMS
 from stager.planning.model import CopyCost, Model, Tier, Timing
@@ -60,17 +60,8 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         "measurements": model.measurements,
     }
     lines = (f'"{key}": {json.dumps(value, allow_nan=False)}' for key, value in sections.items())
-    target = os.path.realpath(path)
-    draft = os.path.join(os.path.dirname(target), f".stager-{os.urandom(6).hex()}.tmp")
-    try:
-        with open(draft, "x") as file:
-            file.write("{\n" + ",\n".join(lines) + "\n}\n")
-        os.replace(draft, target)
-    except OSError as error:
-        raise StagerError(f"{os.fspath(path)}: cannot write the model: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
+    with replacing(path, "model") as file:
+        file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
 def _tier_as_json(tier: Tier) -> dict[str, Any]:
