@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from stager.errors import StagerError, say
 from stager.manifest import Entry, write_manifest
 from stager.pack_names import PACK_MANIFEST
-from stager.staging.pack_index import INDEX, PACKED, NewerPackError, PackIndex, shard_name
+from stager.staging.pack_index import INDEX, PACKED, NewerPackError, PackIndex, checksum, shard_name
 from stager.staging.pack_shards import Source, Surveyor, is_intact, is_same_file, write_shard
 from stager.staging.packs import read_plan
 
@@ -103,6 +103,7 @@ def make_pack(manifest: str, folder: str, progress: Callable[[int, int], None]) 
         progress(next(finished), len(paths))
 
     with _claimed(folder), ThreadPoolExecutor(_THREADS) as threads:
+        _refuse_to_lose(folder, paths, threads)
         remaining = _survey(paths, threads)
         for number in itertools.count():
             shard, record = f"{folder}/{shard_name(number)}", f"{folder}/{MARK}/{shard_name(number)}"
@@ -115,7 +116,6 @@ def make_pack(manifest: str, folder: str, progress: Callable[[int, int], None]) 
                 for source in sources:
                     done(source, source.problem)
             else:
-                _refuse_to_lose(old, sources, shard)
                 index = write_shard(shard, sources, threads, done)
                 index.save(record)
                 outcome.shards_written += 1
@@ -133,12 +133,13 @@ def make_pack(manifest: str, folder: str, progress: Callable[[int, int], None]) 
     return outcome
 
 
-def _refuse_to_lose(old: PackIndex | None, sources: Sequence[Source], shard: str) -> None:
-    """A pack may be all that is left of its files."""
-    held = {member.path_checksum for member in old or () if member.kind == PACKED}
-    for source in sources:
-        if source.problem and source.member.path_checksum in held:
+def _refuse_to_lose(folder: str, paths: Sequence[bytes], threads: Executor) -> None:
+    """A pack may be all that is left of its files. Asked before any shard is written, as a file may change shards."""
+    records = (_load(record.path) for record in os.scandir(f"{folder}/{MARK}") if record.name.endswith(".tar"))
+    held = {member.path_checksum for record in records for member in record or () if member.kind == PACKED}
+    for source in _survey([path for path in paths if checksum(path) in held], threads):
+        if source.problem:
             raise StagerError(
-                f"{os.fsdecode(source.path)}: {source.problem}, and writing {shard} again would lose it",
+                f"{os.fsdecode(source.path)}: {source.problem}, and writing {folder} again would lose it",
                 "restore the file with tar, or take it out of the manifest",
             )

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from stager.errors import StagerError
 from stager.staging import packing
 from stager.staging.pack_index import checksum
 from tests.packs.conftest import contents, make_odd_files, rewrite
@@ -69,6 +70,16 @@ def test_packing_again_keeps_a_file_that_only_the_pack_holds(stager, dataset, pa
     data[1].unlink()
     assert "would lose it" in stager("pack", folder, "-o", folder, check=False).stderr
     assert (folder / "shard-00000.tar").read_bytes() == before
+
+
+def test_such_a_file_is_kept_when_it_would_change_shards(in_small_shards, dataset, manifest, tmp_path):
+    data, folder = dataset(9), tmp_path / "pack"
+    in_small_shards(manifest(data[1:]), folder)
+    before = contents(sorted(folder.glob("*.tar")))
+    data[4].unlink()
+    with pytest.raises(StagerError, match="would lose it"):
+        in_small_shards(manifest([(path, 4096) for path in data]), folder)
+    assert contents(sorted(folder.glob("*.tar"))) == before
 
 
 def test_a_folder_of_other_things_is_refused(stager, dataset, manifest):
