@@ -131,8 +131,9 @@ def _save(listing: _Listing, tar: Tar, folder: str) -> None:
         write_manifest(f"{draft}/{PACK_MANIFEST}", entries, f"the members of {tar.path}")
         with open(f"{draft}/{_WARNINGS}", "w", encoding="utf-8") as file:
             file.writelines(f"{printable(warning)}\n" for warning in listing.warnings)
-        with contextlib.suppress(OSError):  # another job was first
-            os.rename(draft, folder)
+        os.makedirs(folder, 0o700, exist_ok=True)
+        for file_name in os.listdir(draft):  # another job that does the same writes the same
+            os.replace(f"{draft}/{file_name}", f"{folder}/{file_name}")
     for other in os.listdir(parent):
         if other != name and other.startswith(name.partition("-")[0]):  # of the same tar before it changed
             shutil.rmtree(f"{parent}/{other}", ignore_errors=True)
@@ -142,12 +143,17 @@ def _digest(text: bytes) -> str:
     return hashlib.sha256(text).hexdigest()[:16]
 
 
+def _is_whole(folder: str) -> bool:
+    """Cleaners and purges take old files and leave their folders."""
+    return all(os.path.isfile(f"{folder}/{name}") for name in (INDEX, PACK_MANIFEST, _WARNINGS))
+
+
 def list_tar(tar: Tar, spare_folder: str | None) -> str:
     """The folder that holds the tar's list. Making it takes one pass over the tar."""
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     name = f"{_digest(os.fsencode(repr(tuple(tar))))}-{_digest(tar.identity())}"
     folders = [f"{cache}/stager/tars/{name}", *([f"{spare_folder}/tars/{name}"] if spare_folder else [])]
-    if found := next(filter(os.path.isdir, folders), None):
+    if found := next(filter(_is_whole, folders), None):
         return found
     refuse_compressed(tar.path)
     listing = _Listing(tar)

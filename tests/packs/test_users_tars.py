@@ -59,6 +59,16 @@ def test_no_member_lands_outside(stager, job, tmp_path):
     assert not list(tmp_path.rglob("escaped"))
 
 
+def test_a_list_that_a_cleaner_thinned_out_is_made_again(dataset, job, tmp_path):
+    data, env = dataset(4), {"XDG_CACHE_HOME": tmp_path / "lists"}
+    tar = tar_of(data.root)
+    job(tar, [], env=env)
+    (index,) = tmp_path.glob("lists/stager/tars/*/index")
+    index.unlink()
+    done = job(tar, data, env=env)
+    assert (done.files_from_pack, done.warnings) == (4, [])
+
+
 def test_a_tar_that_is_cut_short(dataset, job):
     data = dataset()
     tar = tar_of(data.root)
