@@ -18,7 +18,7 @@ from stager.agent.summary import Summary, summarise
 from stager.errors import StagerError, printable
 from stager.mirror import Index, folder_name
 from stager.pack_names import is_pack
-from stager.staging.folders import is_ours, remove_marked, require_ours
+from stager.staging.folders import regain, remove_marked, require_ours
 from stager.staging.scratch import Scratch
 
 SILENT_AGENT_SECONDS = 10
@@ -80,7 +80,7 @@ class Job:
     @classmethod
     def find(cls, scratch: Iterable[Scratch | str], key: str) -> "Job | None":
         folders = (os.path.join(tier if isinstance(tier, str) else tier.path, folder_name(key)) for tier in scratch)
-        return next((cls(folder) for folder in folders if is_ours(folder) and os.path.exists(f"{folder}/index")), None)
+        return next((cls(folder) for folder in folders if regain(folder) and os.path.exists(f"{folder}/index")), None)
 
     def hold(self) -> bool:
         """The agent removes the folder once no process holds it."""
@@ -120,10 +120,12 @@ class Job:
     def expect_supplies(self) -> None:
         """The job's first opens wait for the plan, if a pack or the cache can then spare the source them too."""
         request, head = self.request, self.index.head
+        if request.wait == "all":  # the job starts after the plan anyway
+            return
         if request.manifest and not request.start_delay and (request.cache or is_pack(request.manifest_path)):
             from stager.staging.packs import top_folder
 
-            if not head.patience and (folder := top_folder(request.manifest_path)):
+            if not head.patience and (folder := top_folder(request.manifest_path, request.remap)):
                 head.awaited_folder = folder[:255]
                 head.awaited_until = time.monotonic_ns() + _SUPPLIES_NS
 

@@ -13,7 +13,6 @@ from stager.agent.job import Job
 from stager.agent.request import Request, parse_wait
 from stager.errors import StagerError
 from stager.manifest import Entry, read_manifest, write_manifest
-from stager.pack_names import is_pack
 from stager.staging.packs import read_plan
 from stager.staging.table import publish_plan
 
@@ -97,9 +96,7 @@ def _plan_from_profile(job: Job, request: Request, profile: "Profile") -> None:
 
 def _take_manifest(job: Job, request: Request, manifest: str) -> None:
     entries = read_plan(manifest, job.note, job.folder)
-    if request.remap and is_pack(manifest):
-        job.note("warning: --remap does not apply to a pack")
-    elif request.remap:
+    if request.remap:
         from stager.profiles.remap import Remap
 
         moves = Remap(request.remap)

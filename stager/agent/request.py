@@ -82,7 +82,7 @@ class Request:
         if self.manifest and self.check == "never" and wait != "all":
             from stager.staging.packs import stands_alone
 
-            wait = "all" if stands_alone(self.manifest_path) else wait
+            wait = "all" if stands_alone(self.manifest_path, self.remap) else wait
         cache, budget, days = self.cache or config.cache, config.cache_budget, config.cache_days
         return dataclasses.replace(self, wait=wait, cache=cache, cache_budget=budget, cache_days=days)
 

@@ -109,7 +109,7 @@ def _why_no_hits(index: Index) -> str:
     if not head.processes:
         return "no program loaded the preload library: it may be static, or in a container that drops LD_PRELOAD"
     if head.early_opens and not head.copied_files:
-        return "the job ended before its files were copied; --wait holds it back until they are"
+        return "the job ended before its files were copied; --wait or --stage-wait holds it back"
     return (
         "no planned file was opened for reading: the job may use other paths (see --remap, also for a container's), "
         "open files for writing too, or be a static or Go program"
@@ -121,13 +121,16 @@ def _remarks(index: Index, states: dict[State, int], gone: int) -> Iterator[str]
     if gone:
         yield f"left out {count(gone, 'file')} of earlier runs that can no longer be found"
     if head.outdated_members:
-        yield f"{count(head.outdated_members, 'file')} came from the source, having changed since being packed"
+        yield (
+            f"{count(head.outdated_members, 'file')} came from the source, having changed since being packed "
+            "(chmod, touch and copying count too); `stager pack` brings a pack up to date"
+        )
     if marks.gave_up:  # the warning has said why
         return
     if head.entry_count and not head.hits and not any(head.misses):
         yield f"no hits: {_why_no_hits(index)}"
     elif not head.size:
-        yield "the job ended before its plan was ready; --wait holds it back"
+        yield "the job ended before its plan was ready; --wait or --stage-wait holds it back"
     if states[State.NO_ROOM] or head.entry_count > marks.planned_files:
         yield f"not everything fitted in {format_size(sum(tier.byte_limit for tier in index.tiers))}"
     if marks.serial_source_ms > 1000:

@@ -12,7 +12,8 @@ from stager.errors import StagerError, describe
 from stager.pack_names import as_tar
 from stager.staging.engine import Engine, Supplies
 from stager.staging.folders import is_ours
-from stager.staging.packs import open_pack
+from stager.staging.pack_index import checksum
+from stager.staging.packs import Pack, open_pack, read_plan
 from stager.staging.scratch import expand
 
 if TYPE_CHECKING:
@@ -23,7 +24,13 @@ if TYPE_CHECKING:
 Deliver = Callable[["PackSupply"], Callable[[Engine], None] | None]
 
 
-_open_pack_once = functools.cache(open_pack)
+_opening = threading.Lock()
+_open_pack = functools.cache(open_pack)
+
+
+def _open_pack_once(job: Job) -> Pack | None:
+    with _opening:  # a second caller would otherwise read the index again, if the first is still at it
+        return _open_pack(job.request.manifest_path, job.folder)
 
 
 def open_pack_meanwhile(job: Job) -> None:
@@ -31,16 +38,39 @@ def open_pack_meanwhile(job: Job) -> None:
 
     def work() -> None:
         with contextlib.suppress(StagerError, OSError):
-            if os.path.isdir(path := job.request.manifest_path) and (pack := _open_pack_once(path, job.folder)):
+            if os.path.isdir(path := job.request.manifest_path) and (pack := _open_pack_once(job)):
                 os.stat(next(iter(pack.shards), path))
 
     if job.request.manifest:
         threading.Thread(target=work, daemon=True).start()
 
 
+def _follow_remap(job: Job, pack: Pack) -> None:
+    """A member then stands for its file's new path, and is checked against what lies there."""
+    entries = read_plan(job.request.manifest_path, lambda _: None, job.folder)
+    for number, entry in zip(range(min(len(pack.contents), job.index.head.entry_count)), entries, strict=False):
+        pack.contents.move(number, entry.path, job.index.source_path(number))
+
+
+def _index_fits_plan(job: Job, pack: Pack) -> bool:
+    """Only to say why a pack is not used: the copier compares every path."""
+    members = len(pack.contents)
+    return members == job.index.head.entry_count and all(
+        pack.contents[number].path_checksum == checksum(job.index.source_path(number))
+        for number in range(0, members, members // 64 + 1)
+    )
+
+
 def _add_pack(job: Job, supplies: Supplies, deliver: Deliver | None) -> None:
-    if not (pack := _open_pack_once(job.request.manifest_path, job.folder)):
+    if not (pack := _open_pack_once(job)):
         return
+    if job.request.remap:
+        _follow_remap(job, pack)
+    if not _index_fits_plan(job, pack):
+        job.note(
+            f"warning: {pack.name}: its manifest no longer matches its index, so files come from the source; "
+            "run `stager pack` again, or use --remap if only the paths differ"
+        )
     from stager.staging.pack_supply import PackSupply
 
     supply = PackSupply(pack, job.note)

@@ -85,6 +85,10 @@ class PackIndex:
         number = len(self.extents) // EXTENT.size - first
         self.members += MEMBER.pack(*member._replace(first_extent=first if number else 0, extent_count=number))
 
+    def move(self, number: int, old_path: bytes, new_path: bytes) -> None:
+        if (member := self[number]).path_checksum == checksum(old_path):
+            MEMBER.pack_into(self.members, number * MEMBER.size, *member._replace(path_checksum=checksum(new_path)))
+
     def save(self, path: str) -> None:
         counts = _COUNTS.pack(len(self.shard_sizes), len(self), len(self.extents) // EXTENT.size)
         sizes = struct.pack(f"<{len(self.shard_sizes)}q", *self.shard_sizes)

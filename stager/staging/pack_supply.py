@@ -55,7 +55,9 @@ class PackSupply:
             raise MemoryError
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # for a thread that hangs in the source
         self._warned = False
-        self._busy_at: float | None = None
+        self._bytes_read = 0
+        self._rested = True
+        self._idle_since: float | None = None
 
     def _move(self, shard: int, place: _Place) -> None:
         self._places.append(place)
@@ -76,10 +78,12 @@ class PackSupply:
         self._native.pack_rest(self.handle)
 
     def mind(self, engine: Engine) -> None:
-        if engine.outstanding:
-            self._busy_at = time.monotonic()
-        elif self._busy_at and time.monotonic() - self._busy_at > _REST_SECONDS:
-            self._busy_at = None
+        if engine.outstanding or engine.meter.bytes_read != self._bytes_read:
+            self._bytes_read, self._rested, self._idle_since = engine.meter.bytes_read, False, None
+        elif self._idle_since is None:  # not since the last tick, which on a busy node is long ago
+            self._idle_since = time.monotonic()
+        elif not self._rested and time.monotonic() - self._idle_since > _REST_SECONDS:
+            self._rested = True
             self.rest()
         if not self._warned and (failed := self._native.pack_failed_shard(c_void_p(self.handle))):
             self._warned = True

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from stager.errors import StagerError
@@ -75,17 +75,26 @@ def open_pack(name: str, spare_folder: str | None = None) -> Pack | None:
     return Pack(folder, index, [f"{folder}/{shard_name(number)}" for number in range(len(index.shard_sizes))])
 
 
-def top_folder(name: str) -> bytes:
+def _moved(path: bytes, remap: Sequence[tuple[str, str]]) -> bytes:
+    if not remap:
+        return path
+    from stager.profiles.remap import Remap  # which loads numpy, and the job has not started yet
+
+    return Remap(remap).apply([path])[0]
+
+
+def top_folder(name: str, remap: Sequence[tuple[str, str]]) -> bytes:
     """A folder that very likely holds the planned files, found without reading the whole plan."""
     if tar := as_tar(name):
-        return os.fsencode(tar.folder)
+        return _moved(os.fsencode(tar.folder), remap)
     with contextlib.suppress(StagerError, StopIteration):
         if os.path.isfile(path := manifest_file(name)):  # a pipe can be read only once
-            return b"/".join(os.path.dirname(next(read_manifest(path)).path).split(b"/")[:3])
+            first = _moved(next(read_manifest(path)).path, remap)
+            return b"/".join(os.path.dirname(first).split(b"/")[:3])
     return b""
 
 
-def stands_alone(name: str) -> bool:
+def stands_alone(name: str, remap: Sequence[tuple[str, str]]) -> bool:
     """Whether this is a pack or tar whose source is gone, so that a job has nothing to fall back on."""
     with contextlib.suppress(StagerError, OSError, StopIteration):
         if tar := as_tar(name):
@@ -93,7 +102,7 @@ def stands_alone(name: str) -> bool:
 
             with contextlib.suppress(tarfile.TarError), tarfile.open(tar.path, "r:") as archive:
                 first = next(member.name for member in archive if member.isreg())
-                return not os.path.exists(f"{tar.folder}/{first}")
+                return not os.path.exists(_moved(os.fsencode(f"{tar.folder}/{first}"), remap))
         elif os.path.isdir(os.path.expanduser(name)):
-            return not os.path.exists(next(read_manifest(manifest_file(name))).path)
+            return not os.path.exists(_moved(next(read_manifest(manifest_file(name))).path, remap))
     return False

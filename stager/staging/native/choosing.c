@@ -54,8 +54,9 @@ enum state stage_file(struct worker *worker, uint32_t id)
     struct entry *entry = index_entry(worker->index, id);
     struct copy copy;
     if (index_current(worker->index, id, NULL)) return READY;
-    /* The shard is read while other threads wait for their stats, unless the cache may make it needless. */
-    const struct member *member = worker->cache ? NULL : pack_member(worker, id);
+    /* The shard is read while other threads wait for their stats, unless a cache or an outdated pack makes that needless. */
+    bool outdated = worker->index->head->outdated_members > worker->index->head->from_pack;
+    const struct member *member = worker->cache || outdated ? NULL : pack_member(worker, id);
     if (member && state_of(entry->status) == PLANNED) read_ahead(worker, member);
     /* A thread that serves a reader may hold the entry, and give it up again. */
     while ((worker->pack || worker->cache) && state_of(entry->status) == COPYING) usleep(1000);
