@@ -1,13 +1,18 @@
 """Bounds, damage, `status` and `clean`."""
 
 import json
+import os
+import signal
+import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 from tests.cache.conftest import objects
 from tests.packs.conftest import contents
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture
@@ -69,6 +74,27 @@ def test_a_damaged_cache_starts_anew(configure, dataset, manifest, job):
     next(cache.glob("*/usage")).write_bytes(b"")
     done = job(manifest(data), data)
     assert (done.contents, done.warnings, len(objects(cache))) == (contents(data), [], 4)
+
+
+def test_a_job_that_is_killed_mid_copy_leaves_nothing_to_clean(dataset, manifest, job, any_cache, tmp_path):
+    data = dataset(40, 100_000)
+    (tmp_path / "slow.yaml").write_text("bytes_per_second: 100kB")
+    options = "--manifest", manifest(data), "--dest", tmp_path / "scratch", "--cache", any_cache
+    command = [sys.executable, "-m", "stager", "run", *options, "--wait=all", "--", "true"]
+    with subprocess.Popen(command, env={**os.environ, "STAGER_CONFIG": tmp_path / "slow.yaml"}) as runner:
+        try:
+            wait_until(lambda: objects(any_cache), 30)
+            (agent,) = Path(f"/proc/{runner.pid}/task/{runner.pid}/children").read_text().split()
+            runner.send_signal(signal.SIGSTOP)  # so that it starts no other
+            os.kill(int(agent), signal.SIGKILL)
+            wait_until(lambda: len(os.listdir(f"/proc/{agent}/task")) == 1, 30)
+        finally:
+            runner.kill()
+    done = job(manifest(data), data, "--cache", any_cache)
+    assert (done.contents, done.warnings, len(objects(any_cache))) == (contents(data), [], 40)
+    assert 0 < done.files_from_cache < 40
+    job(manifest(data), [], "--cache", any_cache)
+    assert not list((tmp_path / "scratch").iterdir())
 
 
 def test_a_cache_that_cannot_be_made_costs_one_warning(dataset, manifest, job):
