@@ -58,25 +58,36 @@ def test_without_it_each_node_reads(four_nodes, packed):
     assert run(four_nodes, packed, "--stage-broadcast=no")[1] > 2
 
 
-@pytest.mark.parametrize(
-    ("stand_in", "cause"),
-    [("echo no luck >&2; exit 1", "no luck"), ("exit 0", "nothing arrived"), ('truncate -r "$3" "$4"', "damaged")],
-    ids=["fails", "delivers nothing", "delivers zeros to one node"],
-)
-def test_the_result_is_right_when_sbcast_is_not(four_nodes, packed, stand_in, cause):
-    cluster = four_nodes[0]
+def test_the_result_is_right_when_sbcast_is_not(four_nodes, packed):
+    """The jobs run side by side, as two of them must sit out the deadline."""
+    stand_ins = {
+        "no luck": "echo no luck >&2; exit 1",
+        "nothing arrived": "exit 0",
+        "damaged": 'truncate -r "$3" "$4"',  # zeros, and to one node only
+    }
+    cluster, jobs = four_nodes[0], {}
     program = cluster.new_folder() / "sbcast"
-    program.write_text(f"#!/bin/sh\n{stand_in}\n")
+    program.write_text(f'#!/bin/sh\n. "{program}.${{2#--jobid=}}"\n')
     program.chmod(0o755)
     for node in cluster.nodes:  # each has a mount namespace of its own
         cluster.on_node(node, "mount", "--bind", program, "/usr/bin/sbcast")
     try:
-        output, _ = run(four_nodes, packed, "--stage-broadcast=yes")
+        for cause, stand_in in stand_ins.items():
+            jobs[cause] = job = cluster.submit(
+                f"srun {packed.read}", "-N4", "--hold", *packed.staged, "--stage-broadcast=yes"
+            )
+            (script := program.with_suffix(f".{job.id}")).write_text(stand_in)
+            script.chmod(0o644)
+            cluster.root("scontrol", "release", job.id)
+        assert [job.wait() for job in jobs.values()] == ["COMPLETED"] * 3
     finally:
         for node in cluster.nodes:
             cluster.on_node(node, "umount", "/usr/bin/sbcast")
-    assert any(cause in warning for warning in warnings(output)), output
-    assert len(warnings(output)) == 1 + (cause == "damaged")
+    cluster.assert_clean()
+    for cause, job in jobs.items():
+        assert all(packed.report(node) in job.output for node in cluster.nodes), job.output
+        assert any(cause in warning for warning in warnings(job.output)), job.output
+        assert len(warnings(job.output)) == 1 + (cause == "damaged"), job.output
 
 
 def test_the_sites_cache_serves_the_next_job(four_nodes, packed, public_folder):
