@@ -15,14 +15,14 @@ _CHANNEL = 3
 _REFUSED = 65
 
 
-def _check(ticket: Ticket) -> int:
+def _check(ticket: Ticket, site_file: str) -> int:
     from stager.installation import bundled
     from stager.slurm.options import check_option
 
     bundled("policies")  # a broken install must not pass for a misspelt option
     for name, value in ticket.options.items():
         try:
-            if warning := check_option(name, value):
+            if warning := check_option(name, value, site_file):
                 say(f"warning: {warning}")
         except StagerError as error:
             say(describe(error))
@@ -52,7 +52,7 @@ def main(event: str, site_file: str) -> int:
         sys.excepthook = lambda *error: None
         sys.stderr = open(_CHANNEL, "w", errors="backslashreplace", closefd=False)  # noqa: SIM115
     if event == "check":
-        return _check(ticket)
+        return _check(ticket, site_file)
     ticket.adopt_environment()
     if event == "step":
         from stager.slurm.steps import enter_step

@@ -11,15 +11,16 @@ _CHECKS = ("open", "step", "never")
 ANSWERS = {"yes": True, "no": False}
 
 
-def check_option(name: str, value: str) -> str | None:
+def check_option(name: str, value: str, site_file: str | None = None) -> str | None:
     """Raises for a value that must be refused, and may give a warning."""
     if not value:
         raise StagerError(f"--stage-{name} needs a value")
     if name == "policy":
-        if f"{value}.yaml" not in os.listdir(bundled("policies")):
+        if value == "learned" or f"{value}.yaml" not in os.listdir(bundled("policies")):
             from stager.planning.policy import load_policy
 
-            load_policy(value)
+            if load_policy(value).use_model:
+                return _check_model(value, site_file)
     elif name in ("profile", "manifest"):
         refuse_credentials(value)
         path = absolute(value, os.getcwd())
@@ -27,6 +28,23 @@ def check_option(name: str, value: str) -> str | None:
             return f"{path} does not exist; unless it does when the job starts, nothing will be staged"
     else:
         parse_option(name, value)
+    return None
+
+
+def _check_model(policy: str, site_file: str | None) -> str | None:
+    from stager.config import load_config
+
+    try:
+        model = load_config(site_file).model
+    except StagerError:  # the nodes' own site file is the one that counts
+        return None
+    if model is None:
+        raise StagerError(
+            f"--stage-policy={policy} needs a storage model, and {site_file} names none",
+            "choose another policy, ask for `model:` there, or use `stager run --model FILE` in the script",
+        )
+    if not os.path.exists(os.path.expandvars(os.path.expanduser(model))):
+        return f"the model {model} does not exist here; unless it does on the nodes, nothing will be staged"
     return None
 
 

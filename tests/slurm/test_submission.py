@@ -31,6 +31,15 @@ def test_a_profile_that_an_earlier_job_may_write_only_warns(cluster):
     assert f"stager: warning: {cluster.work}/later.darshan" in result.stderr
 
 
+def test_the_learned_policy_is_refused_unless_the_site_names_a_model(cluster):
+    submit = ["sbatch", "--hold", "--stage-policy=learned", "--wrap=true"]
+    result = cluster.user(*submit, check=False)
+    assert result.returncode != 0
+    assert f"{cluster.site_file} names none" in result.stderr
+    cluster.configure(model="/on/the/nodes.json")
+    assert "warning: the model /on/the/nodes.json does not exist here" in cluster.user(*submit).stderr
+
+
 def test_help_lists_the_options(cluster):
     text = cluster.user("sbatch", "--help").stdout
     assert all(f"--stage-{name}" in text for name in ("policy", "profile", "manifest", "budget", "wait", "check"))
