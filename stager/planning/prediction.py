@@ -1,7 +1,7 @@
 """What a model says of a profile's files, and when not to trust it."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from stager.planning.features import PAGE, Features, features
 from stager.planning.model import Model
 from stager.profiles.table import Files, Floats, Mask, Profile
-from stager.sources.storage import Mount, mount_of
+from stager.sources.storage import Mount, mount_of, mounts_by_name
 from stager.units import count, format_size
 
 _SAMPLED_FILES = 32
@@ -65,16 +65,23 @@ def doubts(model: Model, files: Files, prediction: Prediction, rows: Mask, scrat
 def _other_storage(model: Model, paths: list[bytes]) -> list[str]:
     measured = model.shared.mount
     others: Counter[Mount] = Counter()
-    for path in map(os.fsdecode, paths):
+    names = list(map(os.fsdecode, paths))
+    alike = defaultdict(list)
+    for path, mount in zip(names, mounts_by_name(names), strict=True):
         if "://" in path:
             others[Mount(path.partition("://")[0] + "://", "object store", "")] += 1
-        elif os.path.exists(path) and not measured.same_storage(mount := mount_of(path)):
-            others[mount] += 1
+        else:
+            alike[mount].append(path)
+    # Following links costs the source a request for each name, while the copier waits. So one file stands for a mount.
+    for group in alike.values():
+        if (found := next(filter(os.path.exists, group), None)) and not measured.same_storage(mount := mount_of(found)):
+            others[mount] += len(group)
     return [
         f"the model measured other storage ({measured.folder}, {measured.kind}) than "
         f"{'that of' if number == len(paths) else 'that of some of'} these files ({mount.folder}, {mount.kind}); "
         "calibrate there"
         for mount, number in others.most_common(1)
+        if number > len(paths) / 10  # a job's file list or settings often lie elsewhere
     ]
 
 

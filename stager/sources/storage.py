@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -20,13 +21,18 @@ class Mount(NamedTuple):
 
 
 def mount_of(path: str) -> Mount:
+    return mounts_by_name([os.path.realpath(path)])[0]
+
+
+def mounts_by_name(paths: Iterable[str]) -> list[Mount]:
+    """Asks no storage, and so follows no link."""
     with open("/proc/self/mounts", "rb") as table:
         rows = [[_unescape(word) for word in line.split(b" ")[:3]] for line in table]
-    inside = os.path.join(os.path.realpath(path), "")
     # Of two mounts on one folder, the later hides the earlier.
-    mounts = [Mount(folder, kind, source) for source, folder, kind in reversed(rows)]
-    holding = (mount for mount in mounts if inside.startswith(os.path.join(mount.folder, "")))
-    return max(holding, key=lambda mount: len(mount.folder), default=Mount("/", "unknown", ""))
+    mounts = {os.path.join(folder, ""): Mount(folder, kind, source) for source, folder, kind in rows}
+    deepest_first = sorted(mounts, key=len, reverse=True)
+    unknown = Mount("/", "unknown", "")
+    return [next((mounts[top] for top in deepest_first if f"{path}/".startswith(top)), unknown) for path in paths]
 
 
 def _unescape(word: bytes) -> str:

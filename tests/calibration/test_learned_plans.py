@@ -2,6 +2,7 @@ import json
 import os
 import shlex
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -11,6 +12,7 @@ from stager.planning.plan import make_plan
 from stager.planning.policy import load_policy
 from stager.profiles.pace import Pace
 from stager.profiles.table import Files, Profile, Totals
+from stager.sources.storage import mount_of
 from tests.calibration.models import ELSEWHERE, model_of
 from tests.profiles.logs import log, planned
 from tests.support.commands import run
@@ -115,6 +117,26 @@ def test_other_storage_and_unmeasured_ranges_are_warned_of(stager, dataset, tmp_
     (warning,) = learned(whole_files(2, 10**9, readers=64)).warnings
     assert "2 files above 64.0 MB" in warning
     assert "64 readers" in warning
+
+
+def test_planning_asks_the_source_about_one_file_only(slowfs, dataset, tmp_path):
+    data = dataset(count=64)
+    mount = slowfs(data.root, None)
+    (tmp_path / "link").symlink_to(mount.path)
+    paths = [bytes(tmp_path / "link" / path.relative_to(data.root)) for path in data.root.glob("*/*")]
+    files = Files.of(paths, size=100, extent=100, bytes_read=100, measured=True, opens=1, reads=1)
+    (warning,) = learned(Profile(files, Totals.of(files))).warnings
+    assert f"that of these files ({mount.path}, fuse" in warning
+    assert 0 < mount.counters()["stats"] < 16
+
+
+def test_one_file_on_other_storage_among_many_is_no_cause_for_a_warning():
+    profile = whole_files(100, 1000)
+    profile.files.path[0] = os.fsencode(__file__)
+    model = load_model(ELSEWHERE)
+    model = replace(model, shared=model.shared._replace(mount=mount_of("/dev/shm")))
+    profile.files.path[1:] = [b"/dev/shm/%d" % number for number in range(99)]
+    assert make_plan(profile, load_policy("learned"), model=model, check_sizes=False).warnings == []
 
 
 def test_without_a_model_plan_fails_and_a_job_runs_on(stager, recording, job):
