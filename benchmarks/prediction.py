@@ -14,13 +14,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
-from sklearn.model_selection import ShuffleSplit
+from sklearn.model_selection import GroupShuffleSplit
 
 import stager
 from benchmarks import slowfs
 from benchmarks.harness import STAGER, BenchmarkError, Result, Target, parser, report
 from benchmarks.harness.trial import execute
-from stager.calibration.fitting import NEAR_TIE, Samples, fit_model, near_ties, score
+from stager.calibration.cases import NEAR_TIE
+from stager.calibration.fitting import Samples, fit_model, near_ties, score
 from stager.planning.model import Model
 from stager.planning.model_file import load_model, save_model
 from stager.planning.plan import make_plan
@@ -53,10 +54,11 @@ def calibrated(work: Path, seconds: int) -> Model:
 
 
 def held_out(model: Model) -> list[Target]:
-    """A case holds all its repeats. The learner is chosen anew within each training set."""
+    """Cases with equal features stay on one side, with their repeats. Each training set chooses its own learner."""
     cases = model.measurements["cases"]
+    configurations = Samples.of(cases).configurations()
     rows = []
-    for train, test in ShuffleSplit(10, test_size=0.2, random_state=1).split(cases):
+    for train, test in GroupShuffleSplit(10, test_size=0.2, random_state=1).split(cases, groups=configurations):
         fitted = fit_model(model.measurements | {"cases": [cases[row] for row in train]})
         known, measured = Samples.of([cases[row] for row in test])
         said = np.column_stack([tier.timing.seconds(known) for tier in (fitted.shared, fitted.local)])

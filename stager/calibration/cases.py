@@ -10,6 +10,7 @@ from typing import NamedTuple
 from stager.planning.features import PAGE
 
 MOST_READS = 4096
+NEAR_TIE = 1.1  # the slower tier takes at most this many times as long
 _MOST_OPENS = 32
 _LOOK_UP_SHARE = 0.1
 _LARGEST_READ = 8 << 20
@@ -110,4 +111,5 @@ def _draw(rng: random.Random, size: int, readers: int) -> Case:
         return Case(size, read_size, between(1, whole / 2), 1, "start", readers)
     run = between(2, min(whole / 3, 32)) if whole >= 6 and rng.random() < 0.35 else 1
     runs = between(2, whole / run * 4) if kind == "random" else between(1, whole / run / 1.5)
-    return Case(size, read_size, runs * run, runs, kind, readers)
+    # One forward run is the file's head. Under two names it could fall on both sides of a split.
+    return Case(size, read_size, runs * run, runs, kind if runs > 1 else "start", readers)

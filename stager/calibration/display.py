@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.console import Console
 
-from stager.calibration.fitting import NEAR_TIE
+from stager.calibration.cases import NEAR_TIE
 from stager.planning.display import new_table, print_commands, print_line
 from stager.planning.model import TIERS
 from stager.units import count, format_seconds, format_size

@@ -4,15 +4,15 @@ from statistics import median_low
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GroupKFold
 
+from stager.calibration.cases import NEAR_TIE
 from stager.calibration.learners import LEARNERS, Learner, non_negative_fit
 from stager.planning.features import FEATURES, Features, features
 from stager.planning.model import TIERS, CopyCost, Model, Tier, Timing
 from stager.profiles.table import Files, Floats, Rows
 from stager.sources.storage import Mount
 
-NEAR_TIE = 1.1  # the slower tier takes at most this many times as long
 _FOLDS = 5
 _COUNTERS = ("size", "opens", "reads", "consecutive_reads", "sequential_reads", "bytes_read", "extent")
 _COPIER_WIDTH = 32
@@ -30,13 +30,18 @@ class Samples(NamedTuple):
         known = features(files, np.array([case["readers"] for case in cases]))
         return cls(known, np.array([[median_low(case[tier]) for tier in TIERS] for case in cases]))
 
+    def configurations(self) -> Rows:
+        """Equal numbers for cases that the features cannot tell apart, which no split may part either."""
+        table = np.column_stack(list(self.known.values())).round(6)
+        return np.unique(table, axis=0, return_inverse=True)[1].ravel()
+
     def take(self, rows: Rows) -> "Samples":
         return Samples({name: column[rows] for name, column in self.known.items()}, self.seconds[rows])
 
 
 def fit_model(measurements: dict[str, Any], about: dict[str, Any] | None = None) -> Model:
     samples = Samples.of(measurements["cases"])
-    folds = list(KFold(_FOLDS, shuffle=True, random_state=0).split(samples.seconds))
+    folds = list(GroupKFold(_FOLDS).split(samples.seconds, groups=samples.configurations()))
     fitted = {name: [_fit(learner, samples.take(train)) for train, _ in folds] for name, learner in LEARNERS.items()}
     tests = [samples.take(test) for _, test in folds]
     measured = np.concatenate([test.seconds for test in tests])

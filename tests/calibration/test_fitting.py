@@ -53,7 +53,8 @@ def test_a_fitted_model_predicts_new_cases_from_its_file(tmp_path):
 def test_cross_validation_does_not_flatter_a_model_of_noise():
     rng = random.Random(0)
     noise = [simulated(case) | {tier: [rng.uniform(1, 2)] * 3 for tier in ("shared", "local")} for case in cases(150)]
-    assert max(score["accuracy"] for score in fitted(noise).about["learners"].values()) < 0.66
+    measured_thrice = fitted(noise * 3)
+    assert max(score["accuracy"] for score in measured_thrice.about["learners"].values()) < 0.66
 
 
 def test_stored_trees_give_what_scikit_learn_does():
@@ -65,7 +66,7 @@ def test_stored_trees_give_what_scikit_learn_does():
 
 def test_cases_are_distinct_stay_inside_their_files_and_cover_each_way_of_reading():
     drawn = cases(300)
-    assert len({case._replace(opens=1) for case in drawn}) == 300
+    assert len({repr((case.size, case.extents()[0])) for case in drawn}) == 300
     assert all(0 <= at < at + n <= case.size for case in drawn for reads in case.extents() for at, n in reads)
     known = Samples.of([simulated(case) for case in drawn]).known
     assert known["passes_per_open"].min() < 0.01 < 3 < known["passes_per_open"].max()
