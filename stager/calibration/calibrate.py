@@ -3,7 +3,6 @@
 import contextlib
 import datetime
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +15,7 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 from stager.calibration.baseline import baseline, data_files
 from stager.calibration.bench import Limits, open_bench
 from stager.calibration.fio import fio_version
-from stager.calibration.fitting import fit_model
+from stager.calibration.interrupts import unwinding_on_signals
 from stager.calibration.survey import survey
 from stager.errors import StagerError, UsageError, say
 from stager.planning.model_file import is_model, save_model
@@ -34,7 +33,7 @@ def calibrate(shared: str, local: str, limits: Limits, output: str | None, sourc
     profile = measure(read_profile(sources)) if sources else None
     result: dict[str, Any] = {}
     warnings: list[str] = []
-    with _unwinding_on_signals(), _progress(limits.seconds) as show:
+    with unwinding_on_signals(), _progress(limits.seconds) as show:
         if profile:
             data_files(profile)
             started = time.monotonic()
@@ -48,6 +47,8 @@ def calibrate(shared: str, local: str, limits: Limits, output: str | None, sourc
                 measurements = survey(bench)
             warnings += bench.warnings
             show("fitting")
+            from stager.calibration.fitting import fit_model  # scikit-learn takes seconds to import
+
             about = {
                 "date": datetime.date.today().isoformat(),
                 "host": os.uname().nodename,
@@ -68,18 +69,6 @@ def _check_output(path: str) -> None:
         raise UsageError(f"{path} exists and is not a storage model", "remove it, or give -o another name")
     if not os.access(os.path.dirname(os.path.realpath(path)), os.W_OK | os.X_OK):
         raise StagerError(f"{path}: cannot write the model: its folder is missing or not writable")
-
-
-@contextlib.contextmanager
-def _unwinding_on_signals() -> Iterator[None]:
-    """Slurm ends a job with SIGTERM, and the test files must go then too."""
-    numbers = signal.SIGTERM, signal.SIGHUP
-    before = [signal.signal(number, lambda number, _: sys.exit(128 + number)) for number in numbers]
-    try:
-        yield
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
 
 
 @contextlib.contextmanager

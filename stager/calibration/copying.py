@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from stager.calibration.interrupts import signals_held
 from stager.calibration.pool import File, empty
 from stager.calibration.probe import forget
 from stager.config import Config
@@ -37,7 +38,8 @@ def time_copy(shared: str, local: str, files: Sequence[File], threads: int, limi
             index = Index(home)
             publish_plan(index, (Entry(os.fsencode(path), file.size) for path, file in zip(paths, files, strict=True)))
             index.marks.hurry_until = UNLIMITED  # there is no job to yield to
-            result = asyncio.run(_copy(index, limit))
+            with signals_held() as interrupts:
+                result = asyncio.run(_copy(index, limit, interrupts))
         if not result["files"] or index.tally()[State.FAILED]:
             raise StagerError(f"the copier could not copy from {os.path.dirname(shared)} to {os.path.dirname(local)}")
         return result
@@ -46,12 +48,12 @@ def time_copy(shared: str, local: str, files: Sequence[File], threads: int, limi
         remove_marked(folder)
 
 
-async def _copy(index: Index, limit: float) -> dict[str, float]:
+async def _copy(index: Index, limit: float, interrupts: list[int]) -> dict[str, float]:
     started, head = time.perf_counter(), index.head
     copier = Copier(index, Caps(Config.opens_per_second, Config.bytes_per_second))
     copying = asyncio.ensure_future(copier.run(until_settled=True))
     while not copying.done() and head.copied_files < head.entry_count:
-        if time.perf_counter() - started > limit and head.copied_files:
+        if interrupts or (time.perf_counter() - started > limit and head.copied_files):
             break
         await asyncio.sleep(0.002)
     result = {"files": head.copied_files, "bytes": head.copied_bytes, "seconds": time.perf_counter() - started}

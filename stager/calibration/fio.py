@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from stager.calibration.cases import Case
+from stager.calibration.interrupts import signals_held
 from stager.calibration.pool import MARKER_SIZE, Pool
 from stager.errors import StagerError
 from stager.profiles.table import Floats
@@ -85,14 +86,18 @@ def _script(pool: Pool, cases: Sequence[Case], reader: int, rng: random.Random) 
 
 
 def _run(command: list[str], work: Path, timeout: float, tier: str) -> None:
-    try:
-        result = subprocess.run(
-            command, cwd=work, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=timeout
-        )
-    except subprocess.TimeoutExpired:
-        raise TimeoutError from None
-    if result.returncode:
-        cause = next(iter(result.stderr.strip().splitlines()), f"exit status {result.returncode}")
+    nothing = subprocess.DEVNULL
+    with subprocess.Popen(command, cwd=work, stdin=nothing, stdout=nothing, stderr=subprocess.PIPE) as fio:
+        try:
+            errors = fio.communicate(timeout=timeout)[1].decode(errors="replace")
+        except subprocess.TimeoutExpired:
+            raise TimeoutError from None
+        finally:
+            with signals_held():  # on NFS or FUSE, a file that fio still has open keeps its folder from being removed
+                fio.kill()
+                fio.wait()
+    if fio.returncode:
+        cause = next(iter(errors.strip().splitlines()), f"exit status {fio.returncode}")
         raise StagerError(f"{tier}: fio failed: {cause}")
 
 

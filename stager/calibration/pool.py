@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from stager.calibration.interrupts import signals_held
 from stager.errors import StagerError
 from stager.planning.features import PAGE
 from stager.staging.folders import make_marked, remove_marked
@@ -71,8 +72,9 @@ def work_folder(parent: str, seconds: float, threads: int) -> Iterator[str]:
     try:
         yield folder
     finally:
-        empty(f"{folder}/files", threads)
-        remove_marked(folder)
+        with signals_held():
+            empty(f"{folder}/files", threads)
+            remove_marked(folder)
 
 
 def empty(folder: str, threads: int) -> None:

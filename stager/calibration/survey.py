@@ -14,6 +14,7 @@ from stager.sources.storage import mount_of
 
 _FEWEST_CASES = 20
 _MOST_CASES = 1500
+_MOST_IN_A_BATCH = 187
 _SIZE_STEP = 1.6
 _COPIED_AS_SMALL = 128 << 10
 _COPYING_SHARE = 0.12
@@ -100,7 +101,7 @@ def _cases(bench: Bench, levels: list[int]) -> Iterator[dict[str, Any]]:
 
 def _take(source: Iterator[Case], bench: Bench, seconds: float) -> list[Case]:
     batch: list[Case] = []
-    while seconds > 0 and len(batch) < _MOST_CASES // 8 and (case := next(source, None)):
+    while seconds > 0 and len(batch) < _MOST_IN_A_BATCH and (case := next(source, None)):
         batch.append(case)
         seconds -= bench.guess(case) * case.opens
     return batch

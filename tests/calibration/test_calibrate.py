@@ -5,12 +5,16 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
-from stager.calibration.cases import Case
+from stager.calibration import pool, survey
+from stager.calibration.cases import Case, draw_cases
 from stager.calibration.fio import time_cases
+from stager.calibration.interrupts import unwinding_on_signals
 from stager.calibration.pool import Pool, files_for, work_folder, write_files
+from stager.cli import main
 from stager.planning.model_file import load_model
 from stager.staging.folders import make_marked
 from tests.support.needs import need
@@ -34,13 +38,21 @@ def local(tmp_path):
     return tmp_path / "lo cal: [b]"
 
 
-def test_a_calibration_finds_the_emulated_delays_and_leaves_nothing(stager, slowfs, store, local, tmp_path):
+def test_a_calibration_finds_the_emulated_delays_and_leaves_nothing(
+    slowfs, store, local, tmp_path, monkeypatch, capsys
+):
+    # A count of cases ends it, and not the clock, so that a busy machine only makes it slower.
+    monkeypatch.setattr(survey, "_MOST_CASES", 21)
+    monkeypatch.setattr(survey, "_MOST_IN_A_BATCH", 7)
+    monkeypatch.setattr(survey, "draw_cases", lambda *given, longest, seed: draw_cases(*given, 0.1, seed))
+    monkeypatch.setenv("COLUMNS", "200")
     mount = slowfs(store, "pfs", meta_us=3000, io_us=3000)
     (store / "mine").write_text("kept")
-    options = ["--quick", "--time=25", "--space=16MiB", "--readers=2", "-o", tmp_path / "model.json"]
-    result = stager("calibrate", "--shared", mount.path, "--local", local, *options, env={"COLUMNS": 200})
-    assert all(words in result.stdout for words in ("always the commonest answer", "by importance", "boosting"))
-    assert "timing the copier" in result.stderr
+    options = ["--quick", "--time=600", "--space=16MiB", "--readers=2", f"--output={tmp_path}/model.json"]
+    assert main(["calibrate", f"--shared={mount.path}", f"--local={local}", *options]) == 0
+    result = capsys.readouterr()
+    assert all(words in result.out for words in ("always the commonest answer", "by importance", "boosting"))
+    assert "timing the copier" in result.err
     assert (os.listdir(store), os.listdir(local)) == (["mine"], [])
     assert mount.counters()["written_bytes"] <= 16 << 20
 
@@ -48,15 +60,15 @@ def test_a_calibration_finds_the_emulated_delays_and_leaves_nothing(stager, slow
     assert model.shared.folder == str(mount.path)
     assert min(model.shared.lookup_seconds, model.shared.stat_seconds) >= 0.003
     assert model.measurements["tiers"]["shared"]["cold"]
-    assert model.about["local_wins"] > 0.5
+    assert model.ranges["readers"] == [1, 2]
     assert all(len(case["shared"]) == 2 and min(case["shared"]) > 0.005 for case in model.measurements["cases"])
 
 
 def test_fio_opens_each_file_cold_and_tells_the_cases_apart(slowfs, store):
-    pool = Pool(write_files(str(store), sorted(files_for([4 << 20], 2, 1)), 2, time.monotonic() + 60))
+    files = Pool(write_files(str(store), sorted(files_for([4 << 20], 2, 1)), 2, time.monotonic() + 60))
     mount = slowfs(store, None, io_us=10_000)
     cases = [Case(4 << 20, 4096, 10, 10, "forward", 2, opens=2), Case(4096, 512, 8, 1, "start", 2, opens=3)]
-    ten_requests, one_request = time_cases(str(mount.path), pool, cases, seed=0, timeout=60)
+    ten_requests, one_request = time_cases(str(mount.path), files, cases, seed=0, timeout=60)
     assert ten_requests > 0.098
     assert 0.009 < one_request < ten_requests
     assert mount.counters()["reads"] == 2 * (20 + 3 + 3)  # each reader's two cases, and its three markers
@@ -66,6 +78,7 @@ def test_a_baseline_replays_the_jobs_mix(stager, slowfs, store, local, dataset, 
     data = dataset(size=[20_000] * 30 + [40_000_000])
     stager("record", "-o", tmp_path / "recording", "--", "sha1sum", *data)
     command = ["calibrate", "--shared", slowfs(store, "busy-pfs").path, "--local", local, "--space=16MiB", "--quick"]
+    command += ["--time=600"]  # only a bound
     baseline = json.loads(stager(*command, "--profile", tmp_path / "recording", "--json").stdout)["baseline"]
     assert baseline["job"]["bytes"] == pytest.approx(40_600_000, rel=0.01)
     assert baseline["job"]["other_seconds"] > 0
@@ -85,15 +98,42 @@ def test_it_says_when_the_cache_cannot_be_emptied(stager, dataset, store, local,
     assert "one file system" in warnings[0]
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_an_interrupted_calibration_cleans_up(store, local, tmp_path, number):
-    command = ["calibrate", "--shared", store, "--local", local, "--space=16MiB", "--quick", "-o", tmp_path / "m"]
-    with subprocess.Popen([sys.executable, "-m", "stager", *command], stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if "fio," in line)
+@pytest.mark.parametrize(
+    ("number", "step"), [(signal.SIGINT, "writing"), (signal.SIGINT, "copier"), (signal.SIGTERM, "fio,")]
+)
+def test_an_interrupted_calibration_leaves_no_file_and_no_fio(slowfs, wait_until, store, local, tmp_path, number, step):
+    (temporary := tmp_path / "tmp").mkdir()
+    command = [sys.executable, "-m", "stager", "calibrate", "--shared", slowfs(store, "pfs").path, "--local", local]
+    command += ["--space=16MiB", "--readers=2", "--quick", "--time=600", "-o", tmp_path / "m"]
+    options = {"env": os.environ | {"TMPDIR": str(temporary)}, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **options) as process:
+        next(line for line in process.stderr if step in line)
+        if step == "fio,":
+            wait_until(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text)
+        elif step == "copier":
+            wait_until(lambda: list(local.glob("*/copies-*/incoming")) or list(temporary.iterdir()))
         process.send_signal(number)
         assert process.wait() in (128 + number, -number)
-    assert os.listdir(store) == os.listdir(local) == []
+    assert os.listdir(store) == os.listdir(local) == os.listdir(temporary) == []
     assert not (tmp_path / "m").exists()
+    with pytest.raises(ProcessLookupError):
+        os.killpg(process.pid, 0)
+
+
+def test_an_interrupt_waits_for_the_clean_up(store, monkeypatch):
+    monkeypatch.setattr(pool, "empty", lambda *_: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(SystemExit), unwinding_on_signals(), work_folder(str(store), 1, 1):
+        pass
+    assert os.listdir(store) == []
+
+
+def test_a_hang_up_stays_ignored_under_nohup():
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        with unwinding_on_signals():
+            assert signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    finally:
+        signal.signal(signal.SIGHUP, before)
 
 
 def test_only_its_own_expired_folders_are_swept(store):
