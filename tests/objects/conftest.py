@@ -63,6 +63,20 @@ def listing(tmp_path):
 
 
 @pytest.fixture
+def file_urls(tmp_path, listing):
+    """Writes the files and lists them as URLs, which spares each process the start of an S3 client. Gives the root."""
+
+    def write(files):
+        (tmp_path / "store").mkdir()
+        for name, data in files.items():
+            (tmp_path / "store" / name).write_bytes(data)
+        listing(f"file://{tmp_path}/store/{name}" for name in files)
+        return f"file://{tmp_path}/store"
+
+    return write
+
+
+@pytest.fixture
 def job(stager, tmp_path):
     """Runs Python code under `stager run`, and gives the process with its `stats`."""
 

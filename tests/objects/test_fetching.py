@@ -44,10 +44,16 @@ def test_a_lasting_failure_leaves_no_part_and_spares_the_rest(fake, listing, job
     assert (done.stats["staged_files"], done.stats["failed_files"]) == (1, 1)
 
 
-def test_a_store_that_is_down_is_not_asked_for_every_object(fake, listing, stager):
+def test_a_store_that_is_down_is_not_asked_for_every_object(fake, listing, python):
     fill(fake, listing, {str(n): b"x" for n in range(3000)})
     fake.status = 503
-    done = stager("stage", "m", "--dest", "dest", check=False)
+    code = """
+        from stager.cli import main
+        from stager.sources import retrying
+        retrying._PAUSES = (0.01,)
+        raise SystemExit(main(["stage", "m", "--dest", "dest"]))
+    """
+    done = python(code, check=False)
     assert done.returncode == 1 and "overloaded or failing" in done.stderr
     assert len({key for _, key in fake.requests}) < 200
 
@@ -79,19 +85,19 @@ def test_a_large_object_is_not_held_in_memory(s3, listing):
     copy.unlink()
 
 
-def test_the_budget_holds_and_the_plan_s_first_objects_get_it(fake, listing, stager):
-    fill(fake, listing, {f"{n}.bin": bytes(50_000) for n in range(400)})
+def test_the_budget_holds_and_the_plan_s_first_objects_get_it(file_urls, stager):
+    file_urls({f"{n}.bin": bytes(50_000) for n in range(400)})
     stager("stage", "m", "--dest", "dest", "--budget", "2MB")
     assert sum(path.stat().st_blocks * 512 for path in Path("dest").rglob("*")) <= 2_000_000
     assert len(copies()) > 20 and max(int(name[:-4]) for name in copies()) < 200
 
 
-def test_the_cap_on_bytes_holds(fake, listing, stager):
-    fill(fake, listing, {f"{n}.bin": bytes(100_000) for n in range(30)})
+def test_the_cap_on_bytes_holds(file_urls, stager):
+    file_urls(objects := {f"{n}.bin": bytes(100_000) for n in range(15)})
     Path("site.yaml").write_text("bytes_per_second: 1MB\n")
     started = time.time()
     stager("stage", "m", "--dest", "dest", env={"STAGER_CONFIG": "site.yaml"})
-    assert time.time() - started > 2.8 and copies() == fake.objects
+    assert time.time() - started > 1.3 and copies() == objects
 
 
 def test_a_connection_that_broke_is_not_used_again(python):

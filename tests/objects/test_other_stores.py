@@ -2,7 +2,6 @@
 
 import json
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -41,9 +40,8 @@ def test_only_copies_that_the_job_s_own_store_vouches_for_are_served(fake, other
     assert done.stats["hits"] == 1
 
 
-def test_a_copy_that_arrives_during_the_look_up_is_not_served_unchecked(listing, job, tmp_path):
-    Path("a").write_text("1")
-    listing([url := f"file://{tmp_path}/a"])
+def test_a_copy_that_arrives_during_the_look_up_is_not_served_unchecked(file_urls, job):
+    url = file_urls({"a": b"1"}) + "/a"
     done = job(f"""
         import stager.mirror
         stager.mirror.Index.state = lambda *_: stager.mirror.State.COPYING

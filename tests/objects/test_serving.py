@@ -71,14 +71,13 @@ def test_the_job_sees_its_own_write(s3, listing, job):
     assert done.stdout == f"new {url}\n"
 
 
-def test_an_announced_order_slides_through_a_small_budget(fake, listing, job):
-    fake.objects = {f"{n}": bytes([n]) * 50_000 for n in range(200)}
-    listing(f"s3://bucket/{key}" for key in fake.objects)
-    code = """
+def test_an_announced_order_slides_through_a_small_budget(file_urls, job):
+    root = file_urls({f"{n}": bytes([n]) * 50_000 for n in range(200)})
+    code = f"""
         import time
-        for url in stager.prefetch([f"s3://bucket/{n}" for n in reversed(range(200))]):
-            time.sleep(0.02)
-            assert stager.open(url, "rb").read() == bytes([int(url[12:])]) * 50_000
+        for url in stager.prefetch([f"{root}/{{n}}" for n in reversed(range(200))]):
+            time.sleep(0.01)
+            assert stager.open(url, "rb").read() == bytes([int(os.path.basename(url))]) * 50_000
     """
     stats = job(code, "--manifest", "m", "--budget", "3MB", "--wait", "500kB").stats
     assert stats["evicted_files"] > 0 and stats["hits"] > 2 * stats["local_files"], stats
@@ -96,8 +95,7 @@ def test_an_open_object_can_be_read_on_both_sides_of_a_fork(fake, python):
     assert done.stdout == "True\nTrue\n"
 
 
-def test_a_resolver_takes_a_tilde_as_stage_does(fake, listing, stager, python, home):
-    fake.objects = {"a": b"1"}
-    listing(["s3://bucket/a"])
+def test_a_resolver_takes_a_tilde_as_stage_does(file_urls, stager, python, home):
+    root = file_urls({"a": b"1"})
     stager("stage", "m", "--dest", home / "dest")
-    assert python("print(stager.Resolver('m', '~/dest')('s3://bucket/a'))").stdout.startswith(f"{home}/dest/")
+    assert python(f"print(stager.Resolver('m', '~/dest')('{root}/a'))").stdout.startswith(f"{home}/dest/")
