@@ -31,6 +31,21 @@ def is_ours(folder: str) -> bool:
     return owned and os.path.lexists(os.path.join(folder, MARK))
 
 
+def regain(folder: str) -> bool:
+    """As `is_ours`, after undoing a chmod of the job's, which would hide the mark and keep the copies for ever."""
+    with contextlib.suppress(OSError):
+        status = os.lstat(folder)
+        if stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and status.st_mode & 0o700 != 0o700:
+            os.chmod(folder, 0o700)
+            if not is_ours(folder):
+                os.chmod(folder, stat.S_IMODE(status.st_mode))
+                return False
+            for entry in os.scandir(folder):
+                if not entry.is_symlink():
+                    os.chmod(entry, 0o700 if entry.is_dir() else 0o600)
+    return is_ours(folder)
+
+
 def require_ours(folder: str) -> None:
     if not is_ours(folder) or os.lstat(folder).st_mode & 0o077:
         raise StagerError(f"{folder} is in the way: it is not a private folder that stager made for you")
@@ -39,7 +54,7 @@ def require_ours(folder: str) -> None:
 def marked_folders(scratch: str) -> Iterator[str]:
     with contextlib.suppress(OSError):
         names = [name for name in os.listdir(scratch) if name.startswith(folder_name(""))]
-        yield from filter(is_ours, (os.path.join(scratch, name) for name in sorted(names)))
+        yield from filter(regain, (os.path.join(scratch, name) for name in sorted(names)))
 
 
 def _branches(folder: str) -> list[str]:
@@ -80,7 +95,7 @@ def _unlock(folder: str) -> None:
 
 def remove_marked(folder: str) -> None:
     """Follows no link. The mark goes last, so a removal that is cut short can be finished later."""
-    if not is_ours(folder):
+    if not regain(folder):
         return
     # Under a new name nothing more arrives in it, and the old one is free for a successor.
     doomed = os.path.join(os.path.dirname(folder), folder_name(f"removed-{os.urandom(6).hex()}"))

@@ -2,10 +2,11 @@
 
 import os
 import shutil
+import sys
 
 import pytest
 
-from tests.support.commands import run
+from tests.support.commands import UNPRIVILEGED, run
 from tests.support.jobs import checksum
 
 
@@ -84,3 +85,13 @@ def test_a_broken_config_or_manifest(live_job, data, manifest, dest, tmp_path):
     broken = {"STAGER_CONFIG": str(tmp_path / "bad")}
     survives(live_job(data, "--manifest", manifest(data), *options, env=broken), data, "line 1: unknown key")
     assert not list(dest.iterdir())
+
+
+def test_clean_opens_its_own_locked_folder_and_leaves_a_namesake_shut(stager, dataset, manifest, dest):
+    stager("stage", manifest(dataset()), "--dest", dest)
+    (staged,) = dest.iterdir()
+    namesake = dest / f"{staged.name}-mine"
+    namesake.mkdir(0)
+    staged.chmod(0)
+    run(*UNPRIVILEGED, sys.executable, "-m", "stager", "clean", "--dest", dest)
+    assert list(dest.iterdir()) == [namesake] and namesake.stat().st_mode & 0o777 == 0

@@ -11,6 +11,9 @@ import pytest
 from tests.support import CHECKOUT, waiting
 from tests.support.needs import need
 
+# Before a command, this holds root to the modes of files, like any user.
+UNPRIVILEGED = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+
 
 def run(*command, check=True, env=None, **options):
     """Run to the end with the output captured as text. `env` adds to the environment; `check` demands exit 0."""
