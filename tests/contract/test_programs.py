@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import pytest
 
@@ -50,3 +51,17 @@ def test_fortified_c(hits, dataset, tmp_path):
     assert b"__open_2" in program.read_bytes()
     data = dataset(3)
     assert hits(data, program, *data) == len(data)
+
+
+def test_a_planned_library_still_finds_its_sibling(hits, tmp_path):
+    need(shutil.which("cc"), "a C compiler")
+    build = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o"]
+    run(*build, "libsibling.so", input="int seven(void) { return 7; }", cwd=tmp_path)
+    code = "int seven(void); int answer(void) { return 6 * seven(); }"
+    run(*build, "libmain.so", "-L.", "-lsibling", "-Wl,-rpath,$ORIGIN", input=code, cwd=tmp_path)
+    script = """
+import ctypes, os, sys
+name = os.readlink(f"/proc/self/fd/{os.open(sys.argv[1], os.O_RDONLY)}")
+print(ctypes.CDLL(sys.argv[1]).answer(), os.path.getsize(os.path.dirname(name) + "/libsibling.so"))
+"""
+    assert hits([tmp_path / "libmain.so"], sys.executable, "-c", script, tmp_path / "libmain.so") == 1

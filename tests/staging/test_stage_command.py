@@ -5,6 +5,7 @@ import sys
 import time
 
 from stager import Resolver
+from tests.support.commands import UNPRIVILEGED, run
 
 
 def copies(dest):
@@ -122,3 +123,17 @@ def test_shows_progress_on_a_terminal(dataset, manifest, dest, slowfs):
     command = [sys.executable, "-m", "stager", "stage", plan, "--dest", dest]
     subprocess.run(command, stderr=terminal, check=True, env=os.environ | {"TERM": "xterm"})
     assert b"staging" in (shown := os.read(screen, 65536)) and b"/60" in shown
+
+
+def test_a_destination_that_cannot_be_made_is_a_failure(stager, dataset, manifest):
+    data = dataset(1)
+    result = stager("stage", manifest(data), "--dest", data[0] / "scratch", check=False)
+    assert result.returncode == 1 and f"{data[0]}/scratch" in result.stderr
+
+
+def test_a_file_that_may_not_be_read_is_a_failure(dataset, manifest, dest):
+    data = dataset(3)
+    data[1].chmod(0)
+    result = run(*UNPRIVILEGED, sys.executable, "-m", "stager", "stage", manifest(data), "--dest", dest, check=False)
+    assert result.returncode == 1 and f"{data[1]}: Permission denied" in result.stderr
+    assert len(copies(dest)) == 2

@@ -1,0 +1,32 @@
+"""Real Darshan logs with one part replaced. They must be of format 3.41, little-endian and compressed with zlib."""
+
+import struct
+import zlib
+
+DXT_POSIX = 10
+_MAPS_AT, _VERSIONS_AT = 32, 1072
+_MAP = struct.Struct("<QQ")  # the offset and length of the names, and then of each module's records
+
+
+def _regions(content):
+    return [content[at : at + size] for at, size in _MAP.iter_unpack(content[_MAPS_AT:_VERSIONS_AT])]
+
+
+def _with_region(content, number, region):
+    regions = _regions(content)
+    regions[number] = region
+    result = bytearray(content[: _MAP.unpack_from(content, _MAPS_AT)[0]])
+    for place, part in enumerate(regions):
+        _MAP.pack_into(result, _MAPS_AT + place * _MAP.size, len(result) if part else 0, len(part))
+        result += part
+    return result
+
+
+def renamed(content, old, new):
+    return _with_region(content, 0, zlib.compress(zlib.decompress(_regions(content)[0]).replace(old, new)))
+
+
+def with_module(content, module, compressed):
+    result = _with_region(content, 1 + module, compressed)
+    struct.pack_into("<I", result, _VERSIONS_AT + 4 * module, 1)
+    return result

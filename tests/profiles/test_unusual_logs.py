@@ -1,0 +1,44 @@
+"""Sound logs of the kinds that have brought down other readers."""
+
+import struct
+import sys
+import zlib
+
+import pytest
+
+from tests.profiles.altered import DXT_POSIX, renamed, with_module
+from tests.profiles.logs import folder, read
+from tests.support.commands import run
+
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
+
+@pytest.fixture
+def worker_log():
+    return max(folder("dataloader").glob("*.darshan"))
+
+
+def test_names_near_the_longest(worker_log, tmp_path):
+    deep = b"/".join([b"", *[b"d" * 200] * 19])
+    (tmp_path / "a.darshan").write_bytes(renamed(worker_log.read_bytes(), b"/lustre", deep))
+    expected = [path.replace(b"/lustre", deep) for path in read(worker_log).files.path]
+    assert read(tmp_path / "a.darshan").files.path.tolist() == expected
+
+
+def test_a_module_that_no_release_has_is_passed_over(worker_log, tmp_path):
+    (tmp_path / "a.darshan").write_bytes(with_module(worker_log.read_bytes(), 40, zlib.compress(b"novel" * 1000)))
+    assert read(tmp_path / "a.darshan").totals == read(worker_log).totals
+
+
+def test_planning_does_not_load_a_trace_of_half_a_gigabyte(worker_log, tmp_path):
+    calls = 2**18
+    record = struct.pack("<Qqq64sqq", 1, 0, 0, b"node", 0, calls) + bytes(32 * calls)
+    (tmp_path / "a.darshan").write_bytes(with_module(worker_log.read_bytes(), DXT_POSIX, zlib.compress(record) * 64))
+    plan = [sys.executable, "-c", PEAK_MEMORY, sys.executable, "-m", "stager", "plan"]
+    usual = int(run(*plan, worker_log, "-o", tmp_path / "usual").stdout)
+    assert int(run(*plan, tmp_path / "a.darshan", "-o", tmp_path / "huge").stdout) < 1.5 * usual
+    assert (tmp_path / "huge").read_bytes() == (tmp_path / "usual").read_bytes()
