@@ -32,5 +32,8 @@ bytes_per_second: 10GB
 # Where Darshan writes, in year/month/day folders or directly. A job's earlier runs are looked up here.
 # darshan_logs: /lustre/logs/darshan
 
+# The storage model of the learned policy, from `stager calibrate`.
+# model: /etc/stager/model.json
+
 # The partitions that take part; the default is all.
 # partitions: [gpu, gpu-long]
