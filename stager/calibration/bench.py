@@ -97,6 +97,11 @@ def open_bench(shared: str, local: str, limits: Limits, show: Callable[[str], No
         bench = Bench(folders, limits, deadline, show)
         if len({os.stat(folder).st_dev for folder in folders.values()}) == 1:
             bench.warnings.append(f"{shared} and {local} are on one file system, so neither can be faster")
+        if (load := os.getloadavg()[0]) > (cores := os.cpu_count() or 1):
+            bench.warnings.append(
+                f"this node is busy (a load of {load:.0f} on {cores} cores), so the times, above all the copier's, "
+                "may be far too long; calibrate on an idle node"
+            )
         yield bench
         show("cleaning up")
 

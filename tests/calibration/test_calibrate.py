@@ -5,11 +5,13 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from stager.calibration import pool, survey
+from stager.calibration.bench import QUICK, open_bench
 from stager.calibration.cases import Case, draw_cases
 from stager.calibration.fio import time_cases
 from stager.calibration.interrupts import unwinding_on_signals
@@ -106,7 +108,8 @@ def test_an_interrupted_calibration_leaves_no_file_and_no_fio(slowfs, wait_until
     command = [sys.executable, "-m", "stager", "calibrate", "--shared", slowfs(store, "pfs").path, "--local", local]
     command += ["--space=16MiB", "--readers=2", "--quick", "--time=600", "-o", tmp_path / "m"]
     options = {"env": os.environ | {"TMPDIR": str(temporary)}, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, start_new_session=True, **options) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a suite that runs in the background ignores it
+    with subprocess.Popen(command, start_new_session=True, preexec_fn=heed, **options) as process:
         next(line for line in process.stderr if step in line)
         if step == "fio,":
             wait_until(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text)
@@ -134,6 +137,13 @@ def test_a_hang_up_stays_ignored_under_nohup():
             assert signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     finally:
         signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.parametrize(("load", "warned"), [(0.5, False), (10_000, True)])
+def test_a_busy_node_is_warned_of(store, local, monkeypatch, load, warned):
+    monkeypatch.setattr(os, "getloadavg", lambda: (load, 0, 0))
+    with open_bench(str(store), str(local), QUICK, print) as bench:
+        assert any("node is busy" in warning for warning in bench.warnings) == warned
 
 
 def test_only_its_own_expired_folders_are_swept(store):
