@@ -61,7 +61,7 @@ def test_reference_pages_are_complete():
     assert set(json.loads(Summary().as_json())) - words("docs/formats/summary.md") == set()
     keys = {field.name for kind in (Config, Tier) for field in dataclasses.fields(kind)}
     assert keys - words("docs/formats/config.md") == set()
-    assert keys - set(re.findall(r"(\w+): ", (CHECKOUT / "configs/site.yaml").read_text())) == set()
+    assert keys - set(re.findall(r"(\w+):\s", (CHECKOUT / "configs/site.yaml").read_text())) == set()
 
 
 def test_every_example_is_run():
