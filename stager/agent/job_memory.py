@@ -47,7 +47,7 @@ class JobMemory(NamedTuple):
                 if succeeded:
                     self.note(f"warning: {NOT_RECORDED}")
                 return
-            from stager.agent.learning import learn
+            from stager.agent.history.learning import learn
 
             files, complete = learn(self._recording, self.request, self.job_index, succeeded)
             cut = "" if complete else ", until the recording ran out of room"

@@ -51,7 +51,7 @@ def _find_profile(job: Job, request: Request) -> "Profile | None":
         history = History.of(request)
         history.check_version()
         if runs := history.runs(request.array_task):
-            from stager.agent.recalling import recall
+            from stager.agent.history.recalling import recall
 
             if profile := recall(runs, request, job.note):
                 return profile

@@ -96,7 +96,7 @@ def _mark_inherited_outputs(job: Job) -> None:
 def _load_learning() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are the main thread's to pass on
     with contextlib.suppress(Exception):  # the job's end tries again, and says why
-        importlib.import_module("stager.agent.learning")
+        importlib.import_module("stager.agent.history.learning")
 
 
 class _Minder:

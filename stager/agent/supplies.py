@@ -12,13 +12,13 @@ from stager.errors import StagerError, describe
 from stager.pack_names import as_tar
 from stager.staging.engine import Engine, Supplies
 from stager.staging.folders import is_ours
-from stager.staging.pack_index import checksum
 from stager.staging.packs import Pack, open_pack, read_plan
+from stager.staging.packs.index import checksum
 from stager.staging.scratch import expand
 
 if TYPE_CHECKING:
     from stager.staging.cache_supply import CacheSupply
-    from stager.staging.pack_supply import PackSupply
+    from stager.staging.packs.supply import PackSupply
 
 # Brings a pack's shards to the node by other means, and gives what is to be called at each of the copier's ticks.
 Deliver = Callable[["PackSupply"], Callable[[Engine], None] | None]
@@ -71,7 +71,7 @@ def _add_pack(job: Job, supplies: Supplies, deliver: Deliver | None) -> None:
             f"warning: {pack.name}: its manifest no longer matches its index, so files come from the source; "
             "run `stager pack` again, or use --remap if only the paths differ"
         )
-    from stager.staging.pack_supply import PackSupply
+    from stager.staging.packs.supply import PackSupply
 
     supply = PackSupply(pack, job.note)
     supplies.pack, supplies.on_demand = supply.handle, True

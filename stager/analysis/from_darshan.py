@@ -18,7 +18,7 @@ from stager.analysis.parts import (
     join,
 )
 from stager.profiles.darshan import STANDARD_STREAMS
-from stager.profiles.darshan_logs import Log, read_logs
+from stager.profiles.darshan.logs import Log, read_logs
 from stager.profiles.table import Integers
 
 Records = NDArray[np.void]
@@ -37,7 +37,7 @@ _CLOCK_SLACK = 2  # older logs round their start and end to whole seconds
 
 def darshan_parts(paths: Sequence[str]) -> Iterator[Part]:
     room = MOST_CALLS
-    for log, batches in read_logs(paths, traces=True):
+    for log, batches in read_logs(paths, with_traces=True):
         tables: dict[str, list[Columns]] = {"records": [], "calls": [], "heat": []}
         hosts, warnings = np.full(log.processes + 1, None), [_PARTIAL_TRACE] * log.partial_trace
         for module, batch in batches:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.profiles.darshan_logs import Log
+from stager.profiles.darshan.logs import Log
 
 Columns = dict[str, NDArray[Any]]
 

@@ -23,7 +23,7 @@ from stager.analysis.parts import (
     rows_in,
     stack,
 )
-from stager.profiles.darshan_warnings import TRUNCATED, log_warnings
+from stager.profiles.darshan.gaps import TRUNCATED, log_warnings
 from stager.profiles.recordings import is_installed
 from stager.profiles.table import Files, is_code
 

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.agent.history_listing import forget, show
+    from stager.agent.history.listing import forget, show
 
     if args.forget and (args.name is None) != args.all:
         raise UsageError("--forget needs either a job's name or --all")

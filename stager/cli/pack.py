@@ -21,7 +21,7 @@ def main(args: argparse.Namespace) -> int:
     from rich.progress import Progress
 
     from stager.errors import say
-    from stager.staging.packing import make_pack
+    from stager.staging.packs.packing import make_pack
     from stager.units import count, format_size
 
     console = Console(stderr=True)

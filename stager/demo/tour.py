@@ -16,7 +16,7 @@ from stager.planning.display import print_commands, print_plan
 from stager.planning.plan import Plan, make_plan
 from stager.planning.policy import load_policy
 from stager.profiles import read_profile
-from stager.profiles.darshan_logs import find_library
+from stager.profiles.darshan.logs import find_library
 from stager.units import count, format_size
 
 HERE = Path(__file__).parent

@@ -9,7 +9,7 @@ import numpy as np
 
 from stager import manifest
 from stager.errors import StagerError, UsageError, describe
-from stager.profiles import darshan_child
+from stager.profiles.darshan import child as darshan_child
 from stager.profiles.darshan import read_darshan
 from stager.profiles.extend import extend
 from stager.profiles.lists import check_list_is_reachable, listed_profile, read_file_list

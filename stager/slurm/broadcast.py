@@ -17,7 +17,7 @@ from stager.errors import StagerError, describe
 from stager.slurm.commands import ask_slurm
 from stager.slurm.ticket import Ticket
 from stager.staging.engine import Engine
-from stager.staging.pack_supply import PackSupply
+from stager.staging.packs.supply import PackSupply
 from stager.units import format_size
 
 MOST_CALLS = 16

@@ -38,7 +38,7 @@ class Found:
 
 def find_logs(folder: str, user: str, script: str) -> Found:
     """All logs of the user's last runs whose main program the script starts with the same command line."""
-    from stager.profiles.darshan_logs import read_commands
+    from stager.profiles.darshan.logs import read_commands
 
     by_job = defaultdict(list)
     for log in sorted(_recent_logs(folder, user), key=lambda log: log.written, reverse=True):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from stager.analysis.report import make_report
 from stager.installation import bundled
-from stager.profiles.darshan_logs import find_library
+from stager.profiles.darshan.logs import find_library
 from tests.support.commands import run
 from tests.support.needs import need
 

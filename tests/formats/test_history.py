@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from stager.agent.history import histories
-from stager.agent.recalling import recall
+from stager.agent.history.recalling import recall
 from stager.agent.request import Request
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from stager.errors import StagerError
 from stager.staging.cache import Cache
-from stager.staging.pack_index import PackIndex
+from stager.staging.packs.index import PackIndex
 
 HERE = Path(__file__).parent
 

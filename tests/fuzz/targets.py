@@ -10,7 +10,7 @@ from typing import NamedTuple
 from stager.errors import StagerError
 from stager.manifest import read_manifest, write_manifest
 from stager.recording import read_recording
-from stager.staging.pack_index import PackIndex
+from stager.staging.packs.index import PackIndex
 from tests.support import CHECKOUT
 
 FIXTURES = CHECKOUT / "tests/formats"

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from stager.errors import StagerError
-from stager.staging import packing
-from stager.staging.pack_index import checksum
+from stager.staging.packs import packing
+from stager.staging.packs.index import checksum
 from tests.packs.conftest import contents, make_odd_files, rewrite
 
 

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from stager.profiles import Files, Profile, Totals, read_profile
-from stager.profiles.darshan_logs import find_library
+from stager.profiles.darshan.logs import find_library
 from tests.support.needs import need
 
 LOGS = Path(__file__).parents[1] / "data" / "darshan"

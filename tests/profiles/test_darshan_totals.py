@@ -8,7 +8,7 @@ import pytest
 
 from stager.planning.plan import make_plan
 from stager.planning.policy import load_policy
-from stager.profiles.darshan_logs import read_commands
+from stager.profiles.darshan.logs import read_commands
 from tests.profiles.logs import LOGS, by_name, folder, log, read, truth
 from tests.support.needs import need
 

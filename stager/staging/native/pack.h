@@ -1,4 +1,4 @@
-/* A pack, as the copier's threads see it. pack_index.py and pack_supply.py repeat these structures. */
+/* A pack, as the copier's threads see it. packs/index.py and packs/supply.py repeat these structures. */
 #ifndef STAGER_PACK_H
 #define STAGER_PACK_H
 

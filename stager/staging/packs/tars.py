@@ -13,8 +13,8 @@ from typing import NamedTuple, cast
 from stager.errors import StagerError, printable
 from stager.manifest import Entry, write_manifest
 from stager.pack_names import PACK_MANIFEST, Tar
-from stager.staging.pack_index import INDEX, TARRED, TARRED_LINK, Extents, Member, PackIndex, checksum
 from stager.staging.packs import refuse_compressed
+from stager.staging.packs.index import INDEX, TARRED, TARRED_LINK, Extents, Member, PackIndex, checksum
 from stager.units import count
 
 _SECOND = 10**9

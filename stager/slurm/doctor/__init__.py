@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.text import Text
 
 from stager.errors import printable
-from stager.slurm.checks import Finding, Verdict, check_machine
-from stager.slurm.site_checks import check_slurm, check_this_job
+from stager.slurm.doctor.cluster import check_slurm, check_this_job
+from stager.slurm.doctor.machine import Finding, Verdict, check_machine
 
 _STYLES = {Verdict.OK: "green", Verdict.NOTE: "dim", Verdict.WARNING: "yellow", Verdict.FAILED: "bold red"}
 

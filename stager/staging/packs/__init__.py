@@ -8,7 +8,7 @@ from typing import NamedTuple
 from stager.errors import StagerError
 from stager.manifest import Entry, read_manifest
 from stager.pack_names import as_tar, manifest_file
-from stager.staging.pack_index import INDEX, PackIndex, shard_name
+from stager.staging.packs.index import INDEX, PackIndex, shard_name
 
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"PK\x03\x04", b"7z\xbc\xaf")
 
@@ -40,7 +40,7 @@ def _refuse_bare_archive(path: str) -> None:
 def read_plan(name: str, warn: Callable[[str], None], spare_folder: str | None = None) -> Iterator[Entry]:
     """As `read_manifest`. A tar's list is kept in the user's cache folder, or failing that in `spare_folder`."""
     if tar := as_tar(name):
-        from stager.staging.pack_tars import list_tar, warnings_of
+        from stager.staging.packs.tars import list_tar, warnings_of
 
         name = list_tar(tar, spare_folder)
         for warning in warnings_of(name):
@@ -65,7 +65,7 @@ def read_plan(name: str, warn: Callable[[str], None], spare_folder: str | None =
 def open_pack(name: str, spare_folder: str | None = None) -> Pack | None:
     """None for a plain manifest."""
     if tar := as_tar(name):
-        from stager.staging.pack_tars import list_tar
+        from stager.staging.packs.tars import list_tar
 
         mtime_ns = os.stat(tar.path).st_mtime_ns
         return Pack(tar.path, PackIndex.load(f"{list_tar(tar, spare_folder)}/{INDEX}"), [tar.path], mtime_ns or -1)

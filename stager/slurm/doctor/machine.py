@@ -78,7 +78,7 @@ def _environment() -> dict[str, str]:
 
 
 def _check_darshan(config: Config) -> Iterator[Finding]:
-    from stager.profiles.darshan_logs import find_library
+    from stager.profiles.darshan.logs import find_library
 
     library = find_library()
     try:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from stager import __version__
 from stager.errors import StagerError, describe
-from stager.slurm.checks import Finding, Verdict
 from stager.slurm.commands import ask_slurm, cluster_settings, release
+from stager.slurm.doctor.machine import Finding, Verdict
 from stager.slurm.trust import closed_to_users, open_to_users
 
 _ASKED = "SLURM_SPANK__SLURM_SPANK_OPTION_stager_"

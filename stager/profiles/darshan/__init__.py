@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.profiles.darshan_logs import Log, read_logs
-from stager.profiles.darshan_warnings import log_warnings
+from stager.profiles.darshan.gaps import log_warnings
+from stager.profiles.darshan.logs import Log, read_logs
 from stager.profiles.pace import Readers, by_process, pace_of
 from stager.profiles.table import UNKNOWN, Files, Floats, Integers, Profile, Totals
 

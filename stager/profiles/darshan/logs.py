@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stager.errors import StagerError
-from stager.profiles import darshan_child, darshan_traces
+from stager.profiles.darshan import child, traces
 
 _HEAD = [("id", "u8"), ("rank", "i8")]
 RECORDS = {
@@ -68,12 +68,12 @@ def find_library() -> str | None:
     return in_wheel[0] if in_wheel else "libdarshan-util.so"
 
 
-def read_logs(paths: Sequence[str], traces: bool = False) -> Iterator[tuple[Log, Batches]]:
+def read_logs(paths: Sequence[str], with_traces: bool = False) -> Iterator[tuple[Log, Batches]]:
     """Each log with its records, as a module's name and an array of RECORDS. Use them up before the next log.
 
-    `traces` adds the modules DXT and HEATMAP, as arrays of `darshan_traces.TRANSFER`.
+    `with_traces` adds the modules DXT and HEATMAP, as arrays of `traces.TRANSFER`.
     """
-    with _child(paths, "traces" if traces else "records") as frames:
+    with _child(paths, "traces" if with_traces else "records") as frames:
         for path in paths:
             yield _receive_log(frames, path), _receive_records(frames, path)
 
@@ -100,24 +100,24 @@ def _child(paths: Sequence[str], parts: str) -> Iterator[IO[bytes]]:
         )
     # A site may preload Darshan into everything, and this child's log would join the job's.
     environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-    command = [sys.executable, "-I", "-S", darshan_child.__file__, library, parts]
+    command = [sys.executable, "-I", "-S", child.__file__, library, parts]
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment) as child:
-        assert child.stdin and child.stdout
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment) as process:
+        assert process.stdin and process.stdout
         try:
             with contextlib.suppress(OSError):
-                fcntl.fcntl(child.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
-            with child.stdin:
-                child.stdin.write(b"".join(os.fsencode(path) + b"\0" for path in paths))
-            yield child.stdout
+                fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, 1 << 20)
+            with process.stdin:
+                process.stdin.write(b"".join(os.fsencode(path) + b"\0" for path in paths))
+            yield process.stdout
         finally:
-            child.kill()
+            process.kill()
 
 
 def _receive(stream: IO[bytes], path: str) -> tuple[bytes, bytes]:
-    head = stream.read(darshan_child.FRAME.size)
-    if len(head) == darshan_child.FRAME.size:
-        tag, length = darshan_child.FRAME.unpack(head)
+    head = stream.read(child.FRAME.size)
+    if len(head) == child.FRAME.size:
+        tag, length = child.FRAME.unpack(head)
         data = stream.read(length)
         if tag == b"X":
             raise StagerError(f"{path}: {data.decode()}")
@@ -137,8 +137,8 @@ def _receive_records(stream: IO[bytes], path: str) -> Batches:
     while (frame := _receive(stream, path))[0] != b"E":
         tag, data = frame
         if tag == b"D":
-            yield "DXT", darshan_traces.calls(data, _receive(stream, path)[1])
+            yield "DXT", traces.calls(data, _receive(stream, path)[1])
         elif tag == b"H":
-            yield "HEATMAP", darshan_traces.heat(data, _receive(stream, path)[1])
+            yield "HEATMAP", traces.heat(data, _receive(stream, path)[1])
         else:
             yield _MODULES[tag], np.frombuffer(data, RECORDS[_MODULES[tag]])

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from stager.installation import bundled
-from stager.profiles.darshan_logs import Log
+from stager.profiles.darshan.logs import Log
 from stager.profiles.table import Files
 from stager.units import count
 

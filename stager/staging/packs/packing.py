@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from stager.errors import StagerError, say
 from stager.manifest import Entry, write_manifest
 from stager.pack_names import PACK_MANIFEST
-from stager.staging.pack_index import INDEX, PACKED, NewerPackError, PackIndex, checksum, shard_name
-from stager.staging.pack_shards import Source, Surveyor, is_intact, is_same_file, write_shard
 from stager.staging.packs import read_plan
+from stager.staging.packs.index import INDEX, PACKED, NewerPackError, PackIndex, checksum, shard_name
+from stager.staging.packs.shards import Source, Surveyor, is_intact, is_same_file, write_shard
 
 MARK = ".stager-pack"  # a folder, with each shard's own index
 SHARD_BYTES = 256 * 2**20

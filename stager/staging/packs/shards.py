@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 
 from stager.errors import StagerError, describe
 from stager.manifest import is_url
-from stager.staging.pack_index import PACKED, Extents, Member, PackIndex, checksum
+from stager.staging.packs.index import PACKED, Extents, Member, PackIndex, checksum
 
 _READ_SIZE = 4 * 2**20  # smaller files are read ahead, side by side
 _FILES_AHEAD = 48

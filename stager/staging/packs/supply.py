@@ -9,8 +9,8 @@ from ctypes import c_bool, c_char, c_char_p, c_int32, c_int64, c_uint32, c_uint6
 
 from stager.mirror import library
 from stager.staging.engine import Engine
-from stager.staging.pack_index import EXTENT
 from stager.staging.packs import Pack
+from stager.staging.packs.index import EXTENT
 
 _REST_SECONDS = 1
 
