@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Iterable
 
+from stager.atomic import locked
 from stager.mirror import Index
 
 CANCEL = 2**32 - 1  # in place of the opens: the announcer takes back its last paths, and the key is their number
@@ -42,8 +43,7 @@ class _Ring:
 
     def append(self, records: bytearray) -> int:
         """Returns how many bytes fitted."""
-        fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        try:
+        with locked(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB):
             start = end = self.position(_WRITTEN_AT)
             last = min(start + len(records), self.position(_TAKEN_AT) + self.room)
             while end < last:
@@ -51,8 +51,6 @@ class _Ring:
                 end += os.pwrite(self.descriptor, part, _RING_AT + end % self.room)
             self.move(_WRITTEN_AT, end)
             return end - start
-        finally:
-            fcntl.flock(self.descriptor, fcntl.LOCK_UN)  # closing would not do, if another thread has forked
 
     def close(self) -> None:
         os.close(self.descriptor)

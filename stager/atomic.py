@@ -1,6 +1,7 @@
-"""Writing a file that others may be reading."""
+"""Changing a file that other processes are using."""
 
 import contextlib
+import fcntl
 import os
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -22,3 +23,15 @@ def replacing(path: str | os.PathLike[str], what: str) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             os.unlink(draft)
+
+
+@contextlib.contextmanager
+def locked(descriptor: int, kind: int = fcntl.LOCK_EX) -> Iterator[None]:
+    """Closing the file would not free the lock if a child was forked meanwhile. Nor may that child free it."""
+    owner = os.getpid()
+    fcntl.flock(descriptor, kind)
+    try:
+        yield
+    finally:
+        if os.getpid() == owner:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)

@@ -27,6 +27,15 @@ class CredentialError(UsageError, ValueError):
     """A URL holds what must not be written down."""
 
 
+class NewerFormatError(StagerError):
+    """Unlike a damaged file, this one must not be replaced."""
+
+
+def refuse_newer(path: object, what: str, version: int, newest: int, hint: str = "upgrade stager") -> None:
+    if version > newest:
+        raise NewerFormatError(f"{path}: the {what} has version {version}, and this stager reads up to {newest}", hint)
+
+
 def refuse_credentials(name: str) -> None:
     """For every path or URL that is about to be stored."""
     if "://" in name:
@@ -62,6 +71,10 @@ def _describe(error: BaseException) -> str:
         named = isinstance(error.filename, str | bytes | os.PathLike)
         return f"{os.fsdecode(error.filename)}: {error.strerror}" if named else error.strerror
     return str(error) if isinstance(error, StagerError) else f"{type(error).__name__}: {error}"
+
+
+def unstaged_warning(error: BaseException) -> str:
+    return f"warning: {describe(error)}; the job reads from the source"
 
 
 def say(message: str) -> None:

@@ -4,6 +4,8 @@ import os
 
 from stager.errors import StagerError
 
+PRELOAD_LIBRARY = "libstager-preload.so"
+
 
 def bundled(name: str) -> str:
     path = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bundled", name)

@@ -6,19 +6,24 @@ import errno
 import functools
 import os
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from ctypes import c_bool, c_char, c_char_p, c_int, c_int64, c_uint16, c_uint32, c_uint64, c_void_p
+from typing import Any
 
 from stager.errors import StagerError
 from stager.installation import bundled
 
 JOB_VARIABLE = "STAGER_JOB"
-RECORD_VARIABLE = "STAGER_RECORD"
-RECORDING = "recording"  # a folder in the job's
 MAX_TIERS = 4
 MAX_ALIASES = 32
 CHECKS = ("step", "open", "never")
-SCRATCH_ERROR = 0x8000
+SCRATCH_ERROR = 0x8000  # set in an entry's `error` if scratch failed, and not the source
+
+# Not in `recording`, which loads numpy: these are needed before a job starts.
+RECORD_VARIABLE = "STAGER_RECORD"
+RECORDING = "recording"  # a folder in the job's
+LIVE_SUFFIX = ".rec"
+INCOMPLETE_MARK = "incomplete"
 
 _NO_ENTRY = 2**32 - 1
 _AT_FDCWD = -100
@@ -113,7 +118,9 @@ class _View(ctypes.Structure):
     _fields_ = (("head", c_void_p), ("whole", c_void_p), ("head_size", ctypes.c_size_t), ("file", c_char * _PATH_MAX))
 
 
-_SIGNATURES = {
+Signatures = Mapping[str, tuple[Any, ...]]  # a C function's result, and then its arguments
+
+_SIGNATURES: Signatures = {
     "index_layout": (c_uint64,),
     "index_create": (c_int, c_char_p, c_int, c_uint64, c_void_p, c_uint32),
     "index_attach": (c_int, c_void_p, c_char_p),
@@ -140,13 +147,17 @@ _SIGNATURES = {
 }
 
 
+def declare(native: ctypes.CDLL, signatures: Signatures) -> ctypes.CDLL:
+    for name, (result, *arguments) in signatures.items():
+        function = getattr(native, name)
+        function.restype, function.argtypes = result, arguments
+    return native
+
+
 @functools.cache
 def library() -> ctypes.CDLL:
     path = bundled("libstager.so")
-    native = ctypes.CDLL(path)
-    for name, (result, *arguments) in _SIGNATURES.items():
-        function = getattr(native, name)
-        function.restype, function.argtypes = result, arguments
+    native = declare(ctypes.CDLL(path), _SIGNATURES)
     if native.index_layout() != ctypes.sizeof(Head) << 32 | ctypes.sizeof(Entry) << 16 | ctypes.sizeof(_View):
         raise StagerError(f"{path} belongs to another version of stager", "install stager again")
     return native
@@ -154,6 +165,11 @@ def library() -> ctypes.CDLL:
 
 def folder_name(key: str) -> str:
     return f"stager-{os.geteuid()}-{key}"
+
+
+def live_recording(folder: str) -> str:
+    """The file in which the recorder writes on this node."""
+    return os.path.join(folder, os.uname().nodename[:63] + LIVE_SUFFIX)
 
 
 def _changed_words(byte_limit: int) -> int:
@@ -195,7 +211,6 @@ class Index:
         self.head = Head.from_address(self._view.head)
         self.marks: Marks = self.head.marks
         self.tiers: list[TierRoom] = self.head.tiers[: self.head.tier_count]
-        self.supplies: object = None  # in an agent: the pack and the cache, for its engine
 
     @staticmethod
     def create(folder: str, check: str, tiers: Sequence[TierRoom]) -> None:

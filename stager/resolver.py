@@ -8,7 +8,7 @@ import stat
 from typing import IO, Any, TypeVar
 
 from stager.errors import StagerError
-from stager.installation import bundled
+from stager.installation import PRELOAD_LIBRARY, bundled
 from stager.manifest import is_url
 from stager.mirror import JOB_VARIABLE, Index, folder_name, manifest_key
 from stager.sources.serving import check_objects, open_url, resolve_url
@@ -36,7 +36,7 @@ def job_index() -> Index | None:
 @functools.cache
 def _preloaded() -> bool:
     try:
-        return bool(ctypes.CDLL(bundled("libstager-preload.so"), os.RTLD_NOLOAD))
+        return bool(ctypes.CDLL(bundled(PRELOAD_LIBRARY), os.RTLD_NOLOAD))
     except (StagerError, OSError):
         return False
 

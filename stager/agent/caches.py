@@ -58,11 +58,9 @@ class Contents(NamedTuple):
         text = f"cache {self.path}: {count(self.files, 'file')}, {format_size(self.bytes)}"
         if self.files_in_use:
             text += f", {self.files_in_use:,} in use"
-        return (
-            f"{text}; the oldest was last used {format_seconds(self.longest_unused_seconds)} ago"
-            if self.files
-            else text
-        )
+        if self.files:
+            text += f"; the oldest was last used {format_seconds(self.longest_unused_seconds)} ago"
+        return text
 
 
 def contents(place: str) -> Contents:

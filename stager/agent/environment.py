@@ -7,10 +7,9 @@ import zlib
 from collections.abc import Mapping, Sequence
 
 from stager.errors import StagerError
-from stager.installation import bundled
-from stager.mirror import JOB_VARIABLE, RECORD_VARIABLE, RECORDING
+from stager.installation import PRELOAD_LIBRARY, bundled
+from stager.mirror import JOB_VARIABLE, LIVE_SUFFIX, RECORD_VARIABLE, RECORDING, live_recording
 
-PRELOAD_LIBRARY = "libstager-preload.so"
 NOT_RECORDED = "nothing was recorded: the program used no file, or is static, or runs without LD_PRELOAD"
 
 
@@ -56,16 +55,11 @@ def recorder_settings(folder: str, *, calls: bool = False, limit: int | None = N
     }
 
 
-def live_recording(folder: str) -> str:
-    """The file in which the recorder writes on this node."""
-    return os.path.join(folder, f"{os.uname().nodename[:63]}.rec")
-
-
 def share_recording(folder: str, job_folder: str) -> None:
     """A process records in one place only, so a job learns through a link from what `stager record` takes."""
     target = live_recording(os.path.realpath(folder))
     with contextlib.suppress(FileExistsError):
-        os.symlink(target, f"{job_folder}/{RECORDING}/{zlib.crc32(os.fsencode(target)):08x}.rec")
+        os.symlink(target, f"{job_folder}/{RECORDING}/{zlib.crc32(os.fsencode(target)):08x}{LIVE_SUFFIX}")
 
 
 def job_recorder(base: Mapping[str, str], job_folder: str, limit: int) -> dict[str, str]:

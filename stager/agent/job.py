@@ -13,8 +13,8 @@ from stager.agent.launch import fork_agent, spawn_agent
 from stager.agent.layout import NOTES, REQUEST, make_job_folder
 from stager.agent.locks import Locks
 from stager.agent.request import Request, Wait
-from stager.agent.silence import Silence
 from stager.agent.summary import Summary, summarise
+from stager.atomic import locked
 from stager.errors import StagerError, printable
 from stager.mirror import Index, folder_name
 from stager.pack_names import is_pack
@@ -131,8 +131,12 @@ class Job:
 
     def wait(self, target: Wait, *each_tick: Callable[[], object]) -> None:
         """Returns when that much is local, or the copier can do no more."""
+        if not target:
+            return
+        from stager.agent.silence import Silence
+
         marks, silence = self.index.marks, Silence()
-        while target and not self._reached(target) and not marks.stalled:
+        while not self._reached(target) and not marks.stalled:
             marks.hurry_until = int(time.time()) + 1
             if silence.seconds(marks.heartbeat) > SILENT_AGENT_SECONDS:
                 self.tell_trouble("the copier has stopped")
@@ -144,12 +148,8 @@ class Job:
 
     def note(self, text: str) -> None:
         """Leave a line for the job's output."""
-        with contextlib.suppress(OSError):
-            fcntl.flock(self._notes, fcntl.LOCK_EX)
-            try:
-                os.write(self._notes, f"{printable(text)}\n".encode())
-            finally:
-                fcntl.flock(self._notes, fcntl.LOCK_UN)
+        with contextlib.suppress(OSError), locked(self._notes):
+            os.write(self._notes, f"{printable(text)}\n".encode())
 
     def tell_trouble(self, cause: str) -> None:
         """Only the first: what follows from it is no news."""
@@ -161,12 +161,11 @@ class Job:
         """The lines that no one has taken yet."""
         marks = self.index.marks
         try:
-            fcntl.flock(self._notes, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with locked(self._notes, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                text = os.pread(self._notes, 2**20, marks.notes_taken)
+                marks.notes_taken += len(text)
         except BlockingIOError:
             return []
-        text = os.pread(self._notes, 2**20, marks.notes_taken)
-        marks.notes_taken += len(text)
-        fcntl.flock(self._notes, fcntl.LOCK_UN)
         return text.decode(errors="replace").splitlines()
 
     def summary(self) -> Summary:

@@ -13,8 +13,8 @@ from stager.agent.leftovers import remove_abandoned
 from stager.agent.plans import load_plan
 from stager.agent.request import Request
 from stager.agent.silence import Silence
-from stager.agent.supplies import Deliver, attach_supplies, open_pack_meanwhile
-from stager.errors import describe
+from stager.agent.supplies import Deliver, open_pack_meanwhile, open_supplies
+from stager.errors import unstaged_warning
 from stager.staging.copier import Caps, Copier
 
 _WATCH_SECONDS = 0.25
@@ -32,10 +32,10 @@ def start_copier(job: Job, prepare: Prepare | None = None, deliver: Deliver | No
     if not job.index.has_table():
         load_plan(job, prepare(request) if prepare else request)
     time.sleep(request.start_delay)
-    capped_by_request = attach_supplies(job, deliver).requests_per_second
-    files_per_second = _UNCAPPED if capped_by_request else request.opens_per_second / request.nodes
+    supplies = open_supplies(job, deliver)
+    files_per_second = _UNCAPPED if supplies.requests_per_second else request.opens_per_second / request.nodes
     caps = Caps(files_per_second, max(request.bytes_per_second // request.nodes, 1))
-    copier = Copier(job.index, caps)
+    copier = Copier(job.index, caps, supplies)
     copier.start()
     return copier
 
@@ -101,7 +101,7 @@ def serve(folder: str, prepare: Prepare | None = None, deliver: Deliver | None =
 
         asyncio.run(copier.run())
     except Exception as error:
-        job.note(f"warning: {describe(error)}; the job reads from the source")
+        job.note(unstaged_warning(error))
         job.index.marks.gave_up = 1
     watcher.join()
 

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Sequence
 
 from stager.agent.command import exit_like, original_environment, run_command
-from stager.agent.environment import NOT_RECORDED, live_recording, preload_variables, recorder_settings, share_recording
+from stager.agent.environment import NOT_RECORDED, preload_variables, recorder_settings, share_recording
 from stager.errors import StagerError, say
-from stager.mirror import JOB_VARIABLE
+from stager.mirror import INCOMPLETE_MARK, JOB_VARIABLE, live_recording
 
 
 def _recorded_bytes(folder: str) -> int:
@@ -41,7 +41,7 @@ def run_recorded(typed_folder: str, command: Sequence[str], calls: bool) -> int:
     environment |= preload_variables(environment, recorder_settings(folder, calls=calls), [folder])
     status = run_command(command, environment, lambda: None)
 
-    if speaks and os.path.exists(os.path.join(folder, "incomplete")):
+    if speaks and os.path.exists(os.path.join(folder, INCOMPLETE_MARK)):
         say(f"warning: the recording in {typed_folder} is incomplete: the disk is nearly full, or a limit was reached")
     elif speaks and _recorded_bytes(folder) > before:
         say(f"recorded; see it with: stager report {shlex.quote(folder if typed_folder[:1] in '~-' else typed_folder)}")

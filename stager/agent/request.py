@@ -12,6 +12,8 @@ from stager.config import Config
 from stager.errors import refuse_credentials
 from stager.units import parse_size
 
+ARRAY_JITTER_SECONDS = 2  # the longest `start_delay`
+
 
 class Wait(NamedTuple):
     """How much must be local before the job starts: so many bytes, or this share of the plan."""
@@ -77,14 +79,22 @@ class Request:
         return os.path.join(self.work_folder, os.path.expanduser(self.manifest or ""))
 
     def completed(self, config: Config) -> "Request":
-        """With the configured cache, and with a wait for a pack that is all there is of its files."""
+        """With the configured model, cache and caps, and with a wait for a pack that is all there is of its files."""
         wait = self.wait
         if self.manifest and self.check == "never" and wait != "all":
             from stager.staging.packs import stands_alone
 
             wait = "all" if stands_alone(self.manifest_path, self.remap) else wait
-        cache, budget, days = self.cache or config.cache, config.cache_budget, config.cache_days
-        return dataclasses.replace(self, wait=wait, cache=cache, cache_budget=budget, cache_days=days)
+        return dataclasses.replace(
+            self,
+            wait=wait,
+            model=self.model or config.model,
+            cache=self.cache or config.cache,
+            cache_budget=config.cache_budget,
+            cache_days=config.cache_days,
+            opens_per_second=config.opens_per_second,
+            bytes_per_second=config.bytes_per_second,
+        )
 
     def as_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))

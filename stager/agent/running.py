@@ -3,30 +3,23 @@
 import contextlib
 import dataclasses
 import fcntl
-import importlib
-import math
 import os
 import random
-import signal
 import stat
-import threading
-import time
 import zlib
 from collections.abc import Sequence
 
 from stager.agent.command import exit_like, original_environment, run_command
 from stager.agent.job import Job
-from stager.agent.progress import progress_bar
-from stager.agent.request import Request, parse_wait
+from stager.agent.request import ARRAY_JITTER_SECONDS, Request, parse_wait
 from stager.agent.summary import Summary
+from stager.agent.supervisor import Supervisor
 from stager.config import load_config
-from stager.errors import StagerError, describe, say
+from stager.errors import StagerError, describe, say, unstaged_warning
 from stager.manifest import refuse_stream
 from stager.mirror import JOB_VARIABLE, Index
 from stager.staging.scratch import choose_tiers, expand
 
-_ARRAY_JITTER_SECONDS = 2
-_RESTARTS = 3
 _NOT_STARTED = (126, 127)
 
 
@@ -62,12 +55,9 @@ def _open_job(request: Request, dest: str | None) -> Job:
         remember(expand(request.cache, {}))
     request = dataclasses.replace(
         request.completed(config),
-        model=request.model or config.model,
         array_task=_slurm_number("ARRAY_TASK_ID") if "SLURM_ARRAY_TASK_ID" in os.environ else None,
         nodes=max(_slurm_number("STEP_NUM_NODES"), 1) if _in_srun() else 1,
-        opens_per_second=config.opens_per_second,
-        bytes_per_second=config.bytes_per_second,
-        start_delay=random.uniform(0, _ARRAY_JITTER_SECONDS) if _slurm_number("ARRAY_TASK_COUNT") > 1 else 0,
+        start_delay=random.uniform(0, ARRAY_JITTER_SECONDS) if _slurm_number("ARRAY_TASK_COUNT") > 1 else 0,
     )
     return Job.open(request, choose_tiers(config.scratch, dest=dest, budget=budget), key)
 
@@ -93,61 +83,17 @@ def _mark_inherited_outputs(job: Job) -> None:
                 job.index.file_changes(status)
 
 
-def _load_learning() -> None:
-    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # they are the main thread's to pass on
-    with contextlib.suppress(Exception):  # the job's end tries again, and says why
-        importlib.import_module("stager.agent.history.learning")
-
-
-class _Minder:
-    """Passes on the agent's notes, and replaces it when it dies."""
-
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._deaths = 0
-        self._warm_at = time.monotonic() + 1 if job.request.name else math.inf
-
-    def __call__(self) -> None:
-        job = self._job
-        if time.monotonic() > self._warm_at:  # so that the job's end need not wait for numpy to load
-            self._warm_at = math.inf
-            threading.Thread(target=_load_learning, daemon=True).start()
-        with contextlib.suppress(OSError):
-            for note in job.take_notes():
-                say(note)
-            if job.started_agent:
-                changed, status = os.waitpid(job.started_agent, os.WNOHANG | os.WUNTRACED)
-                if changed and os.WIFSTOPPED(status):
-                    job.tell_trouble("the copier was stopped")
-                elif changed:
-                    job.started_agent = None
-                    self._replace(os.waitstatus_to_exitcode(status))
-            elif not self._deaths and job.locks.folder_stands():
-                job.ensure_agent()  # the task that started it may have left
-
-    def _replace(self, status: int) -> None:
-        if status in (0, -signal.SIGTERM):  # another task's agent was first, or the whole job is being ended
-            self._deaths += status != 0
-            return
-        self._deaths += 1
-        if self._job.locks.folder_stands():
-            cause = f"was killed by signal {-status}" if status < 0 else f"failed with status {status}"
-            self._job.tell_trouble(f"the copier {cause}")
-        if self._deaths <= _RESTARTS:
-            self._job.ensure_agent()
-        else:
-            self._job.index.marks.gave_up = 1
-
-
-def _start(job: Job, minder: _Minder) -> None:
+def _start(job: Job, supervisor: Supervisor) -> None:
     _mark_inherited_outputs(job)
     job.begin_step()
     job.ensure_agent(fork=True)
     job.expect_supplies()
     if target := parse_wait(job.request.wait):
+        from stager.agent.progress import progress_bar
+
         with progress_bar(job.index) as update:
-            job.wait(target, update, minder)
-        minder()
+            job.wait(target, update, supervisor.tick)
+        supervisor.tick()
 
 
 def _end(job: Job, status: int) -> Summary:
@@ -184,17 +130,17 @@ def run_staged(request: Request, command: Sequence[str], dest: str | None, stats
         try:
             _warn_of_other_nodes(command)
             job = _open_job(request, dest)
-            minder = _Minder(job)
+            supervisor = Supervisor(job)
             variables = job.environment(environment, preload)
-            _start(job, minder)
+            _start(job, supervisor)
             environment |= variables
         except Exception as error:
             summary = Summary(warning=describe(error))
-            say(f"warning: {describe(error)}; the job reads from the source")
+            say(unstaged_warning(error))
             if job and job.locks.leave():
                 job.remove()
             job = None
-        status = run_command(command, environment, minder if job else lambda: None)
+        status = run_command(command, environment, supervisor.tick if job else lambda: None)
     finally:
         try:
             summary = _end(job, status) if job else summary

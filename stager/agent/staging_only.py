@@ -21,6 +21,7 @@ from stager.staging.scratch import choose_tiers
 from stager.units import count, format_size
 
 _FAILURES_NAMED = 20
+_LEFT = (State.NO_ROOM, State.PLANNED, State.CHANGED)  # not copied, though nothing failed
 
 
 def _copy(job: Job, update: Callable[[], None]) -> None:
@@ -84,14 +85,14 @@ def stage_only(manifest: str, dest: str, budget: int | None) -> int:
         say(f"could not copy {failure}")
     if summary.failed_files > _FAILURES_NAMED:
         say(f"could not copy {count(summary.failed_files - _FAILURES_NAMED, 'more file')}")
-    if left := states[State.NO_ROOM] + states[State.PLANNED] + states[State.CHANGED]:
-        first = next(
-            n for n in range(len(index.entries)) if index.state(n) in (State.NO_ROOM, State.PLANNED, State.CHANGED)
-        )
-        why = (
-            f"no room in {format_size(index.tiers[0].byte_limit)} on {dest}" if states[State.NO_ROOM] else "not copied"
-        )
-        why = "it changed while it was copied" if index.state(first) == State.CHANGED else why
+    if left := sum(states[state] for state in _LEFT):
+        first = next(number for number in range(len(index.entries)) if index.state(number) in _LEFT)
+        if index.state(first) == State.CHANGED:
+            why = "it changed while it was copied"
+        elif states[State.NO_ROOM]:
+            why = f"no room in {format_size(index.tiers[0].byte_limit)} on {dest}"
+        else:
+            why = "not copied"
         say(f"{count(left, 'file')} stayed on the source, such as {os.fsdecode(index.source_path(first))}: {why}")
     say(
         f"{summary.local_files:,} of {count(summary.planned_files, 'file')} ({format_size(summary.local_bytes)}) "

@@ -6,7 +6,8 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from stager.errors import StagerError
+from stager.atomic import replacing
+from stager.errors import StagerError, refuse_newer
 from stager.mirror import SCRATCH_ERROR, Index, State
 from stager.units import count, format_size
 
@@ -71,19 +72,17 @@ class Summary(NamedTuple):
 
     def save(self, path: str) -> None:
         """For `stager status`. A full or missing state folder must not trouble the job."""
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, StagerError):
             os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-            with open(f"{path}.{os.getpid()}", "w") as file:
-                file.write(self.as_json())
-            os.replace(f"{path}.{os.getpid()}", path)
+            with replacing(path, "summary") as file:
+                file.write(self.as_json().encode())
 
     @classmethod
     def load(cls, path: str) -> "Summary":
         try:
             with open(path, "rb") as file:
                 fields = json.load(file)
-            if fields["version"] > VERSION:
-                raise StagerError(f"{path}: written by a newer stager", "upgrade stager")
+            refuse_newer(path, "summary", fields["version"], VERSION)
             return cls(**{name: fields[name] for name in cls._fields if name in fields})
         except (ValueError, KeyError, TypeError):
             raise StagerError(f"{path}: not a summary that stager wrote") from None

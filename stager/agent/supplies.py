@@ -75,11 +75,11 @@ def _add_pack(job: Job, supplies: Supplies, deliver: Deliver | None) -> None:
 
     supply = PackSupply(pack, job.note)
     supplies.pack, supplies.on_demand = supply.handle, True
-    supplies.minders.append(supply.mind)
+    supplies.each_tick.append(supply.tick)
     if job.request.check == "never" and not pack.tar_mtime_ns:
         supplies.requests_per_second = job.request.opens_per_second / job.request.nodes
-    if deliver and not pack.tar_mtime_ns and (minder := deliver(supply)):
-        supplies.minders.append(minder)
+    if deliver and not pack.tar_mtime_ns and (tick := deliver(supply)):
+        supplies.each_tick.append(tick)
 
 
 def _open_cache(job: Job, place: str) -> "CacheSupply":
@@ -91,8 +91,8 @@ def _open_cache(job: Job, place: str) -> "CacheSupply":
     return CacheSupply(place, request.cache_budget, request.cache_days, job.index, origin, job.note)
 
 
-def attach_supplies(job: Job, deliver: Deliver | None = None) -> Supplies:
-    job.index.supplies = supplies = Supplies()
+def open_supplies(job: Job, deliver: Deliver | None = None) -> Supplies:
+    supplies = Supplies()
     if job.request.manifest:
         try:
             _add_pack(job, supplies, deliver)
@@ -104,7 +104,7 @@ def attach_supplies(job: Job, deliver: Deliver | None = None) -> Supplies:
             cache.sweep_if_due()
             supplies.cache = cache.handle
             supplies.on_demand |= cache.is_warm
-            supplies.minders.append(cache.mind)
+            supplies.each_tick.append(cache.tick)
         except (StagerError, OSError) as error:
             job.note(f"warning: {describe(error)}; the job does without the cache")
     return supplies

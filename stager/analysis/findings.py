@@ -44,6 +44,10 @@ def _from_source(files: pd.DataFrame) -> pd.DataFrame:
     return files[files["hits"].fillna(0) == 0]
 
 
+def _negligible(facts: Facts, files: pd.DataFrame) -> bool:
+    return not len(files) or bool(files["seconds"].sum() < facts.io_seconds / 10)
+
+
 def _cost(facts: Facts, files: pd.DataFrame) -> str:
     seconds = files["seconds"].sum()
     return f"They took {duration(seconds)}, {share(seconds, facts.io_seconds)} of all time in I/O."
@@ -141,7 +145,7 @@ def _small_files(facts: Facts) -> Finding | None:
 def _small_reads(facts: Facts) -> Finding | None:
     large = _from_source(facts.inputs[facts.inputs["length"] >= SMALL_FILE])
     files = large[(large["reads"] >= _MANY) & (large["bytes_read"] < large["reads"] * _SMALL_READ)]
-    if not len(files) or files["seconds"].sum() < facts.io_seconds / 10:
+    if _negligible(facts, files):
         return None
     reads, jumps = files["reads"].sum(), (files["reads"] - files["consecutive_reads"]).sum(min_count=1)
     order = "" if pd.isna(jumps) else f" {share(jumps, reads).capitalize()} jumped to another offset."
@@ -159,7 +163,7 @@ def _read_again(facts: Facts) -> Finding | None:
     inputs = _from_source(facts.inputs)
     length = inputs[["length", "extent"]].max(axis=1)
     files = inputs[(length > 0) & (inputs["bytes_read"] >= 1.5 * length * inputs["ranks"].fillna(1))]
-    if not len(files) or files["seconds"].sum() < facts.io_seconds / 10:
+    if _negligible(facts, files):
         return None
     read, held = files["bytes_read"].sum(), files["length"].sum()
     return Finding(
@@ -175,7 +179,7 @@ def _read_again(facts: Facts) -> Finding | None:
 def _read_by_many(facts: Facts) -> Finding | None:
     inputs = _from_source(facts.inputs)
     files = inputs[((inputs["ranks"] > 1) & (inputs["bytes_read"] >= 1.5 * inputs["length"])).fillna(False)]
-    if not len(files) or files["seconds"].sum() < facts.io_seconds / 10:
+    if _negligible(facts, files):
         return None
     return Finding(
         "problem",

@@ -17,7 +17,17 @@ from stager.analysis.parts import (
     Part,
     join,
 )
-from stager.profiles.darshan import STANDARD_STREAMS
+from stager.profiles.darshan.counters import (
+    POSIX_TIMES,
+    STANDARD_STREAMS,
+    STDIO_TIMES,
+    Posix,
+    Stdio,
+    extent,
+    posix_opens,
+    stdio_opens,
+    tiny_calls,
+)
 from stager.profiles.darshan.logs import Log, read_logs
 from stager.profiles.table import Integers
 
@@ -25,12 +35,10 @@ Records = NDArray[np.void]
 
 MOST_CALLS = 5_000_000  # about 1 GB while they are sorted
 
-_POSIX_COUNTERS = {"reads": 3, "writes": 4, "seeks": 5, "stats": 6, "mmaps": 7, "bytes_read": 14, "bytes_written": 15}
-_POSIX_TIMES = {"first_open": 0, "first_read": 1, "first_write": 2, "last_read": 5, "last_write": 6}
-_POSIX_TIMES |= {"read_seconds": 8, "write_seconds": 9, "metadata_seconds": 10, "slowest_seconds": 14}
-_STDIO_COUNTERS = {"reads": 2, "writes": 3, "seeks": 4, "bytes_written": 6, "bytes_read": 7}
-_STDIO_TIMES = {"first_open": 3, "first_write": 5, "first_read": 6, "last_write": 9, "last_read": 10}
-_STDIO_TIMES |= {"metadata_seconds": 0, "write_seconds": 1, "read_seconds": 2, "slowest_seconds": 12}
+_POSIX_COUNTERS = {"reads": Posix.READS, "writes": Posix.WRITES, "seeks": Posix.SEEKS, "stats": Posix.STATS}
+_POSIX_COUNTERS |= {"mmaps": Posix.MMAPS, "bytes_read": Posix.BYTES_READ, "bytes_written": Posix.BYTES_WRITTEN}
+_STDIO_COUNTERS = {"reads": Stdio.READS, "writes": Stdio.WRITES, "seeks": Stdio.SEEKS}
+_STDIO_COUNTERS |= {"bytes_read": Stdio.BYTES_READ, "bytes_written": Stdio.BYTES_WRITTEN}
 _PARTIAL_TRACE = "the DXT trace is incomplete, so some single calls are missing; the counters do not depend on it"
 _CLOCK_SLACK = 2  # older logs round their start and end to whole seconds
 
@@ -81,12 +89,15 @@ def _part(log: Log, hosts: NDArray[np.object_], records: Columns, calls: Columns
 def _posix(records: Records) -> Columns:
     counters = np.maximum(records["counters"], MISSING)
     known = np.maximum(counters, 0)
-    opens = np.maximum(known[:, 0] - known[:, 1] - known[:, 2], 0)  # Darshan adds fileno and dup to them
+    opens = posix_opens(known)
     empty_reads = _empty_reads(known)
-    known[:, 29] -= np.maximum(empty_reads, 0)
+    known[:, Posix.SIZE_READ_0_100] -= np.maximum(empty_reads, 0)
     columns = {name: counters[:, place].copy() for name, place in _POSIX_COUNTERS.items()}
-    columns |= {name: known[:, 29 + place].copy() for place, name in enumerate(READ_BINS)}
-    for verb, calls, consecutive, sequential in (("reads", 3, 18, 20), ("writes", 4, 19, 21)):
+    columns |= {name: known[:, Posix.SIZE_READ_0_100 + place].copy() for place, name in enumerate(READ_BINS)}
+    for verb, calls, consecutive, sequential in (
+        ("reads", Posix.READS, Posix.CONSEC_READS, Posix.SEQ_READS),
+        ("writes", Posix.WRITES, Posix.CONSEC_WRITES, Posix.SEQ_WRITES),
+    ):
         # Darshan takes a call at offset 0 for a jump back. Without other jumps, one an open is the start of a pass.
         starts = np.clip(known[:, calls] - known[:, sequential], 0, opens)
         starts *= known[:, consecutive] == known[:, sequential]
@@ -94,21 +105,20 @@ def _posix(records: Records) -> Columns:
         columns[f"sequential_{verb}"] = known[:, sequential] + starts
     return {
         **columns,
-        **_times(records, _POSIX_TIMES),
+        **_times(records, POSIX_TIMES),
         "opens": opens,
-        "syncs": known[:, 8] + known[:, 9],
+        "syncs": known[:, Posix.FSYNCS] + known[:, Posix.FDSYNCS],
         "empty_reads": empty_reads,
-        "extent": np.where(known[:, 14] > 0, known[:, 16] + 1, 0),
-        "slowest_rank": np.where(records["rank"] < 0, counters[:, 67], MISSING),
+        "extent": extent(known, Posix),
+        "slowest_rank": np.where(records["rank"] < 0, counters[:, Posix.SLOWEST_RANK], MISSING),
     }
 
 
 def _empty_reads(counters: Integers) -> Integers:
     """The calls in the lowest bin that the four commonest sizes do not explain, unless a fifth size may hide there."""
-    sizes, counts = counters[:, 57:61], counters[:, 61:65]
-    tiny = (counts * ((sizes > 0) & (sizes <= 100))).sum(axis=1)
-    unexplained = np.clip(counters[:, 29] + counters[:, 39] - tiny, 0, counters[:, 29])
-    return np.where((unexplained > 0) & counts.all(axis=1), MISSING, unexplained)
+    reads, writes = counters[:, Posix.SIZE_READ_0_100], counters[:, Posix.SIZE_WRITE_0_100]
+    unexplained = np.clip(reads + writes - tiny_calls(counters), 0, reads)
+    return np.where((unexplained > 0) & counters[:, Posix.COMMON_COUNTS].all(axis=1), MISSING, unexplained)
 
 
 def _stdio(records: Records) -> Columns:
@@ -119,12 +129,12 @@ def _stdio(records: Records) -> Columns:
         columns |= dict.fromkeys((f"consecutive_{verb}", f"sequential_{verb}", *others), unknown)
     return {
         **columns,
-        **_times(records, _STDIO_TIMES),
-        "opens": np.maximum(counters[:, 0] - counters[:, 1], 0),  # without fdopen
+        **_times(records, STDIO_TIMES),
+        "opens": stdio_opens(counters),
         "stats": np.zeros(len(records), np.int64),
         "syncs": np.zeros(len(records), np.int64),
-        "extent": np.where(counters[:, 7] > 0, counters[:, 8] + 1, 0),
-        "slowest_rank": np.where(records["rank"] < 0, counters[:, 12], MISSING),
+        "extent": extent(counters, Stdio),
+        "slowest_rank": np.where(records["rank"] < 0, counters[:, Stdio.SLOWEST_RANK], MISSING),
     }
 
 

@@ -39,11 +39,10 @@ def baseline(bench: Bench, profile: Profile) -> dict[str, Any]:
     readers = min(round(pace.readers), bench.limits.readers)
     groups = _groups(files, readers)
     largest = max(group.case.size for group in groups)
-    while (
-        space_of(wanted := files_for({min(g.case.size, largest) for g in groups}, readers, _COPIES))
-        > (bench.limits.space)
-        and largest > 1
-    ):
+    while True:
+        wanted = files_for({min(group.case.size, largest) for group in groups}, readers, _COPIES)
+        if space_of(wanted) <= bench.limits.space or largest <= 1:
+            break
         largest //= 2
     bench.lay_out(wanted)
     if not (sizes := bench.pool.sizes(readers)):

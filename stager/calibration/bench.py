@@ -13,7 +13,7 @@ from stager.calibration.pool import File, Pool, work_folder, write_files
 from stager.calibration.probe import Probe, probe
 from stager.errors import StagerError
 from stager.planning.model import TIERS
-from stager.sources.storage import mount_of
+from stager.sources.mounts import mount_of
 from stager.units import format_size
 
 LEAST_SPACE = 16 << 20

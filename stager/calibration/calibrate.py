@@ -6,12 +6,12 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from importlib.metadata import version
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
+from stager import __version__
 from stager.calibration.baseline import baseline, data_files
 from stager.calibration.bench import Limits, open_bench
 from stager.calibration.fio import fio_version
@@ -52,7 +52,7 @@ def calibrate(shared: str, local: str, limits: Limits, output: str | None, sourc
             about = {
                 "date": datetime.date.today().isoformat(),
                 "host": os.uname().nodename,
-                "stager": version("slurm-stager"),
+                "stager": __version__,
                 "fio": fio,
                 "repeats": limits.repeats,
                 "warnings": bench.warnings,

@@ -8,6 +8,7 @@ from stager.errors import UsageError, refuse_credentials
 from stager.units import parse_size
 
 T = TypeVar("T")
+DEFAULT_POLICY = "small-files"
 
 
 def checked(parse: Callable[[str], T]) -> Callable[[str], T]:
@@ -32,7 +33,7 @@ def _parse_remap(text: str) -> tuple[str, str]:
 
 def add_policy(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--policy", default="small-files", metavar="NAME|FILE", help="which files to stage (default: %(default)s)"
+        "--policy", default=DEFAULT_POLICY, metavar="NAME|FILE", help="which files to stage (default: %(default)s)"
     )
 
 

@@ -8,7 +8,7 @@ import argparse
 import os
 import shlex
 
-from stager.cli._options import add_budget, add_model, add_policy, add_remap
+from stager.cli._options import DEFAULT_POLICY, add_budget, add_model, add_policy, add_remap
 from stager.errors import UsageError
 
 
@@ -29,12 +29,14 @@ def main(args: argparse.Namespace) -> int:
 
     from stager.config import load_config
     from stager.manifest import is_manifest, write_manifest
+    from stager.planning.breakdown import as_json
     from stager.planning.budget import room_for_files
-    from stager.planning.display import as_json, print_commands, print_plan
+    from stager.planning.display import print_plan
     from stager.planning.model_file import load_model
     from stager.planning.plan import make_plan
     from stager.planning.policy import load_policy
     from stager.profiles import read_profile
+    from stager.terminal import print_commands
 
     if args.output and os.path.isfile(args.output) and os.path.getsize(args.output) and not is_manifest(args.output):
         raise UsageError(f"{args.output} exists and is not a manifest", "remove it, or give -o another name")
@@ -60,7 +62,7 @@ def main(args: argparse.Namespace) -> int:
 
 def _with_output(args: argparse.Namespace) -> str:
     words = ["stager", "plan", *args.sources]
-    words += [] if args.policy == "small-files" else ["--policy", args.policy]
+    words += [] if args.policy == DEFAULT_POLICY else ["--policy", args.policy]
     words += ["--model", args.model] if args.model else []
     words += [] if args.budget is None else ["--budget", str(args.budget)]
     words += [word for old, new in args.remap for word in ("--remap", f"{old}={new}")]

@@ -64,14 +64,14 @@ def main(args: argparse.Namespace) -> int:
     command = _options.command(args)
     if not (args.manifest or args.profile or args.name):
         raise UsageError("nothing says what to stage", "give --manifest, --profile or --name")
-    if args.policy != "small-files" and not os.path.exists(os.path.expanduser(args.policy)):
+    if args.policy != _options.DEFAULT_POLICY and not os.path.exists(os.path.expanduser(args.policy)):
         from stager.planning.policy import load_policy
 
         try:
             load_policy(args.policy)
         except StagerError as error:
             raise UsageError(error.message, error.hint) from None
-    if args.manifest and args.policy != "small-files":
+    if args.manifest and args.policy != _options.DEFAULT_POLICY:
         say("warning: all of a manifest is staged; to choose from it by --policy, give it as --profile")
     request = Request(
         manifest=args.manifest,

@@ -12,11 +12,12 @@ from rich.text import Text
 
 from stager.errors import StagerError
 from stager.manifest import write_manifest
-from stager.planning.display import print_commands, print_plan
+from stager.planning.display import print_plan
 from stager.planning.plan import Plan, make_plan
 from stager.planning.policy import load_policy
 from stager.profiles import read_profile
 from stager.profiles.darshan.logs import find_library
+from stager.terminal import print_commands
 from stager.units import count, format_size
 
 HERE = Path(__file__).parent

@@ -1,23 +1,17 @@
-"""A plan as people and programs read it."""
-
-import textwrap
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from typing import Any
+"""A plan in the terminal."""
 
 import numpy as np
-from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from stager.errors import printable
-from stager.planning.classes import NUMBERS
+from stager.planning.breakdown import as_mask, by_class, by_verdict
 from stager.planning.gains import Gain
 from stager.planning.matching import stageable
 from stager.planning.plan import Plan, total_size
 from stager.planning.prediction import Prediction
-from stager.profiles.table import READ_SIZE_EDGES, UNKNOWN, Files, Mask, Rows
+from stager.profiles.table import READ_SIZE_EDGES, UNKNOWN, Files
+from stager.terminal import new_table, print_line
 from stager.units import count, format_seconds, format_size
 
 _BINS = (
@@ -25,35 +19,6 @@ _BINS = (
     "> 1 GiB",
 )
 _BAR_WIDTH = 12
-
-
-def as_json(plan: Plan) -> dict[str, Any]:
-    files, chosen = plan.profile.files, _mask(plan, plan.chosen)
-    return {
-        "profile": {**asdict(plan.profile.totals), "partial": plan.profile.partial},
-        "policy": plan.policy.name,
-        "selected": {**_amount(files, chosen), "sizes_checked": bool(files.measured[chosen].all())},
-        "over_budget": _amount(files, _mask(plan, plan.over_budget)),
-        "classes": {
-            name: {**_amount(files, rows), "reads": int(files.reads[rows].sum()), "selected": int(chosen[rows].sum())}
-            for name, rows in _classes(plan).items()
-        },
-        "predicted": _prediction_as_json(plan, plan.prediction) if plan.prediction else None,
-        "advice": plan.advice or plan.wait_advice,
-        "warnings": plan.warnings,
-    }
-
-
-def _prediction_as_json(plan: Plan, prediction: Prediction) -> dict[str, Any]:
-    return {
-        **Gain.of(prediction, plan.chosen).as_json(),
-        "readers": round(plan.profile.pace.readers, 2),
-        "unprofitable": _amount(plan.profile.files, _mask(plan, plan.unprofitable)),
-        "groups": [
-            {"class": name, "verdict": verdict, "files": int(rows.sum()), **Gain.of(prediction, rows).as_json()}
-            for name, verdict, rows in _verdicts(plan, prediction)
-        ],
-    }
 
 
 def print_plan(plan: Plan, console: Console) -> None:
@@ -76,44 +41,9 @@ def print_plan(plan: Plan, console: Console) -> None:
         print_line(console, "Warning", warning, "bold yellow")
 
 
-def print_commands(console: Console, heading: str, commands: Sequence[str]) -> None:
-    """Unwrapped, so that they can be pasted."""
-    console.print()
-    print_line(console, "Next", heading)
-    for command in commands:
-        console.print(Text(f"  {printable(command)}", "cyan"), soft_wrap=True)
-
-
-def print_line(console: Console, label: str, text: str, style: str = "bold") -> None:
-    # Paths and options stay in one piece, so that they can be pasted.
-    lines = textwrap.wrap(printable(text), max(console.width - 9, 20), break_long_words=False, break_on_hyphens=False)
-    console.print(Text.assemble((f"{label:9}", style), f"\n{'':9}".join(lines)), soft_wrap=True)
-
-
-def _mask(plan: Plan, rows: Rows) -> Mask:
-    mask = np.zeros(len(plan.profile.files), bool)
-    mask[rows] = True
-    return mask
-
-
-def _amount(files: Files, rows: Mask) -> dict[str, int]:
-    return {"files": int(rows.sum()), "bytes": total_size(files, rows)}
-
-
-def _classes(plan: Plan) -> dict[str, Mask]:
-    return {name: plan.classes == number for name, number in NUMBERS.items()}
-
-
 def _share(part: float, whole: float) -> str:
     share = part / whole if part else 0
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
-
-
-def new_table(*headings: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in headings:
-        table.add_column(heading.strip(), justify="right" if heading.startswith(" ") else "left", overflow="fold")
-    return table
 
 
 def _histograms(files: Files, block: str) -> Table:
@@ -136,7 +66,7 @@ def _histograms(files: Files, block: str) -> Table:
 
 
 def _class_table(plan: Plan) -> Table:
-    files, chosen, over_budget = plan.profile.files, _mask(plan, plan.chosen), _mask(plan, plan.over_budget)
+    files, chosen, over_budget = plan.profile.files, as_mask(plan, plan.chosen), as_mask(plan, plan.over_budget)
     left = ~chosen & ~over_budget
     code, nameless = left & (not plan.policy.stage_code), left & (files.reads > 0)
     if left.any():
@@ -148,12 +78,12 @@ def _class_table(plan: Plan) -> Table:
         "code": code,
         "no path": nameless,
         "not read": left & (files.reads == 0),
-        "not worth it": _mask(plan, plan.unprofitable),
+        "not worth it": as_mask(plan, plan.unprofitable),
         "not in policy": left,
     }
     all_bytes, all_reads = np.maximum(files.size, 0).sum(), files.reads.sum()
     table = new_table("Class", " Files", " %", " Bytes", " %", " Reads %", " Staged", "Left out")
-    for name, rows in _classes(plan).items():
+    for name, rows in by_class(plan).items():
         if not (number := int(rows.sum())):
             continue
         size, unexplained, why = total_size(files, rows), rows.copy(), []
@@ -172,24 +102,9 @@ def _class_table(plan: Plan) -> Table:
     return table
 
 
-def _verdicts(plan: Plan, prediction: Prediction) -> Iterator[tuple[str, str, Mask]]:
-    """The files that the policy matches, by class and by what became of them."""
-    unprofitable = _mask(plan, plan.unprofitable)
-    verdicts = {
-        "staged": _mask(plan, plan.chosen),
-        "no room": _mask(plan, plan.over_budget),
-        "copy costs more": unprofitable & (prediction.saved > 0),
-        "shared is faster": unprofitable & (prediction.saved <= 0),
-    }
-    for name, in_class in _classes(plan).items():
-        for verdict, applies in verdicts.items():
-            if (rows := in_class & applies).any():
-                yield name, verdict, rows
-
-
 def _gain_table(plan: Plan, prediction: Prediction) -> Table:
     table = new_table("Predicted", " Files", " Shared", " Local", " Copy", " Gain", "Verdict")
-    for name, verdict, rows in _verdicts(plan, prediction):
+    for name, verdict, rows in by_verdict(plan, prediction):
         gain = Gain.of(prediction, rows)
         times = map(format_seconds, (*gain, gain.net))
         table.add_row(name, f"{int(rows.sum()):,}", *times, Text(verdict, "bold green" if verdict == "staged" else ""))

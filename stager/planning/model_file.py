@@ -7,10 +7,10 @@ from typing import Any
 from voluptuous import All, ExactSequence, Invalid, Length, Range, Schema
 
 from stager.atomic import replacing
-from stager.errors import StagerError
+from stager.errors import StagerError, refuse_newer
 from stager.planning.features import FEATURES, INPUT_COUNT, TERMS
 from stager.planning.model import CopyCost, Model, Tier, Timing
-from stager.sources.storage import Mount
+from stager.sources.mounts import Mount
 
 FORMAT = "stager-model"
 VERSION = 1
@@ -24,12 +24,8 @@ def load_model(path: str | os.PathLike[str] | None) -> Model:
     path = os.path.expanduser(path)
     path = path if os.path.exists(path) else os.path.expandvars(path)
     document = _read(path)
-    version = document.get("version")
-    if isinstance(version, int) and version > VERSION:
-        raise StagerError(
-            f"{path}: the model has version {version}, and this stager reads up to {VERSION}",
-            "upgrade stager, or calibrate again",
-        )
+    if isinstance(version := document.get("version"), int):
+        refuse_newer(path, "model", version, VERSION, "upgrade stager, or calibrate again")
     try:
         fields = _SCHEMA(document)
     except Invalid as error:

@@ -1,14 +1,13 @@
 """The per-file table in a file, from which a plan is made with no parsing. See docs/formats/history.md."""
 
 import io
-import zipfile
-import zlib
 from collections.abc import Container, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stager.npz import DAMAGE, join_paths, split_paths, write_arrays
 from stager.profiles.table import Files
 
 _COLUMNS = (
@@ -30,13 +29,9 @@ class Table(NamedTuple):
 
 def write_table(file: BinaryIO, table: Table) -> None:
     arrays = {name: _narrow(getattr(table.files, name)) for name in _COLUMNS}
-    arrays |= {"path": _join(table.files.path), "gone": _join(table.gone), "complete": np.array(table.complete)}
-    arrays["readers"] = np.array(table.readers)
-    # numpy.savez_compressed has no setting for speed.
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+    arrays |= {"path": join_paths(table.files.path), "gone": join_paths(table.gone)}
+    arrays |= {"complete": np.array(table.complete), "readers": np.array(table.readers)}
+    write_arrays(file, arrays)
 
 
 def read_table(file: BinaryIO, without: Container[bytes] = ()) -> Table:
@@ -44,13 +39,13 @@ def read_table(file: BinaryIO, without: Container[bytes] = ()) -> Table:
     contents = io.BytesIO(file.read())  # so that an OSError is the storage's fault, and never the table's
     try:
         with np.lib.npyio.NpzFile(contents) as archive:
-            paths = np.array(_split(archive["path"]), dtype=object)
+            paths = np.array(split_paths(archive["path"]), dtype=object)
             rows = np.flatnonzero(~np.fromiter(map(without.__contains__, paths), bool, len(paths)))
             columns = {name: archive[name][rows] for name in _COLUMNS} if len(rows) else {}
             files = Files.of(paths[rows], **columns)
             files.measured = files.size >= 0
-            return Table(files, _split(archive["gone"]), bool(archive["complete"]), float(archive["readers"]))
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, ValueError) as error:
+            return Table(files, split_paths(archive["gone"]), bool(archive["complete"]), float(archive["readers"]))
+    except DAMAGE as error:
         raise DamagedTable from error
 
 
@@ -61,11 +56,3 @@ def _narrow(column: NDArray[Any]) -> NDArray[Any]:
     if column.dtype.kind == "i" and len(column):
         return column.astype(np.min_scalar_type(-int(column.max()) - 2))
     return column
-
-
-def _join(paths: Sequence[bytes] | NDArray[np.object_]) -> NDArray[np.uint8]:
-    return np.frombuffer(b"\0".join([*paths, b""]), np.uint8)
-
-
-def _split(text: NDArray[np.uint8]) -> list[bytes]:
-    return text.tobytes().split(b"\0")[:-1]

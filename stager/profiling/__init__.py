@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stager.errors import StagerError, describe, say
 from stager.profiling import preloaded, tracing
-from stager.recording import SAVED_SUFFIX, Recording
+from stager.recording import SAVED_SUFFIX, Recording, save_recording
 
 
 @contextlib.contextmanager
@@ -24,19 +24,19 @@ def profile(folder: str | os.PathLike[str]) -> Iterator[Path]:
     except OSError as error:
         raise StagerError(f"cannot record in {folder}: {error.strerror}") from None
     owner = os.getpid()
-    name = f"{time.time_ns()}-{os.uname().nodename}-{owner}"
+    path = target / f"{time.time_ns()}-{os.uname().nodename}-{owner}{SAVED_SUFFIX}"
     stack = contextlib.ExitStack()
     cut: Callable[[], Recording] | None = None
     with _warning(f"the stretch for {folder} is not recorded"):
         cut = stack.enter_context(preloaded.stretch() if preloaded.is_loaded() else tracing.stretch())
     try:
-        yield target / f"{name}{SAVED_SUFFIX}"
+        yield path
     finally:
         if cut is not None and os.getpid() == owner:  # a child that was forked in the block may leave through it too
             with _warning(f"the stretch for {folder} was lost"):
                 with stack:
                     recording = cut()
-                recording.save(target, name)
+                save_recording(recording, path)
                 if not recording.complete:
                     say(f"warning: the stretch for {folder} is incomplete: the recorder ran out of room")
 

@@ -1,15 +1,16 @@
 """A stretch under `stager run`, `stager record` or the plugin: the difference of two readings of the recorder."""
 
 import contextlib
-import fcntl
 import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from stager.mirror import JOB_VARIABLE, RECORD_VARIABLE, RECORDING, Index
+from stager.atomic import locked
+from stager.installation import PRELOAD_LIBRARY
+from stager.mirror import JOB_VARIABLE, RECORD_VARIABLE, RECORDING, Index, live_recording
 from stager.profiling.family import own_share
-from stager.recording import INCOMPLETE_MARK, LIVE_SUFFIX, Process, Recording, read_recording
+from stager.recording import INCOMPLETE_MARK, Process, Recording, read_recording
 
 _STRETCH_ROOM = 256 * 2**20  # beyond the job's limit, as in recording.c
 _LARGEST_CHUNK = 2**21
@@ -23,18 +24,14 @@ def _folder() -> str | None:
 
 def is_loaded() -> bool:
     with open("/proc/self/maps", "rb") as maps:
-        return bool(_folder()) and b"/libstager-preload.so" in maps.read()
+        return bool(_folder()) and f"/{PRELOAD_LIBRARY}".encode() in maps.read()
 
 
 def _count_stretch(index: Index, change: int) -> None:
     """The library records every process of the job while the count is above 0, and single calls too."""
-    with open(f"{index.folder}/index", "rb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
-            index.head.stretches_begun += not index.head.stretches
-            index.head.stretches += change
-        finally:
-            fcntl.flock(lock, fcntl.LOCK_UN)  # another thread may have forked with it
+    with open(f"{index.folder}/index", "rb") as file, locked(file.fileno()):
+        index.head.stretches_begun += not index.head.stretches
+        index.head.stretches += change
 
 
 @contextlib.contextmanager
@@ -42,7 +39,7 @@ def stretch() -> Iterator[Callable[[], Recording]]:
     folder, owner = str(_folder()), os.getpid()
     job = os.environ.get(JOB_VARIABLE, "")
     index = Index(job) if os.path.isdir(job) else None
-    file = os.path.join(folder, os.uname().nodename[:63] + LIVE_SUFFIX)  # other nodes may record into the same folder
+    file = live_recording(folder)  # other nodes may record into the same folder
     os.close(os.open(file, os.O_CREAT | os.O_RDONLY, 0o600))
     began_ns, living = time.time_ns(), set(os.listdir("/proc"))
 

@@ -19,6 +19,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from stager.atomic import locked
 from stager.errors import StagerError
 from stager.profiling.events import recording_of
 from stager.profiling.family import own_share
@@ -74,14 +75,8 @@ def _attach() -> Path:
 
 @contextlib.contextmanager
 def _locked(folder: Path, kind: int) -> Iterator[None]:
-    owner = os.getpid()
-    with open(folder / _KEPT, "rb") as lock:
-        fcntl.flock(lock, kind)
-        try:
-            yield
-        finally:
-            if os.getpid() == owner:  # workers that were forked meanwhile share the lock
-                fcntl.flock(lock, fcntl.LOCK_UN)
+    with open(folder / _KEPT, "rb") as file, locked(file.fileno(), kind):
+        yield
 
 
 def _blocks(trace: Path) -> Iterator[tuple[list[bytes], int]]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from stager.agent.job import Job
 from stager.agent.request import Request, parse_wait
 from stager.config import load_config
-from stager.errors import StagerError, describe
+from stager.errors import StagerError, unstaged_warning
 from stager.slurm.ticket import Ticket
 from stager.units import count
 
@@ -96,7 +96,7 @@ def _prepare(request: Request, job: Job, ticket: Ticket, site_file: str) -> Requ
         try:
             return dataclasses.replace(request, fallback_profiles=_site_logs(job, ticket, site_file))
         except (StagerError, OSError) as error:  # an empty plan still goes out to the nodes that wait for one
-            job.note(f"warning: {describe(error)}; the job reads from the source")
+            job.note(unstaged_warning(error))
     return request
 
 

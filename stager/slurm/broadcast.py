@@ -65,7 +65,7 @@ class Broadcast:
         ]
         for thread in self._threads:
             thread.start()
-        return self._mind
+        return self._tick
 
     def _size_of(self, part: Sequence[int]) -> int:
         return sum(self._sizes[shard] for shard in part)
@@ -79,7 +79,7 @@ class Broadcast:
             os.symlink(self._ticket.node, f"{self._shared}/failed")
             self._job.note(f"warning: the broadcast failed ({cause}), so each node reads the pack itself")
 
-    def _mind(self, engine: Engine) -> None:
+    def _tick(self, engine: Engine) -> None:
         """Keeps the wait from passing for a stall, and frees the room once the copies are made."""
         engine.meter.bytes_read += self._signs_of_life
         self._signs_of_life = 0

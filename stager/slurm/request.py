@@ -4,12 +4,10 @@ import os
 import random
 from collections.abc import Mapping
 
-from stager.agent.request import Request
+from stager.agent.request import ARRAY_JITTER_SECONDS, Request
 from stager.config import Config
 from stager.slurm.facts import JobFacts
 from stager.slurm.options import ANSWERS, absolute, parse_option
-
-_ARRAY_JITTER_SECONDS = 2
 
 
 def make_request(options: Mapping[str, str], submit_folder: str, facts: JobFacts, config: Config) -> Request:
@@ -26,14 +24,11 @@ def make_request(options: Mapping[str, str], submit_folder: str, facts: JobFacts
         array_task=facts.array_task,
         work_folder=submit_folder if os.access(submit_folder, os.X_OK) else "/",
         policy=options.get("policy", Request.policy),
-        model=config.model,
         budget=min((size for size in (asked, config.budget) if size is not None), default=None),
         wait=options.get("wait", Request.wait),
         check=options.get("check", Request.check).lower(),
         nodes=facts.nodes,
-        opens_per_second=config.opens_per_second,
-        bytes_per_second=config.bytes_per_second,
-        start_delay=random.uniform(0, _ARRAY_JITTER_SECONDS) if facts.in_array else 0,
+        start_delay=random.uniform(0, ARRAY_JITTER_SECONDS) if facts.in_array else 0,
         broadcast=facts.nodes > 1 and ANSWERS.get(options.get("broadcast", "").lower(), config.broadcast),
         keep=True,  # until the epilog
     ).completed(config)

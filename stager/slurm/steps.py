@@ -6,7 +6,7 @@ import signal
 
 from stager.agent.job import Job
 from stager.agent.request import parse_wait
-from stager.errors import describe, say
+from stager.errors import say, unstaged_warning
 from stager.slurm.agent import agent_died, ensure_agent
 from stager.slurm.node import find_job, join_job
 from stager.slurm.ticket import Ticket
@@ -28,7 +28,7 @@ def enter_step(ticket: Ticket, site_file: str) -> list[str]:
         job.wait(parse_wait(job.request.wait))
         _pass_on_notes(job, ticket)
     except Exception as error:
-        _tell(ticket, f"warning: {describe(error)}; the job reads from the source")
+        _tell(ticket, unstaged_warning(error))
         # An earlier step's variables may name copies that this one has not checked, or another node's.
         return [*_JOB_VARIABLES, f"STAGER_WARNED={ticket.job_id}", *_without_missing_binds(ticket)]
     return [f"{name}={value}" for name, value in variables.items()]

@@ -1,21 +1,59 @@
-"""Places that never hold a data set: the kernel's file systems, whole mounts and home folders."""
+"""Which storage a path lies on, and the places that never hold a data set."""
 
 import contextlib
 import itertools
 import os
 import pwd
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 _KERNEL_TYPES = {
-    *(b"proc", b"sysfs", b"cgroup", b"cgroup2", b"devtmpfs", b"devpts", b"debugfs", b"tracefs", b"securityfs"),
-    *(b"bpf", b"configfs", b"efivarfs", b"fusectl", b"mqueue", b"pstore", b"selinuxfs", b"binfmt_misc"),
+    *("proc", "sysfs", "cgroup", "cgroup2", "devtmpfs", "devpts", "debugfs", "tracefs", "securityfs"),
+    *("bpf", "configfs", "efivarfs", "fusectl", "mqueue", "pstore", "selinuxfs", "binfmt_misc"),
 }
+
+
+class Mount(NamedTuple):
+    folder: str
+    kind: str  # the file system's type
+    source: str  # the device, or the server and its export
+
+    @property
+    def in_memory(self) -> bool:
+        return self.kind in ("tmpfs", "ramfs")
+
+    def same_storage(self, other: "Mount") -> bool:
+        """A container may show the same storage under another folder."""
+        return (self.kind, self.source) == (other.kind, other.source)
+
+
+def mount_of(path: str) -> Mount:
+    return mounts_by_name([os.path.realpath(path)])[0]
+
+
+def mounts_by_name(paths: Iterable[str]) -> list[Mount]:
+    """Asks no storage, and so follows no link."""
+    mounts = _mount_table()
+    deepest_first = sorted(mounts, key=len, reverse=True)
+    unknown = Mount("/", "unknown", "")
+    return [next((mounts[top] for top in deepest_first if f"{path}/".startswith(top)), unknown) for path in paths]
+
+
+def _mount_table() -> dict[str, Mount]:
+    """By folder, with a last slash. Of two mounts on one folder, the later hides the earlier."""
+    with open("/proc/self/mounts", "rb") as table:
+        rows = [[_unescape(word) for word in line.split(b" ")[:3]] for line in table]
+    return {os.path.join(folder, ""): Mount(folder, kind, source) for source, folder, kind in rows}
+
+
+def _unescape(word: bytes) -> str:
+    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), word))
 
 
 def on_kernel_file_systems(paths: Sequence[bytes]) -> list[int]:
     """The positions of such paths. Only the mount table is read, never the paths themselves."""
-    types = _mount_types()
+    types = {os.fsencode(top): mount.kind for top, mount in _mount_table().items()}
     kernel = [folder for folder, kind in types.items() if kind in _KERNEL_TYPES]
     # Data may be mounted inside one of them, as /dev/shm is.
     inside = {top: [other for other in types if other.startswith(top) and other not in kernel] for top in kernel}
@@ -23,13 +61,6 @@ def on_kernel_file_systems(paths: Sequence[bytes]) -> list[int]:
         b"".join(b"(?!%s)" % re.escape(other) for other in inside[top]) + re.escape(top) for top in kernel
     )
     return list(itertools.compress(itertools.count(), map(re.compile(pattern or b"(?!)").match, paths)))
-
-
-def _mount_types() -> dict[bytes, bytes]:
-    with open("/proc/self/mounts", "rb") as table:
-        rows = [line.split() for line in table]
-    unescaped = (re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), row[1]) for row in rows)
-    return {os.path.join(folder, b""): row[2] for folder, row in zip(unescaped, rows, strict=True)}
 
 
 def is_mount_or_home(folder: bytes) -> bool:

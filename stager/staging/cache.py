@@ -10,7 +10,7 @@ from array import array
 from collections.abc import Iterator
 from ctypes import c_char, c_int64
 
-from stager.errors import StagerError
+from stager.errors import StagerError, refuse_newer
 from stager.mirror import folder_name
 from stager.staging.folders import make_marked, remove_marked, require_ours
 
@@ -55,11 +55,9 @@ class Cache:
             raise damaged
         with open(f"{self.folder}/usage", "r+b") as file:
             content = file.read(4096)
-            if (version := re.match(rb"stager-cache (\d{1,9})\n", content)) and int(version[1]) > VERSION:
-                raise StagerError(
-                    f"{self.folder}: the cache has version {int(version[1])}, and this stager reads up to {VERSION}",
-                    "upgrade stager, or remove it with `stager clean`",
-                )
+            if version := re.match(rb"stager-cache (\d{1,9})\n", content):
+                hint = "upgrade stager, or remove it with `stager clean`"
+                refuse_newer(self.folder, "cache", int(version[1]), VERSION, hint)
             if not version or len(content) != ctypes.sizeof(Usage):
                 raise damaged
             self.usage = Usage.from_buffer(mmap.mmap(file.fileno(), 0))

@@ -7,13 +7,14 @@ import zlib
 from collections.abc import Callable
 from ctypes import c_int64, c_uint64, c_void_p
 
-from stager.mirror import Index, library
+from stager.mirror import Index, Signatures, declare, library
 from stager.staging.cache import DAY, Cache, Usage
-from stager.staging.engine import Engine
+from stager.staging.engine import Engine, never_free
 from stager.staging.memory import memory_limit
 from stager.staging.scratch import UNLIMITED, inspect
 
 _QUICK_SWEEP_FILES = 2000
+_SIGNATURES: Signatures = {"cache_create": (c_void_p, c_void_p), "cache_forget_changed": (None, c_void_p, c_void_p)}
 
 
 class _Settings(ctypes.Structure):
@@ -54,12 +55,11 @@ class CacheSupply:
             # Pages on a RAM disk count as the memory of the job that wrote them.
             allowance=memory_limit(os.environ) // 4 if free.in_memory else UNLIMITED,
         )
-        self._native = library()
-        self._native.cache_create.restype = c_void_p
+        self._native = declare(library(), _SIGNATURES)
         self.handle: int = self._native.cache_create(ctypes.byref(self._settings))
         if not self.handle:
             raise MemoryError
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # for a thread that hangs in the source
+        never_free(self)
         self._warned = False
 
     def sweep_if_due(self) -> None:
@@ -71,9 +71,9 @@ class CacheSupply:
                 sweeper.join(0.5)
 
     def forget_changed(self) -> None:
-        self._native.cache_forget_changed(c_void_p(self.handle), c_void_p(self._index.handle))
+        self._native.cache_forget_changed(self.handle, self._index.handle)
 
-    def mind(self, engine: Engine) -> None:
+    def tick(self, engine: Engine) -> None:
         if self._shares_blocks and self._index.marks.evicted_files:
             self._settings.allowance = 0  # the job frees copies for room, which a cached link would not give back
         if self._settings.error and not self._warned:

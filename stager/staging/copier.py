@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stager.mirror import Index, State
 from stager.staging.cores import Cores
-from stager.staging.engine import QUEUE_SIZE, Engine, Task
+from stager.staging.engine import QUEUE_SIZE, Engine, Supplies, Task
 from stager.staging.order import PlanOrder
 from stager.staging.remote import with_objects
 from stager.staging.tuning import WIDTHS, Tuner
@@ -24,10 +24,10 @@ class Caps(NamedTuple):
 
 
 class Copier:
-    def __init__(self, index: Index, caps: Caps) -> None:
+    def __init__(self, index: Index, caps: Caps, supplies: Supplies | None = None) -> None:
         index.recover()
         self._index = index
-        self._engine = with_objects(Engine(index, caps.bytes_per_second), index)
+        self._engine = with_objects(Engine(index, caps.bytes_per_second, supplies), index)
         # The throttler releases a period's whole allowance at once, and cannot count below one.
         self._allowance = max(int(caps.opens_per_second / 10), 1)
         self._period = self._allowance / caps.opens_per_second

@@ -10,10 +10,23 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stager.errors import StagerError
-from stager.mirror import Index, library
+from stager.mirror import Index, Signatures, declare, library
 
 QUEUE_SIZE = 8192
 ALWAYS = 2**32 - 1
+_SIGNATURES: Signatures = {
+    "pool_create": (c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
+    "pool_submit": (c_uint, c_void_p, c_void_p, c_uint, c_uint),
+    "pool_collect": (c_uint, c_void_p, c_void_p),
+    "pool_close": (None, c_void_p),
+    "demands_start": (None, c_void_p, c_void_p, c_void_p, c_void_p),
+}
+
+
+def never_free(*shared: object) -> None:
+    """A native thread that hangs in the source may touch these at any later time."""
+    for each in shared:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))
 
 
 class Task(NamedTuple):
@@ -33,33 +46,27 @@ class Meter(ctypes.Structure):
 
 @dataclass
 class Supplies:
-    """What spares the source an open: native handles, and who looks after them."""
+    """Where a copy may come from instead of the source: the native handles of a pack and of the node cache."""
 
     pack: int | None = None
     cache: int | None = None
     on_demand: bool = False  # a reader does better to ask for a copy than to go to the source
     requests_per_second: float = 0  # a cap on the source, for when most files cost it no request
-    minders: list[Callable[["Engine"], None]] = field(default_factory=list)  # called at each tick
+    each_tick: list[Callable[["Engine"], None]] = field(default_factory=list)
 
 
 class Engine:
     tunable = True  # its rate tells how many requests the source serves at once
 
-    def __init__(self, index: Index, bytes_per_second: int = 0) -> None:
-        self._native = native = library()
-        native.pool_create.restype, native.pool_create.argtypes = c_void_p, (c_void_p,) * 4
-        native.pool_submit.argtypes = (c_void_p, c_void_p, c_uint, c_uint)
-        native.pool_collect.argtypes = (c_void_p, c_void_p)
-        native.pool_close.argtypes = (c_void_p,)
+    def __init__(self, index: Index, bytes_per_second: int = 0, supplies: Supplies | None = None) -> None:
+        self._native = native = declare(library(), _SIGNATURES)
         self.meter = Meter(size_limit=index.marks.size_limit or 2**63 - 1, bytes_per_second=bytes_per_second)
-        self._supplies = supplies = index.supplies if isinstance(index.supplies, Supplies) else Supplies()
+        self._supplies = supplies = supplies or Supplies()
         self.meter.requests_per_hour = math.ceil(supplies.requests_per_second * 3600)
         self._pool = native.pool_create(index.handle, ctypes.addressof(self.meter), supplies.pack, supplies.cache)
         if not self._pool:
             raise MemoryError
-        for shared in (index, self.meter):  # a thread that hangs in the source may touch these at any later time
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(shared))
-        native.demands_start.argtypes = (c_void_p,) * 4
+        never_free(index, self.meter)
         if supplies.on_demand:
             native.demands_start(index.handle, ctypes.addressof(self.meter), supplies.pack, supplies.cache)
         else:
@@ -81,8 +88,8 @@ class Engine:
         self.outstanding -= count
         if self._index.marks.evicted_files:  # the window decides what gets the room
             self._index.head.patience = -1
-        for minder in self._supplies.minders:
-            minder(self)
+        for tick in self._supplies.each_tick:
+            tick(self)
         flat = self._results[: 2 * count]
         return list(zip(flat[::2], flat[1::2], strict=True))
 

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Sequence
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint32, c_void_p
 
-from stager.mirror import Index, State, library
+from stager.mirror import Index, Signatures, State, declare, library
 from stager.sources import background
 from stager.sources.checking import check_by_listing, check_copy
 from stager.sources.download import Download
@@ -20,7 +20,7 @@ from stager.staging.scratch import UNLIMITED
 
 _LONGEST_BLOCK_SECONDS = 0.01
 _STATES = {errno.ENOENT: State.MISSING, errno.EISDIR: State.IRREGULAR, errno.ESTALE: State.CHANGED}
-_SIGNATURES = {
+_SIGNATURES: Signatures = {
     "remote_claim": (c_void_p, c_void_p, c_uint32),
     "remote_create": (c_int, c_void_p, c_void_p, c_uint32, c_int64, c_int64, c_int64),
     "remote_append": (c_int, c_void_p, c_void_p, c_char_p, c_size_t),
@@ -38,10 +38,7 @@ def _yield_to_the_job() -> None:
 
 class Fetcher:
     def __init__(self, index: Index, meter: Meter) -> None:
-        self._native = library()
-        for name, (result, *arguments) in _SIGNATURES.items():
-            function = getattr(self._native, name)
-            function.restype, function.argtypes = result, arguments
+        self._native = declare(library(), _SIGNATURES)
         self._index, self._meter = index, meter
         self._waiting: deque[Task] = deque()
         self._results: deque[tuple[int, int]] = deque()

@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stager import recording as module
 from stager.errors import StagerError
-from stager.recording import is_recording, read_recording
+from stager.recording import is_recording, read_recording, rows, save_recording
 
 FIXTURES = Path(__file__).parents[1] / "formats"
 ON_REQUEST = "import sys\nfor line in sys.stdin: open(line.strip(), 'rb').read(); print(flush=True)"
@@ -35,12 +34,12 @@ def test_stretches_of_a_running_job_hold_only_their_own_reads(recorder, dataset,
     assert (stretch.files["first_read_ns"] > earlier.taken_ns).all()
     assert np.bincount(stretch.calls["file"], stretch.calls["length"]).tolist() == [20, 30]
 
-    stretch.save(tmp_path / "saved")
+    save_recording(stretch, tmp_path / "saved/first.rec.npz")
     saved = read_recording(tmp_path / "saved")
     assert (saved.processes, saved.paths, saved.taken_ns) == (stretch.processes, stretch.paths, stretch.taken_ns)
     assert (saved.files == stretch.files).all() and (saved.calls == stretch.calls).all()
 
-    stretch.save(tmp_path / "saved")
+    save_recording(stretch, tmp_path / "saved/second.rec.npz")
     twice = read_recording(tmp_path / "saved")
     assert (twice.paths, twice.files["path"].tolist(), twice.calls["file"].max()) == (stretch.paths, [0, 1, 0, 1], 3)
 
@@ -57,8 +56,8 @@ def test_version_1_still_opens(name):
 
 @pytest.mark.parametrize("name", ["recording-1.rec", "recording-1.rec.npz"])
 def test_a_newer_version_is_refused(monkeypatch, name):
-    monkeypatch.setattr(module, "VERSION", 0)
-    with pytest.raises(StagerError, match=f"{name} is a recording of version 1"):
+    monkeypatch.setattr(rows, "VERSION", 0)
+    with pytest.raises(StagerError, match=f"{name}: the recording has version 1"):
         read_recording(FIXTURES / name)
 
 

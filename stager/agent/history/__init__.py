@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
 from stager.agent.request import Request, history_root
-from stager.errors import StagerError
+from stager.errors import refuse_newer
 
 VERSION = 1
 KEPT_RUNS = 3
@@ -97,8 +97,8 @@ class History:
     def check_version(self) -> None:
         path = os.path.join(self.folder, _ABOUT)
         version = _read_about(path).get("version")
-        if isinstance(version, int) and version > VERSION:
-            raise StagerError(f"{path}: history of version {version}; this stager reads {VERSION}", "upgrade stager")
+        if isinstance(version, int):
+            refuse_newer(path, "history", version, VERSION)
 
     def _make(self) -> None:
         self.check_version()

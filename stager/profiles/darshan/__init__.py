@@ -6,13 +6,21 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from stager.profiles.darshan.counters import (
+    POSIX_TIMES,
+    STANDARD_STREAMS,
+    STDIO_TIMES,
+    Posix,
+    Stdio,
+    extent,
+    posix_opens,
+    stdio_opens,
+    tiny_calls,
+)
 from stager.profiles.darshan.gaps import log_warnings
 from stager.profiles.darshan.logs import Log, read_logs
 from stager.profiles.pace import Readers, by_process, pace_of
 from stager.profiles.table import UNKNOWN, Files, Floats, Integers, Profile, Totals
-
-# Anonymised logs hide these names, but keep their ids.
-STANDARD_STREAMS = np.array([14734109647742566553, 15920181672442173319, 7238257241479193519], np.uint64)
 
 _ROWS_BEFORE_MERGING = 500_000
 _MOST_RANKS = 1_000_000
@@ -35,9 +43,8 @@ def read_darshan(paths: Sequence[str]) -> Profile:
             unmerged += len(records)
         readers.append(_readers(log, in_log))
         logs.append(log.without_names())
-        if unmerged > _ROWS_BEFORE_MERGING and len(logs) < len(
-            paths
-        ):  # every worker of every epoch may name every file
+        # Every worker of every epoch may name every file.
+        if unmerged > _ROWS_BEFORE_MERGING and len(logs) < len(paths):
             _merge(parts, ids)
             unmerged = 0
     files = _merge(parts, ids)
@@ -60,7 +67,7 @@ def _merge(parts: list[Files], ids: list[NDArray[np.uint64]]) -> Files:
 
 def _activity(log: Log, module: str, records: NDArray[np.void], files: Files) -> Floats:
     """Each record's rank, first and last read, calls and seconds."""
-    last_read = log.start + records["times"][:, 5 if module == "POSIX" else 10]
+    last_read = log.start + records["times"][:, (POSIX_TIMES if module == "POSIX" else STDIO_TIMES)["last_read"]]
     calls = np.where(files.reads > 0, files.opens + files.reads, 0)
     return np.array([records["rank"], files.first_read, last_read, calls, files.read_seconds + files.meta_seconds])
 
@@ -75,59 +82,55 @@ def _readers(log: Log, activity: list[Floats]) -> Readers:
 
 
 def _posix_files(log: Log, records: NDArray[np.void]) -> Files:
-    counters, times = np.maximum(records["counters"], 0), records["times"]  # -1 means "not measured"
-    opens = np.maximum(counters[:, 0] - counters[:, 1] - counters[:, 2], 0)  # Darshan adds fileno and dup to them
-    read_sizes = counters[:, 29:39].copy()
-    empty_reads = _empty_reads(read_sizes[:, 0], opens, counters[:, 57:61], counters[:, 61:65])
+    counters = np.maximum(records["counters"], 0)  # -1 means "not measured"
+    opens = posix_opens(counters)
+    read_sizes = counters[:, Posix.READ_SIZES].copy()
+    empty_reads = _empty_reads(counters, opens)
     read_sizes[:, 0] -= empty_reads
+    changes = [Posix.WRITES, Posix.RENAME_SOURCES, Posix.RENAME_TARGETS, Posix.BYTES_WRITTEN]
     return Files.of(
         log.names_of(records["id"]),
         opens=opens,
-        reads=counters[:, 3],
+        reads=counters[:, Posix.READS],
         empty_reads=empty_reads,
         read_sizes=read_sizes,
-        bytes_read=counters[:, 14],
-        bytes_written=counters[:, 15],
-        written=counters[:, [4, 10, 11, 15]].any(axis=1),  # writes, renames from and to it, bytes
-        extent=_extent(counters[:, 16], counters[:, 14]),
-        consecutive_reads=counters[:, 18],
-        sequential_reads=counters[:, 20],
-        first_read=_first_use(log, times[:, 1], times[:, 0]),
-        read_seconds=times[:, 8],
-        meta_seconds=times[:, 10],
+        bytes_read=counters[:, Posix.BYTES_READ],
+        bytes_written=counters[:, Posix.BYTES_WRITTEN],
+        written=counters[:, changes].any(axis=1),
+        extent=extent(counters, Posix),
+        consecutive_reads=counters[:, Posix.CONSEC_READS],
+        sequential_reads=counters[:, Posix.SEQ_READS],
+        **_times(log, records["times"], POSIX_TIMES),
     )
 
 
 def _stdio_files(log: Log, records: NDArray[np.void]) -> Files:
-    counters, times = np.maximum(records["counters"], 0), records["times"]
+    counters = np.maximum(records["counters"], 0)
     return Files.of(
         log.names_of(records["id"]),
-        opens=np.maximum(counters[:, 0] - counters[:, 1], 0),  # without fdopen
-        reads=counters[:, 2],
-        bytes_read=counters[:, 7],
-        bytes_written=counters[:, 6],
-        written=counters[:, [3, 6]].any(axis=1),
-        extent=_extent(counters[:, 8], counters[:, 7]),
-        first_read=_first_use(log, times[:, 6], times[:, 3]),
-        read_seconds=times[:, 2],
-        meta_seconds=times[:, 0],
+        opens=stdio_opens(counters),
+        reads=counters[:, Stdio.READS],
+        bytes_read=counters[:, Stdio.BYTES_READ],
+        bytes_written=counters[:, Stdio.BYTES_WRITTEN],
+        written=counters[:, [Stdio.WRITES, Stdio.BYTES_WRITTEN]].any(axis=1),
+        extent=extent(counters, Stdio),
+        **_times(log, records["times"], STDIO_TIMES),
     )
 
 
-def _empty_reads(lowest_bin: Integers, opens: Integers, common_sizes: Integers, common_counts: Integers) -> Integers:
-    """Darshan bins empty reads with those of up to 100 bytes, but leaves them out of its four commonest sizes."""
-    tiny = (common_counts * ((common_sizes > 0) & (common_sizes <= 100))).sum(axis=1)
-    unexplained: Integers = np.maximum(lowest_bin - tiny, 0)
-    # With all four places taken there may be more tiny sizes. A reader then meets the end about once an open.
-    at_most: Integers = np.where(common_counts.all(axis=1), np.maximum(opens, 1), unexplained)
+def _empty_reads(counters: Integers, opens: Integers) -> Integers:
+    unexplained: Integers = np.maximum(counters[:, Posix.SIZE_READ_0_100] - tiny_calls(counters), 0)
+    # With all four commonest sizes taken there may be more tiny ones. A reader then meets the end about once an open.
+    at_most: Integers = np.where(counters[:, Posix.COMMON_COUNTS].all(axis=1), np.maximum(opens, 1), unexplained)
     return np.minimum(unexplained, at_most)
 
 
-def _extent(highest_byte: Integers, bytes_read: Integers) -> Integers:
-    return np.where(bytes_read > 0, highest_byte + 1, 0)  # the highest byte is 0 for unread and one-byte files alike
-
-
-def _first_use(log: Log, first_read: Floats, first_open: Floats) -> Floats:
+def _times(log: Log, times: Floats, places: dict[str, int]) -> dict[str, Floats]:
     """A mapped file has only the time of its open. 0 means never."""
-    seconds = np.where(first_read > 0, first_read, first_open)
-    return np.where(seconds > 0, log.start + seconds, np.inf)
+    first_read, first_open = times[:, places["first_read"]], times[:, places["first_open"]]
+    first_use = np.where(first_read > 0, first_read, first_open)
+    return {
+        "first_read": np.where(first_use > 0, log.start + first_use, np.inf),
+        "read_seconds": times[:, places["read_seconds"]],
+        "meta_seconds": times[:, places["metadata_seconds"]],
+    }

@@ -13,10 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stager import __version__
-from stager.agent.environment import PRELOAD_LIBRARY
 from stager.config import CONFIG_VARIABLE, Config, load_config
 from stager.errors import StagerError, describe
-from stager.installation import bundled
+from stager.installation import PRELOAD_LIBRARY, bundled
 from stager.manifest import Entry, write_manifest
 from stager.staging import scratch
 from stager.units import format_size

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stager.errors import StagerError
+from stager.errors import StagerError, refuse_newer
 from stager.mirror import library
 
 VERSION = 1
@@ -100,12 +100,8 @@ class PackIndex:
     def load(cls, path: str) -> "PackIndex":
         with open(path, "rb") as file:
             title, _, compressed = file.read().partition(b"\n")
-        version = re.fullmatch(rb"stager-pack (\d{1,9})", title)
-        if version and int(version[1]) > VERSION:
-            raise NewerPackError(
-                f"{path}: the pack has version {int(version[1])}, and this stager reads up to {VERSION}",
-                "upgrade stager",
-            )
+        if version := re.fullmatch(rb"stager-pack (\d{1,9})", title):
+            refuse_newer(path, "pack", int(version[1]), VERSION)
         try:
             body = memoryview(zlib.decompress(compressed))
             shards, members, extents = _COUNTS.unpack_from(body)
@@ -117,7 +113,3 @@ class PackIndex:
         except (zlib.error, struct.error):
             pass
         raise StagerError(f"{path}: the pack's index is damaged", "run `stager pack` again")
-
-
-class NewerPackError(StagerError):
-    pass

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from stager.errors import StagerError, say
+from stager.errors import NewerFormatError, StagerError, say
 from stager.manifest import Entry, write_manifest
 from stager.pack_names import PACK_MANIFEST
 from stager.staging.packs import read_plan
-from stager.staging.packs.index import INDEX, PACKED, NewerPackError, PackIndex, checksum, shard_name
+from stager.staging.packs.index import INDEX, PACKED, PackIndex, checksum, shard_name
 from stager.staging.packs.shards import Source, Surveyor, is_intact, is_same_file, write_shard
 
 MARK = ".stager-pack"  # a folder, with each shard's own index
@@ -38,8 +38,7 @@ def _claimed(folder: str) -> Iterator[None]:
     os.makedirs(folder, exist_ok=True)
     if (names := os.listdir(folder)) and MARK not in names:
         raise StagerError(f"{folder} is not empty, and not a pack", "give -o a new folder")
-    with contextlib.suppress(FileNotFoundError):
-        _load(f"{folder}/{INDEX}")
+    _load(f"{folder}/{INDEX}")  # only to refuse a newer pack
     os.makedirs(f"{folder}/{MARK}", exist_ok=True)
     with open(f"{folder}/{MARK}/lock", "w") as lock:
         try:
@@ -54,7 +53,7 @@ def _claimed(folder: str) -> Iterator[None]:
 def _load(path: str) -> PackIndex | None:
     try:
         return PackIndex.load(path)
-    except NewerPackError:
+    except NewerFormatError:
         raise
     except (StagerError, OSError):
         return None

@@ -35,12 +35,7 @@ def _as_member(status: os.stat_result) -> Member:
 
 
 def is_same_file(one: Member, other: Member) -> bool:
-    return (one.inode, one.size, one.mtime_ns, one.ctime_ns) == (
-        other.inode,
-        other.size,
-        other.mtime_ns,
-        other.ctime_ns,
-    )
+    return all(getattr(one, name) == getattr(other, name) for name in ("inode", "size", "mtime_ns", "ctime_ns"))
 
 
 def _unsettled_seconds(ctime_ns: int) -> float:
@@ -82,7 +77,7 @@ class Surveyor:
 
 
 def _find_extents(descriptor: int, member: Member) -> Extents:
-    """None for a file without holes."""
+    """Empty for a file without holes."""
     extents, end = [], 0
     if member.blocks * 512 + 4096 > member.size:
         return []

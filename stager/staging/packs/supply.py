@@ -7,12 +7,17 @@ import time
 from collections.abc import Callable
 from ctypes import c_bool, c_char, c_char_p, c_int32, c_int64, c_uint32, c_uint64, c_void_p
 
-from stager.mirror import library
-from stager.staging.engine import Engine
+from stager.mirror import Signatures, declare, library
+from stager.staging.engine import Engine, never_free
 from stager.staging.packs import Pack
 from stager.staging.packs.index import EXTENT
 
 _REST_SECONDS = 1
+_SIGNATURES: Signatures = {
+    "pack_create": (c_void_p, c_void_p, c_uint64, c_void_p, c_uint64, c_void_p, c_uint64),
+    "pack_rest": (None, c_void_p),
+    "pack_failed_shard": (c_uint32, c_void_p),
+}
 
 
 class _Place(ctypes.Structure):
@@ -41,10 +46,7 @@ class PackSupply:
         for number, size in enumerate(pack.contents.shard_sizes):
             self._shards[number].size, self._shards[number].mtime_ns = size, pack.tar_mtime_ns
             self.read_from_source(number)
-        self._native = library()
-        self._native.pack_create.restype = c_void_p
-        self._native.pack_create.argtypes = (c_void_p, c_uint64) * 3
-        self._native.pack_rest.argtypes = (c_void_p,)
+        self._native = declare(library(), _SIGNATURES)
         members, extents = (
             (c_char * len(part)).from_buffer(part) for part in (pack.contents.members, pack.contents.extents)
         )
@@ -53,7 +55,7 @@ class PackSupply:
         )
         if not self.handle:
             raise MemoryError
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # for a thread that hangs in the source
+        never_free(self)
         self._warned = False
         self._bytes_read = 0
         self._rested = True
@@ -77,7 +79,7 @@ class PackSupply:
     def rest(self) -> None:
         self._native.pack_rest(self.handle)
 
-    def mind(self, engine: Engine) -> None:
+    def tick(self, engine: Engine) -> None:
         if engine.outstanding or engine.meter.bytes_read != self._bytes_read:
             self._bytes_read, self._rested, self._idle_since = engine.meter.bytes_read, False, None
         elif self._idle_since is None:  # not since the last tick, which on a busy node is long ago
@@ -85,7 +87,7 @@ class PackSupply:
         elif not self._rested and time.monotonic() - self._idle_since > _REST_SECONDS:
             self._rested = True
             self.rest()
-        if not self._warned and (failed := self._native.pack_failed_shard(c_void_p(self.handle))):
+        if not self._warned and (failed := self._native.pack_failed_shard(self.handle)):
             self._warned = True
             self._note(f"warning: {self._describe(failed - 1)}")
 

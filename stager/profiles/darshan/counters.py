@@ -1,0 +1,62 @@
+"""Where each figure lies in a POSIX or STDIO record, and what takes more than one of them to tell.
+
+The places are those of Darshan's `darshan-posix-log-format.h` and `darshan-stdio-log-format.h`.
+"""
+
+import numpy as np
+
+from stager.profiles.table import Integers
+
+# Anonymised logs hide these names, but keep their ids.
+STANDARD_STREAMS = np.array([14734109647742566553, 15920181672442173319, 7238257241479193519], np.uint64)
+
+
+class Posix:
+    """Places in `counters`."""
+
+    OPENS, FILENOS, DUPS, READS, WRITES, SEEKS, STATS, MMAPS, FSYNCS, FDSYNCS = range(10)
+    RENAME_SOURCES, RENAME_TARGETS = 10, 11
+    BYTES_READ, BYTES_WRITTEN, MAX_BYTE_READ = 14, 15, 16
+    CONSEC_READS, CONSEC_WRITES, SEQ_READS, SEQ_WRITES = 18, 19, 20, 21
+    SIZE_READ_0_100, SIZE_WRITE_0_100 = 29, 39
+    READ_SIZES = slice(29, 39)
+    COMMON_SIZES, COMMON_COUNTS = slice(57, 61), slice(61, 65)  # of reads and writes together
+    SLOWEST_RANK = 67
+
+
+class Stdio:
+    """Places in `counters`."""
+
+    OPENS, FDOPENS, READS, WRITES, SEEKS = range(5)
+    BYTES_WRITTEN, BYTES_READ, MAX_BYTE_READ = 6, 7, 8
+    SLOWEST_RANK = 12
+
+
+# Places in `times`.
+POSIX_TIMES = {"first_open": 0, "first_read": 1, "first_write": 2, "last_read": 5, "last_write": 6}
+POSIX_TIMES |= {"read_seconds": 8, "write_seconds": 9, "metadata_seconds": 10, "slowest_seconds": 14}
+STDIO_TIMES = {"first_open": 3, "first_write": 5, "first_read": 6, "last_write": 9, "last_read": 10}
+STDIO_TIMES |= {"metadata_seconds": 0, "write_seconds": 1, "read_seconds": 2, "slowest_seconds": 12}
+
+
+def posix_opens(counters: Integers) -> Integers:
+    """Darshan adds fileno and dup to them."""
+    return np.maximum(counters[:, Posix.OPENS] - counters[:, Posix.FILENOS] - counters[:, Posix.DUPS], 0)
+
+
+def stdio_opens(counters: Integers) -> Integers:
+    """Darshan adds fdopen to them."""
+    opens: Integers = np.maximum(counters[:, Stdio.OPENS] - counters[:, Stdio.FDOPENS], 0)
+    return opens
+
+
+def extent(counters: Integers, module: type[Posix] | type[Stdio]) -> Integers:
+    """The highest byte read is 0 for unread and one-byte files alike."""
+    return np.where(counters[:, module.BYTES_READ] > 0, counters[:, module.MAX_BYTE_READ] + 1, 0)
+
+
+def tiny_calls(counters: Integers) -> Integers:
+    """Those of 1 to 100 bytes among the four commonest sizes. Empty reads share their bin, but are never listed."""
+    sizes = counters[:, Posix.COMMON_SIZES]
+    calls: Integers = (counters[:, Posix.COMMON_COUNTS] * ((sizes > 0) & (sizes <= 100))).sum(axis=1)
+    return calls

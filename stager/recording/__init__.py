@@ -1,0 +1,73 @@
+"""What the preload library's recorder writes, as arrays. The format is in docs/formats/recording.md.
+
+A job is recorded when it has the library in LD_PRELOAD and an existing folder in STAGER_RECORD.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from stager.errors import StagerError, describe
+from stager.mirror import INCOMPLETE_MARK, LIVE_SUFFIX
+from stager.recording.live import MAGIC, read_live
+from stager.recording.rows import CALL, CALL_KINDS, FILE, SIZE_BIN_TOPS, Process, Recording, combine
+from stager.recording.saved import SAVED_SUFFIX, read_saved, save_recording
+
+__all__ = [
+    "CALL",
+    "CALL_KINDS",
+    "FILE",
+    "INCOMPLETE_MARK",
+    "LIVE_SUFFIX",
+    "SAVED_SUFFIX",
+    "SIZE_BIN_TOPS",
+    "Process",
+    "Recording",
+    "combine",
+    "is_recording",
+    "read_recording",
+    "recording_files",
+    "save_recording",
+]
+
+
+def recording_files(source: str | os.PathLike[str]) -> list[Path]:
+    """The parts of a recording that lie in this folder, or the file itself if it is named like one."""
+    source = Path(source)
+    candidates = sorted(source.iterdir()) if source.is_dir() else [source]
+    return [path for path in candidates if path.name.endswith((LIVE_SUFFIX, SAVED_SUFFIX))]
+
+
+def is_recording(source: str | os.PathLike[str]) -> bool:
+    """By content, since data sets have .rec files too."""
+    for path in recording_files(source):
+        if path.is_file():
+            with path.open("rb") as file:
+                if path.name.endswith(SAVED_SUFFIX) or MAGIC in file.read(4096):
+                    return True
+    return False
+
+
+def read_recording(source: str | os.PathLike[str], only: Callable[[Process], bool] | None = None) -> Recording:
+    """Everything recorded so far in a folder, or in one of its files. The job may still be running.
+
+    Of a live file, the rows of the processes that `only` refuses are not even read.
+    """
+    try:
+        os.stat(source)
+        parts = [_read_part(path, only) for path in recording_files(source)]
+        if Path(source, INCOMPLETE_MARK).exists() or not parts:
+            nothing = np.zeros(0, FILE), np.zeros(0, CALL)
+            parts.append(Recording([], [], *nothing, time.time_ns(), not Path(source, INCOMPLETE_MARK).exists()))
+    except OSError as error:
+        raise StagerError(f"cannot read the recording: {describe(error)}") from error
+    return combine(parts)
+
+
+def _read_part(path: Path, only: Callable[[Process], bool] | None) -> Recording:
+    if not path.is_file():
+        raise StagerError(f"{path} is not a recording: it is not a regular file")
+    return read_saved(path) if path.name.endswith(SAVED_SUFFIX) else read_live(path, only)
