@@ -14,10 +14,11 @@ def test_the_site_file_names_the_model(cluster, data):
     assert [line for line in warnings(output) if "other local storage" not in line] == []
 
 
-def test_without_a_model_the_job_runs_from_the_source(cluster, data):
+def test_if_the_model_is_missing_the_job_runs_from_the_source(cluster, data):
+    cluster.configure(model="/missing/model.json")
     output = cluster.complete(
         data.read, "--stage-policy=learned", f"--stage-profile={data.listing}", "--stage-wait=all"
     )
     assert data.report("n1", 0) in output
     (warning,) = warnings(output)
-    assert "no storage model" in warning
+    assert "/missing/model.json: cannot read the model" in warning
