@@ -44,7 +44,6 @@ static void move_descriptor(int fd, void *only_rewritten)
     KERNEL(fcntl, fd, F_SETSIG, replacement.mark);
     each_descriptor(replace_if_duplicate, &replacement);
     replace(fd, replacement.source);
-    /* Closing any descriptor on a file drops the process's record locks on it. */
     struct descriptor *known = descriptor_to_note(fd);
     if (known && !uses_record_locks) close_companion(known);
 }
@@ -73,10 +72,9 @@ static void move_mapping(char *line)
         memmove(escape, escape + 3, strlen(escape + 3) + 1);
     uint32_t id = index_find_copy(&job, path);
     int source = id != NO_ENTRY && index_entry(&job, id)->status & WRITTEN ? open_source(id, O_RDONLY) : -1;
-    if (source >= 0) {
-        KERNEL(mmap, start, end - start, PROT_READ, sharing | MAP_FIXED, source, offset);
-        KERNEL(close, source);
-    }
+    if (source < 0) return;
+    KERNEL(mmap, start, end - start, PROT_READ, sharing | MAP_FIXED, source, offset);
+    if (!uses_record_locks) KERNEL(close, source);
 }
 
 static void move_mappings(void)

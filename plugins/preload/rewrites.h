@@ -5,6 +5,8 @@
 #include "process.h"
 
 extern _Atomic uint32_t rewrites_followed;
+
+/* Closing any descriptor on a file drops the process's record locks on it, so hidden ones must then stay open. */
 extern _Atomic bool uses_record_locks;
 
 void leave_rewritten_copies(void);

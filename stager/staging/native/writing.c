@@ -90,13 +90,23 @@ INDEX_API void index_begin_step(struct index *index)
     if (index->head->check != CHECK_NEVER) index->head->epoch++;
 }
 
-/* Clears away what an agent that was killed had in flight. */
+static bool copy_is_gone(struct index *index, uint32_t id)
+{
+    char copy[PATH_MAX];
+    return index_copy_path(index, id, copy) && access(copy, F_OK) && errno == ENOENT;
+}
+
+/* Clears away what an agent that was killed had in flight, and notes what a cleaner of scratch has taken since. */
 INDEX_API void index_recover(struct index *index)
 {
     char incoming[PATH_MAX];
     if (index->head->view != own_view()) index->head->view = 0; /* the copies are no longer of one view */
+    strcpy(stpcpy(incoming, index->head->tiers->folder), "/incoming");
+    mkdir(incoming, 0700);
     for (uint32_t id = 0; id < index->head->entry_count; id++) {
-        if (state_of(index_entry(index, id)->status) != COPYING) continue;
+        uint32_t status = index_entry(index, id)->status;
+        if (state_of(status) == READY && copy_is_gone(index, id)) retire_copy(index, id, status, PLANNED);
+        if (state_of(status) != COPYING) continue;
         incoming_path(index, id, incoming);
         unlink(incoming);
         discard_copy(index, id, PLANNED);

@@ -123,6 +123,14 @@ def _reader_keeps_writer_out(kind):
 MATRIX |= {kind: partial(_reader_keeps_writer_out, kind) for kind in ("flock", "lockf")}
 
 
+def record_lock_outlasts_the_move_of_a_mapping():
+    """As in SQLite, when a writer opens the database that a reader has locked and mapped."""
+    fd = reader()
+    fcntl.lockf(fd, fcntl.LOCK_SH)
+    with mmap.mmap(fd, 0, prot=mmap.PROT_READ) as mapping:
+        return _can_lock("lockf", "r+"), mapping[:5], _can_lock("lockf", "r+")
+
+
 def lock_on_the_source_keeps_reader_out():
     fcntl.flock(os.open("hard", os.O_RDONLY), fcntl.LOCK_EX)
     return attempt(fcntl.flock, reader(), fcntl.LOCK_SH | fcntl.LOCK_NB)
