@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -50,26 +49,6 @@ void *map_memory(size_t size)
 void unmap_memory(void *memory, size_t size)
 {
     if (memory) KERNEL(munmap, memory, size);
-}
-
-const char *descriptor_link(int fd, char link[DESCRIPTOR_LINK_SIZE])
-{
-    char *end = stpcpy(link, "/proc/self/fd/") + 1;
-    for (unsigned rest = fd; rest > 9; rest /= 10) end++;
-    *end = '\0';
-    unsigned rest = fd;
-    do *--end = '0' + rest % 10;
-    while (rest /= 10);
-    return link;
-}
-
-size_t descriptor_path(int fd, char *path)
-{
-    char link[DESCRIPTOR_LINK_SIZE];
-    long length = KERNEL(readlinkat, AT_FDCWD, descriptor_link(fd, link), path, (size_t)PATH_MAX);
-    if (length <= 0 || length == PATH_MAX || path[0] != '/') return 0;
-    path[length] = '\0';
-    return length;
 }
 
 size_t resolved_path(int folder, const char *name, char *path)

@@ -1,16 +1,11 @@
-/* Standing in for a libc function, reaching the one behind it, and calling the kernel past both. */
+/* Standing in for a libc function, reaching the one behind it, and doing without libc inside a wrapper. */
 #ifndef PRELOAD_LIBC_H
 #define PRELOAD_LIBC_H
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+
+#include "kernel.h"
 
 _Static_assert(sizeof(long) == 8, "the wrappers take stat and stat64, and off_t and off64_t, to be the same");
 
@@ -38,19 +33,6 @@ static inline void *next_function(struct next *next)
 #define NEXT(name) ((__typeof__(&wrap_##name))next_function(&next_##name))
 #define HAS_NEXT(name) (next_function(&next_##name) != (void *)missing_function)
 
-/* For functions with a path buffer, which callers that do not need it must not carry on their stack. */
-#define OWN_FRAME __attribute__((noinline))
-
-/* A system call that leaves errno alone and returns -errno. */
-#define KERNEL(name, ...)                                  \
-    ({                                                     \
-        int errno_before = errno;                          \
-        long outcome = syscall(SYS_##name, ##__VA_ARGS__); \
-        if (outcome == -1) outcome = -errno;               \
-        errno = errno_before;                              \
-        outcome;                                           \
-    })
-
 static inline bool stat_descriptor(int fd, struct stat *status) { return KERNEL(fstat, fd, status) == 0; }
 
 static inline bool stat_path(int folder, const char *path, struct stat *status, int flags)
@@ -68,13 +50,7 @@ static inline void copy_offset(int from, int to)
 void *map_memory(size_t size);
 void unmap_memory(void *memory, size_t size);
 
-#define DESCRIPTOR_LINK_SIZE 32
-const char *descriptor_link(int fd, char link[DESCRIPTOR_LINK_SIZE]);
-
-/* What the kernel calls an open file, into PATH_MAX bytes. Returns the length, or 0. */
-size_t descriptor_path(int fd, char *path);
-
-/* The same for a name in a folder, with no link followed at its end. */
+/* What the kernel calls a name in a folder, with no link followed at its end. Returns the length, or 0. */
 size_t resolved_path(int folder, const char *name, char *path);
 
 void drop_deleted_mark(char *path);

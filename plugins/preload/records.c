@@ -1,8 +1,10 @@
 #include "records.h"
 
-#include <linux/magic.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/statfs.h>
+
+#include "copies.h"
 
 #define BUCKETS (1 << 18)
 #define KNOWN_DEVICES 64
@@ -13,7 +15,8 @@ static _Atomic uint32_t serials;
 
 void forget_records(void)
 {
-    unmap_memory(atomic_exchange(&table, NULL), BUCKETS * sizeof(bucket));
+    /* Zeroed, not unmapped: a signal handler may have forked in the middle of a look-up. */
+    if (table) KERNEL(madvise, table, BUCKETS * sizeof(bucket), MADV_DONTNEED);
     serials = 0;
 }
 
@@ -51,70 +54,24 @@ struct file_record *record_named(const char *name)
     return fresh;
 }
 
-/* Keeps the program's spelling, links and all, since the next run will ask by it. 0 if only the kernel can tell. */
-static size_t spell_absolute(int folder, const char *path, char name[PATH_MAX])
+/* Keeps the program's spelling, links and all, since the next run will ask by it. */
+static bool find_name(int folder, const char *path, char name[PATH_MAX])
 {
-    size_t length = 0;
-    if (*path != '/') {
-        long size =
-            folder == AT_FDCWD ? KERNEL(getcwd, name, (size_t)PATH_MAX) - 1 : (long)descriptor_path(folder, name);
-        if (size <= 0 || *name != '/') return 0;
-        length = size == 1 ? 0 : size;
-    }
-    for (size_t part; *path; path += part + (path[part] == '/')) {
-        part = strcspn(path, "/");
-        if ((part == 2 && !strncmp(path, "..", 2)) || length + part + 2 > PATH_MAX) return 0;
-        if (part > 1 || (part == 1 && *path != '.')) {
-            name[length++] = '/';
-            memcpy(name + length, path, part);
-            length += part;
-        }
-    }
-    name[length] = '\0';
-    bool leads_to_descriptor =
-        !strncmp(name, "/proc/", 6) || !strncmp(name, "/dev/fd/", 8) || !strncmp(name, "/dev/std", 8);
-    return leads_to_descriptor ? 0 : length;
+    if (!*path) return descriptor_path(folder, name);
+    if (make_absolute(folder, path, name) && !may_lead_to_descriptor(name)) return true;
+    int handle = KERNEL(openat, folder, path, O_PATH | O_CLOEXEC);
+    if (handle < 0) return false;
+    bool found = descriptor_path(handle, name);
+    KERNEL(close, handle);
+    return found;
 }
 
 OWN_FRAME struct file_record *record_at(int folder, const char *path)
 {
     char name[PATH_MAX];
-    size_t length = *path ? spell_absolute(folder, path, name) : descriptor_path(folder, name);
-    int handle = length || !*path ? -1 : KERNEL(openat, folder, path, O_PATH | O_CLOEXEC);
-    if (handle >= 0) {
-        length = descriptor_path(handle, name);
-        KERNEL(close, handle);
-    }
-    if (!length) return NULL;
+    if (!find_name(folder, path, name)) return NULL;
     uint32_t id = process_is(STAGED) ? index_find_copy(&job, name) : NO_ENTRY;
     return record_named(id == NO_ENTRY ? name : index_source_path(&job, id));
-}
-
-static bool is_kernel_type(uint32_t type)
-{
-    static const uint32_t types[] = {
-        PROC_SUPER_MAGIC,
-        SYSFS_MAGIC,
-        CGROUP_SUPER_MAGIC,
-        DEBUGFS_MAGIC,
-        SECURITYFS_MAGIC,
-        SELINUX_MAGIC,
-        PSTOREFS_MAGIC,
-        EFIVARFS_MAGIC,
-        BINFMTFS_MAGIC,
-        HUGETLBFS_MAGIC,
-        0x63677270 /* cgroup2 */,
-        0x74726163 /* tracefs */,
-        0xcafe4a11 /* bpf */,
-        0x6e736673 /* nsfs */,
-        0x62656570 /* configfs */,
-        0x19800202 /* mqueue */,
-        0x65735543 /* fusectl */,
-        0x07655821 /* resctrl */,
-    };
-    for (size_t at = 0; at < sizeof types / sizeof *types; at++)
-        if (types[at] == type) return true;
-    return false;
 }
 
 bool worth_recording(int folder, const char *path, const struct stat *status)

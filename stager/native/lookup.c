@@ -19,51 +19,6 @@ INDEX_API uint32_t index_find_planned(struct index *index, const char *path)
     return index_has_table(index) ? find_hashed(index, hash_text(path, strlen(path)), path) : NO_ENTRY;
 }
 
-static long descriptor_path(int fd, char path[PATH_MAX])
-{
-    char link[40];
-    append_number(stpcpy(link, "/proc/self/fd/"), (unsigned)fd);
-    return KERNEL(readlinkat, AT_FDCWD, link, path, PATH_MAX - 1);
-}
-
-static const char *after_last_parent_step(const char *path)
-{
-    const char *rest = path;
-    for (const char *step = path; (step = strstr(step, "../")); step += 3)
-        if (step == path || step[-1] == '/') rest = step + 3;
-    return rest;
-}
-
-/* `..` after a symbolic link leads where only the kernel knows, so it resolves the path up to the last one. */
-static bool make_absolute(int folder_fd, const char *path, char absolute[PATH_MAX])
-{
-    if (strlen(path) >= PATH_MAX) return false;
-    const char *rest = after_last_parent_step(path);
-    long length = 0;
-    if (rest != path) {
-        *(char *)mempcpy(absolute, path, rest - path) = 0;
-        int fd = KERNEL(openat, folder_fd, absolute, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        if (fd < 0) return false;
-        length = descriptor_path(fd, absolute);
-        KERNEL(close, fd);
-    } else if (*path != '/') {
-        length = folder_fd == AT_FDCWD ? KERNEL(getcwd, absolute, PATH_MAX) - 1 : descriptor_path(folder_fd, absolute);
-    }
-    if (length < 0 || (length && *absolute != '/') || length + strlen(rest) + 2 > PATH_MAX) return false;
-
-    char *end = absolute + (length > 1 ? length : 0);
-    while (*rest) {
-        size_t part = strcspn(rest, "/");
-        if (part && !(part == 1 && *rest == '.')) {
-            *end++ = '/';
-            end = mempcpy(end, rest, part);
-        }
-        rest += part + (rest[part] == '/');
-    }
-    *end = 0;
-    return true;
-}
-
 /* A link can be pointed elsewhere, after which the two spellings name different files. */
 static bool alias_holds(struct index *index, struct alias *alias, const char *resolved, const char *planned)
 {
@@ -92,8 +47,7 @@ static uint32_t find_aliased(struct index *index, const char *path)
     return NO_ENTRY;
 }
 
-/* Not inlined, so that other files never pay for its buffer on a signal handler's small stack. */
-static __attribute__((noinline)) uint32_t find_spelt(struct index *index, int folder_fd, const char *path)
+static OWN_FRAME uint32_t find_spelt(struct index *index, int folder_fd, const char *path)
 {
     char absolute[PATH_MAX];
     if (!make_absolute(folder_fd, path, absolute)) return NO_ENTRY;
@@ -101,7 +55,7 @@ static __attribute__((noinline)) uint32_t find_spelt(struct index *index, int fo
     return id != NO_ENTRY ? id : find_aliased(index, absolute);
 }
 
-static __attribute__((noinline)) void await_plan(struct head *head, int folder_fd, const char *path)
+static OWN_FRAME void await_plan(struct head *head, int folder_fd, const char *path)
 {
     char absolute[PATH_MAX];
     if (make_absolute(folder_fd, path, absolute)) await_supplies(head, absolute);

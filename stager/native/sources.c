@@ -5,7 +5,6 @@
 
 #define MAX_LINK_DEPTH 8
 #define LEADS_NO_FURTHER 1 /* a file does not count as walked: the job may put a folder in its place */
-#define COUNT(array) (sizeof(array) / sizeof *(array))
 
 static int64_t nanoseconds(struct statx_timestamp time) { return (int64_t)(time.tv_sec * 1000000000ull + time.tv_nsec); }
 
@@ -40,7 +39,7 @@ bool same_contents(const struct attributes *one, const struct attributes *other)
 
 static int watch(struct index *, const char *path, size_t length, unsigned depth);
 
-static __attribute__((noinline)) int watch_link_target(struct index *index, const char *link, unsigned depth)
+static OWN_FRAME int watch_link_target(struct index *index, const char *link, unsigned depth)
 {
     char target[PATH_MAX];
     size_t folder = base_name(link) - link;

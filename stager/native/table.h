@@ -1,14 +1,11 @@
-/* What the index's own files and the copier share: the table's layout, hashing, and system calls. */
+/* What the index's own files and the copier share: the table's layout, hashing, and their inner functions. */
 #ifndef STAGER_TABLE_H
 #define STAGER_TABLE_H
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "index.h"
+#include "kernel.h"
 
 #define INDEX_MAGIC "STAGERIX"
 
@@ -91,19 +88,6 @@ static inline const char *base_name(const char *path)
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
 }
-
-/* The kernel's way of failing: a negative errno comes back, and errno itself stays. */
-#define KERNEL(name, ...)                                       \
-    __extension__({                                             \
-        int errno_before = errno;                               \
-        long kernel_result = syscall(SYS_##name, __VA_ARGS__);  \
-        if (kernel_result == -1) kernel_result = -errno;        \
-        errno = errno_before;                                   \
-        kernel_result;                                          \
-    })
-
-/* Writes the number in decimal and returns the end. */
-char *append_number(char *text, uint64_t number);
 
 /* Returns 0 or a negative errno. `flags` are statx's. */
 int read_attributes(int folder_fd, const char *path, int flags, struct attributes *);

@@ -23,7 +23,7 @@ uint64_t own_view(void)
 }
 
 /* The fifth field of each line is a mount point, with octal escapes. */
-static __attribute__((noinline)) bool read_mounted_names(void)
+static OWN_FRAME bool read_mounted_names(void)
 {
     int fd = KERNEL(openat, AT_FDCWD, "/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     if (fd < 0) return false;

@@ -97,11 +97,10 @@ static int write_object(int folder, struct copy *copy, char *name)
 {
     int fd = openat(folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0400);
     if (fd < 0) return errno;
-    char link[40];
-    append_number(stpcpy(link, "/proc/self/fd/"), fd);
+    char link[DESCRIPTOR_LINK_SIZE];
     const struct attributes *source = &copy->entry->source;
     bool written = send_data(copy->fd, fd, source->size) && !set_modification_time(fd, source->mtime_ns);
-    int error = written ? link_object(folder, link, name) : errno;
+    int error = written ? link_object(folder, descriptor_link(fd, link), name) : errno;
     close(fd);
     return error;
 }

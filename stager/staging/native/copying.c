@@ -1,5 +1,4 @@
 /* Reading one source file into a copy. */
-#include <linux/magic.h>
 #include <sys/vfs.h>
 #include <time.h>
 
@@ -77,13 +76,11 @@ static enum state transfer(struct worker *worker, struct copy *copy, int fd, con
     return same_contents(source, &after) ? copy_publish(copy) : copy_abandon(copy, CHANGED, 0);
 }
 
-/* What proc, sysfs and cgroup serve is made anew at each read. Their files have no blocks. */
+/* Their files have no blocks, which spares other sources a request. */
 static bool on_kernel_file_system(const char *path, const struct attributes *source)
 {
     struct statfs system;
-    if (source->blocks || statfs(path, &system)) return false;
-    return system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC || system.f_type == CGROUP_SUPER_MAGIC ||
-           system.f_type == CGROUP2_SUPER_MAGIC || system.f_type == DEBUGFS_MAGIC || system.f_type == TRACEFS_MAGIC;
+    return !source->blocks && !statfs(path, &system) && is_kernel_type(system.f_type);
 }
 
 enum state copy_source_failed(struct copy *copy, int error)

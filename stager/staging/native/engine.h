@@ -6,7 +6,6 @@
 
 #define BUFFER_SIZE (1 << 20)
 #define ALIGNMENT 4096 /* of buffers, offsets and lengths, for O_DIRECT */
-#define COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* Shared with Python, which sets the limits and reads the counts. */
 struct meter {

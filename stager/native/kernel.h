@@ -1,0 +1,44 @@
+/* Asking the kernel past libc, for the index, the copier and the preload library. Nothing here changes errno. */
+#ifndef STAGER_KERNEL_H
+#define STAGER_KERNEL_H
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* A system call that returns -errno. */
+#define KERNEL(name, ...)                                      \
+    ({                                                         \
+        int errno_before = errno;                              \
+        long kernel_result = syscall(SYS_##name, __VA_ARGS__); \
+        if (kernel_result == -1) kernel_result = -errno;       \
+        errno = errno_before;                                  \
+        kernel_result;                                         \
+    })
+
+/* For functions with a path buffer, which callers that do not need it must not carry on a signal handler's stack. */
+#define OWN_FRAME __attribute__((noinline))
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+/* Writes the number in decimal and returns the end. printf is no use in a signal handler. */
+char *append_number(char *text, uint64_t number);
+
+#define DESCRIPTOR_LINK_SIZE 32
+const char *descriptor_link(int fd, char link[DESCRIPTOR_LINK_SIZE]);
+
+/* What the kernel calls an open file. Returns the length, or 0. */
+size_t descriptor_path(int fd, char path[PATH_MAX]);
+
+/* For a path as open(2) takes it. Links stay as they are spelt, except before a `..`. */
+bool make_absolute(int folder_fd, const char *path, char absolute[PATH_MAX]);
+
+/* Whether a file system of this statfs type makes its files up at each read, as proc does. */
+bool is_kernel_type(uint32_t type);
+
+#endif
