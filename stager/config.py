@@ -48,7 +48,8 @@ def load_config(path: str | None = None) -> Config:
     from voluptuous import All, Coerce, Length, Range, Required, Schema
 
     from stager.mirror import MAX_TIERS
-    from stager.yamlfile import boolean, load_yaml, one_or_many, size
+    from stager.validators import boolean, number, one_or_many, size, text
+    from stager.yamlfile import load_yaml
 
     home = os.path.dirname(os.path.abspath(os.path.expanduser(path)))
 
@@ -58,25 +59,26 @@ def load_config(path: str | None = None) -> Config:
     def as_mapping(tier: Any) -> Any:
         return {"path": tier} if isinstance(tier, str) else tier
 
-    location = All(str, Length(min=1), beside_file)
-    tier = All(as_mapping, {Required("path"): location, "budget": size, "inodes": All(int, Range(min=1))})
+    location = All(text, beside_file)
+    inodes = All(Coerce(int, "expected a whole number"), Range(min=1))
+    tier = All(as_mapping, {Required("path"): location, "budget": size, "inodes": inodes})
     schema = {
-        "version": int,
+        "version": number,
         "scratch": All(one_or_many(tier), Length(max=MAX_TIERS, msg=f"at most {MAX_TIERS} tiers")),
         "budget": size,
-        "opens_per_second": All(Coerce(float, "expected a number"), Range(min=0, min_included=False, max=10**9)),
+        "opens_per_second": All(number, Range(min=0, min_included=False, max=10**9)),
         "bytes_per_second": All(size, Range(min=1)),
         "darshan_logs": location,
-        "partitions": one_or_many(Coerce(str)),
+        "partitions": one_or_many(text),
         "enabled": boolean,
         "model": location,
         "cache": location,
         "cache_budget": size,
-        "cache_days": All(Coerce(float, "expected a number of days"), Range(min=0, min_included=False, max=10_000)),
+        "cache_days": All(number, Range(min=0, min_included=False, max=10_000)),
         "broadcast": boolean,
     }
     settings = load_yaml(path, Schema(schema), newest_version=VERSION)
     settings.pop("version", None)
     settings["scratch"] = tuple(Tier(**tier) for tier in settings.get("scratch", ()))
-    settings["partitions"] = tuple(settings.get("partitions", ()))
+    settings["partitions"] = tuple(",".join(settings.get("partitions", ())).replace(",", " ").split())  # as in Slurm
     return Config(**settings, path=path)

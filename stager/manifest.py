@@ -20,6 +20,7 @@ _ENTRIES_PER_ROOT = 65536
 _URL = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]*://")
 _ESCAPE = re.compile(rb"\\(?:x([0-9A-Fa-f]{2})|(\\))?")
 _ORDINARY = re.compile(rb"[\w.][\w./=+-]*")
+_UNIT_APART = re.compile(rb"(?i)([kmgtp]i?b|bytes?)[ \t]")
 _PLAIN = re.compile(rb"(?![ ~])[ -\[\]-~]*(?<! )")
 
 
@@ -149,18 +150,24 @@ def _read(path: str) -> Iterator[Entry]:
                 if not line or line.startswith(b"#"):
                     continue
                 word, *rest = line.split(None, 1)
-                if rest and word.isdigit() and len(word) < 19:
+                if rest and word.isdigit() and len(word) < 19 and not _UNIT_APART.match(rest[0]):
                     yield Entry(absolute(_unescape(rest[0]), root), int(word))
                 elif rest and word.lower() == b"root":
                     root = absolute(_unescape(rest[0]), folder)
                 elif not rest or b"/" in word:
                     yield Entry(absolute(_unescape(line), root), None)
                 else:
-                    size = None if word == b"-" else parse_size(printable(word))
-                    yield Entry(absolute(_unescape(rest[0]), root), size)
+                    yield Entry(absolute(_unescape(rest[0]), root), _typed_size(word, rest[0]))
             except ValueError as error:
                 hint = "" if isinstance(error, CredentialError) else "a line is `SIZE NAME` or `root FOLDER`"
                 raise StagerError(f"{path}, line {number}: {error}", hint) from None
+
+
+def _typed_size(word: bytes, rest: bytes) -> int | None:
+    if word[-1:].isdigit() and (apart := _UNIT_APART.match(rest)):
+        number, unit = printable(word), apart[1].decode()
+        raise ValueError(rf"write the size as {number}{unit}, or {unit}\x20 if the name starts with '{unit} '")
+    return None if word == b"-" else parse_size(printable(word))
 
 
 def _first_words(lines: Iterator[bytes]) -> list[bytes]:
@@ -183,20 +190,22 @@ def _check_version(path: str, lines: Iterator[bytes]) -> None:
 
 
 def _escape(name: bytes) -> bytes:
-    if _PLAIN.fullmatch(name):
+    unit = _UNIT_APART.match(name)
+    if not unit and _PLAIN.fullmatch(name):
         return name
     text = name.decode(errors="surrogateescape")
+    blank_places = 0, len(text) - 1, unit and len(unit[1])
     return b"".join(
-        _escape_character(char, trimmed=(place == 0 and char in " ~") or (place == len(text) - 1 and char == " "))
+        _escape_character(char, misread=(char == " " and place in blank_places) or (char == "~" and place == 0))
         for place, char in enumerate(text)
     )
 
 
-def _escape_character(char: str, trimmed: bool) -> bytes:
+def _escape_character(char: str, misread: bool) -> bytes:
     raw = char.encode(errors="surrogateescape")
     if char == "\\":
         return raw * 2
-    return raw if char.isprintable() and not trimmed else b"".join(b"\\x%02x" % byte for byte in raw)
+    return raw if char.isprintable() and not misread else b"".join(b"\\x%02x" % byte for byte in raw)
 
 
 def _unescape(name: bytes) -> bytes:

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import voluptuous
 import yaml
 
 from stager.errors import StagerError
-from stager.units import parse_size
+from stager.validators import fold
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
@@ -19,49 +19,7 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _Place = tuple[str | int, ...]
 
 
-def size(value: Any) -> int:
-    """A validator for `2MB`, `2 MiB`, `1.5g` or a number of bytes."""
-    try:
-        return parse_size(value)
-    except ValueError as error:
-        raise voluptuous.Invalid(str(error)) from None
-
-
-def boolean(value: Any) -> bool:
-    """A validator that takes no empty value for false."""
-    try:
-        return bool(voluptuous.Boolean()(str(value)))
-    except voluptuous.Invalid:
-        raise voluptuous.Invalid("write true or false") from None
-
-
-def one_of(*choices: str) -> Callable[[Any], str]:
-    """A validator for one word out of several, in any letter case."""
-    known = {_fold(choice): choice for choice in choices}
-
-    def validate(value: Any) -> str:
-        if _fold(value) not in known:
-            raise voluptuous.Invalid(f"'{value}' is not one of {', '.join(choices)}")
-        return known[_fold(value)]
-
-    return validate
-
-
-def one_or_many(validator: Any) -> Callable[[Any], list[Any]]:
-    """A validator for a list, whose brackets may be left out around a single item."""
-    return _OneOrMany(validator)
-
-
-class _OneOrMany:
-    def __init__(self, validator: Any) -> None:
-        self.validators = [validator, [validator]]
-
-    def __call__(self, value: Any) -> list[Any]:
-        one, many = map(voluptuous.Schema, self.validators)
-        return list(many(value)) if isinstance(value, list) else [one(value)]
-
-
-def load_yaml(path: str | os.PathLike[str], schema: voluptuous.Schema, newest_version: int | None = None) -> Any:
+def load_yaml(path: str | os.PathLike[str], schema: voluptuous.Schema, newest_version: int) -> Any:
     """What `schema` makes of the file. An empty file is an empty mapping; keys match in any case, with `-` or `_`.
 
     A file whose `version` is above `newest_version` is refused for that, whatever unknown keys it has.
@@ -79,26 +37,26 @@ def load_yaml(path: str | os.PathLike[str], schema: voluptuous.Schema, newest_ve
         _check_limits(text)
         loader = _Loader(text)
         node = loader.get_single_node()
-        if newest_version is not None and isinstance(node, yaml.MappingNode):
+        if isinstance(node, yaml.MappingNode):
             _check_version(node, newest_version)
         data = None if node is None else _build(loader, node, [schema], (), lines)
         return schema({} if data is None else data)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = ", ".join(filter(None, [error.context, error.problem]))
-        hint = "quote a value that starts with `*`" if "alias" in problem and "limit" not in problem else ""
-        hint = (
-            "indent with blanks, not tabs" if re.match(rb" *\t", b"".join(text.splitlines()[line - 1 : line])) else hint
-        )
-        raise StagerError(f"{path}, line {line}: {problem}", hint) from None
+        raise StagerError(f"{path}, line {line}: {problem}", _hint(problem, text, line)) from None
     except yaml.YAMLError as error:
         raise StagerError(f"{path}: not YAML text: {str(error).splitlines()[0]}", "save it as UTF-8") from None
     except voluptuous.Invalid as error:
         raise _explain(path, error, lines) from None
 
 
-def _fold(word: Any) -> str:
-    return str(word).strip().lower().replace("_", "-").replace(" ", "-")
+def _hint(problem: str, text: bytes, line: int) -> str:
+    if re.match(rb" *\t", b"".join(text.splitlines()[line - 1 : line])):
+        return "indent with blanks, not tabs"
+    if "\N{NO-BREAK SPACE}".encode() in text:
+        return "the file has no-break spaces, as from a web page: replace them with blanks"
+    return "quote a value that starts with `*`" if "alias" in problem and "limit" not in problem else ""
 
 
 def _problem(text: str, at: Any) -> yaml.MarkedYAMLError:
@@ -131,8 +89,8 @@ def _check_limits(text: bytes) -> None:
 
 def _check_version(document: yaml.MappingNode, newest: int) -> None:
     for key, value in document.value:
-        if isinstance(key, yaml.ScalarNode) and isinstance(value, yaml.ScalarNode) and _fold(key.value) == "version":
-            digits = value.value[:9]
+        if isinstance(key, yaml.ScalarNode) and isinstance(value, yaml.ScalarNode) and fold(key.value) == "version":
+            digits = value.value.partition(".")[0][:9]
             if digits.isdecimal() and int(digits) > newest:
                 raise _problem(f"version {digits} is newer than this stager reads ({newest}); upgrade stager", key)
 
@@ -157,12 +115,15 @@ def _build(loader: Any, node: yaml.Node, schemas: list[Any], place: _Place, line
         return [_build(loader, child, items, (*place, index), lines) for index, child in enumerate(node.value)]
     if isinstance(node, yaml.MappingNode):
         return _build_mapping(loader, node, schemas, place, lines)
-    if node.value == "~":  # the home folder to anyone who types a path
-        return node.value
-    try:
-        return loader.construct_object(node)
-    except (ValueError, KeyError, AttributeError, IndexError):  # PyYAML's answers to `2024-13-01` or `!!bool x`
-        raise _problem(f"cannot read '{node.value[:40]}'; put it in quotes", node) from None
+    if node.tag.endswith(":null") and node.value != "~":  # which is the home folder to anyone who types a path
+        return None
+    # Numbers stay as typed: YAML would take `010` for 8, and a folder named `2024` or `1.10` for no name.
+    return loader.bool_values.get(node.value.lower(), _typed(node)) if node.tag.endswith(":bool") else _typed(node)
+
+
+def _typed(node: yaml.Node) -> str:
+    """In the form of a file name, so that it stands for the same bytes in any locale."""
+    return os.fsdecode(node.value.encode(errors="surrogatepass"))
 
 
 def _build_mapping(
@@ -174,7 +135,7 @@ def _build_mapping(
         if isinstance(shape, dict)
         for key, value in shape.items()
     ]
-    known = {_fold(key): key for key, _ in fields if isinstance(key, str)}
+    known = {fold(key): key for key, _ in fields if isinstance(key, str)}
     typed = [key_node for key_node, _ in node.value]
     loader.flatten_mapping(node)
     mapping: dict[str, Any] = {}
@@ -182,7 +143,7 @@ def _build_mapping(
     for key_node, value_node in node.value:
         if not isinstance(key_node, yaml.ScalarNode):
             raise _problem("a key must be a word; quote a value that starts with `{` or `[`", key_node)
-        key = known.get(_fold(key_node.value), str(key_node.value))
+        key = known.get(fold(key_node.value), _typed(key_node))
         inner = [value for name, value in fields if name == key or not isinstance(name, str)]
         if fields and not inner:
             raise _problem(f"unknown key '{key}'; the keys here are {', '.join(known.values())}", key_node)
@@ -200,5 +161,5 @@ def _explain(path: str, error: voluptuous.Invalid, lines: dict[_Place, int]) -> 
     key = next((f"{step}: " for step in reversed(place) if isinstance(step, str)), "")
     while place and place not in lines:
         place = place[:-1]
-    problem = error.msg.replace("a dictionary", "`key: value` lines").replace("expected str", "expected text")
+    problem = error.msg.replace("a dictionary", "`key: value` lines")
     return StagerError(f"{path}, line {lines.get(place, 1)}: {key}{problem}")

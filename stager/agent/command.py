@@ -39,11 +39,15 @@ def _execute(command: Sequence[str], environment: Mapping[str, str]) -> None:
         os.execve("/bin/sh", ["sh", "-c", 'exec "$0" "$@"', *command], environment)  # a script without `#!`
 
 
-def _become(command: Sequence[str], environment: Mapping[str, str], mask: set[int | signal.Signals]) -> None:
+def _become(
+    command: Sequence[str], environment: Mapping[str, str], mask: Iterable[int], ignores_children: bool
+) -> None:
     try:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # the one signal that cannot be passed on
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # which Python ignores
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and keeps no note of what they were
             signal.signal(number, signal.SIG_DFL)
+        if ignores_children:
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         _execute(command, environment)
     except (OSError, ValueError) as error:
@@ -66,12 +70,12 @@ def _next_signal(awaited: Iterable[int]) -> int:
 
 def run_command(command: Sequence[str], environment: Mapping[str, str], each_tick: Callable[[], object]) -> int:
     """Returns the exit status, or minus the signal that ended it. Signals stay blocked, so that clean-up finishes."""
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    ignores_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
     awaited = {*_PASSED_ON, signal.SIGCHLD}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     child = os.fork()
     if not child:
-        _become(command, environment, mask)
+        _become(command, environment, mask, ignores_children)
     while True:
         if number := _next_signal(awaited):
             os.kill(child, number)

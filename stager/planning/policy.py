@@ -10,7 +10,8 @@ import voluptuous
 
 from stager.errors import StagerError
 from stager.installation import bundled
-from stager.yamlfile import boolean, load_yaml, one_of, one_or_many, size
+from stager.validators import boolean, fold, number, one_of, one_or_many, size, text
+from stager.yamlfile import load_yaml
 
 VERSION = 1
 CLASSES = ("small", "small-reads", "reread", "streamed", "barely-touched", "written")
@@ -49,7 +50,7 @@ def policy_names() -> list[str]:
 def load_policy(name_or_file: str | os.PathLike[str]) -> Policy:
     name = os.fspath(name_or_file)
     path = os.path.expanduser(name)
-    if (shipped := name.strip().lower().replace("_", "-")) in policy_names():
+    if (shipped := fold(name)) in policy_names():
         name, path = shipped, bundled(f"policies/{shipped}.yaml")
     elif not os.path.exists(path) or os.path.isdir(path):
         raise StagerError(f"no policy is named '{name}'", f"choose {', '.join(policy_names())}, or give a YAML file")
@@ -57,16 +58,6 @@ def load_policy(name_or_file: str | os.PathLike[str]) -> Policy:
     return Policy(
         name, data["description"].strip(), data["include"], data["exclude"], data["stage-code"], data["use-model"]
     )
-
-
-def _number(value: Any) -> float:
-    try:
-        number = float(str(value))
-    except ValueError:
-        number = math.nan
-    if not 0 <= number < math.inf:
-        raise voluptuous.Invalid(f"'{value}' is not a number of 0 or more")
-    return number
 
 
 def _range(amount: Any) -> voluptuous.All:
@@ -88,7 +79,9 @@ def _to_range(bounds: dict[str, float]) -> Range:
 
 def _glob(pattern: str) -> str:
     """A pattern that does not start at the root may start at any folder. Naming a folder takes all that it holds."""
-    pattern = os.path.expanduser(pattern).removeprefix("./").rstrip("/")
+    pattern = (pattern if "://" in pattern else os.path.normpath(os.path.expanduser(pattern))).rstrip("/")
+    if pattern.partition("/")[0] in (".", ".."):
+        raise voluptuous.Invalid(f"'{pattern}' matches no path; start at `/`, at `~` or at a folder's name")
     anchored = pattern if pattern.startswith(("/", "*")) or "://" in pattern else f"*/{pattern}"
     spellings = {anchored, anchored.replace("/**/", "/")}
     return "|".join(fnmatch.translate(spelling + inside) for spelling in sorted(spellings) for inside in ("", "/*"))
@@ -96,27 +89,30 @@ def _glob(pattern: str) -> str:
 
 def _to_rule(keys: dict[str, Any]) -> Rule:
     globs = keys.pop("path", None)
-    path = re.compile(os.fsencode("|".join(map(_glob, globs)))) if globs else None
+    path = re.compile(os.fsencode("|".join(globs))) if globs else None
     return Rule(tuple(keys.pop("class", ())), path, keys)
 
 
+_NEEDS_RULES = "a policy needs this key, with its rules"
 _NOT_EMPTY = voluptuous.Length(min=1, msg="this must not be empty")
 _RULES = one_or_many(
     voluptuous.All(
         {
             "class": voluptuous.All(one_or_many(one_of(*CLASSES)), _NOT_EMPTY),
-            "path": voluptuous.All(one_or_many(voluptuous.All(str, _NOT_EMPTY)), _NOT_EMPTY),
+            "path": voluptuous.All(one_or_many(voluptuous.All(text, _glob)), _NOT_EMPTY),
             **dict.fromkeys(("size", "bytes-read", "read-size"), _range(size)),
-            **dict.fromkeys(("opens", "reads", "passes"), _range(_number)),
+            **dict.fromkeys(("opens", "reads", "passes"), _range(number)),
         },
         _to_rule,
     )
 )
 _SCHEMA = voluptuous.Schema(
     {
-        "version": voluptuous.Coerce(int, msg="expected a whole number"),
-        voluptuous.Optional("description", default=""): lambda text: str(text or ""),
-        voluptuous.Required("include", msg="a policy needs this key, with its rules"): _RULES,
+        "version": number,
+        voluptuous.Optional("description", default=""): lambda words: str(words or ""),
+        voluptuous.Required("include", msg=_NEEDS_RULES): voluptuous.All(
+            voluptuous.NotIn([None], _NEEDS_RULES), _RULES
+        ),
         voluptuous.Optional("exclude", default=list): _RULES,
         voluptuous.Optional("stage-code", default=False): boolean,
         voluptuous.Optional("use-model", default=False): boolean,

@@ -65,3 +65,10 @@ name = os.readlink(f"/proc/self/fd/{os.open(sys.argv[1], os.O_RDONLY)}")
 print(ctypes.CDLL(sys.argv[1]).answer(), os.path.getsize(os.path.dirname(name) + "/libsibling.so"))
 """
     assert hits([tmp_path / "libmain.so"], sys.executable, "-c", script, tmp_path / "libmain.so") == 1
+
+
+@pytest.mark.parametrize("name", ["CHLD", "HUP", "INT"])
+def test_a_signal_that_the_caller_ignores_stays_ignored(dataset, manifest, dest, name):
+    caller, probe = ["env", f"--ignore-signal={name}"], ["grep", "^SigIgn", "/proc/self/status"]
+    staged = [sys.executable, "-m", "stager", "run", "--manifest", manifest(dataset(1)), "--dest", dest, "--"]
+    assert run(*caller, *staged, *probe).stdout == run(*caller, *probe).stdout

@@ -34,11 +34,35 @@ def test_as_windows_and_people_save_it(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("text", "settings"),
+    [
+        ("partitions:\n# - gpu\nscratch:\n# - /a", {}),
+        ("partitions: gpu,gpu-long, cpu", {"partitions": ("gpu", "gpu-long", "cpu")}),
+        ("partitions: [010, 1.10]", {"partitions": ("010", "1.10")}),
+        ("version: 1.0\nbudget: 0500", {"budget": 500}),
+        ("version: '1'\nscratch: {path: ~, inodes: '2000'}", {"scratch": (Tier("~", inodes=2000),)}),
+        ("enabled: No\nbroadcast: 'yes'", {"enabled": False, "broadcast": True}),
+    ],
+)
+def test_values_mean_what_was_typed(tmp_path, text, settings):
+    assert load(tmp_path, text) == Config(**settings)
+
+
+def test_a_relative_path_starts_at_the_file(tmp_path):
+    assert load(tmp_path, "scratch: 2024").scratch == (Tier(str(tmp_path / "2024")),)
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("version: 2\nnovelty: 1", "version 2"),
         ("\nbudget: lots", "line 2: budget: 'lots' is not a size"),
         ("scratch:\n  - path: /a\n    buget: 1g", "line 3: unknown key 'buget'"),
+        ("version: 2.0", "version 2"),
+        ("version: .inf", "line 1: version: .* not a number"),
+        ("cache: off", "line 1: cache: expected text"),
+        ("budget:\u00a01g\nenabled: true", "no-break space"),
+        pytest.param("scratch: " + "[" * 100, "limit of 16 levels", id="nesting"),
         ("opens_per_second: 0", "line 1: opens_per_second"),
         ("scratch: [a, b, c, d, e]", "at most 4 tiers"),
     ],

@@ -35,6 +35,12 @@ def test_any_name_survives(tmp_path_factory, entries, comment):
     assert list(read_manifest(path)) == entries
 
 
+def test_a_name_may_start_like_a_unit(tmp_path):
+    entries = [Entry(b"/d/TB scans/a b", 2), Entry(b"/d/bytes\tread", 3), Entry(b"/d/T cells", 4)]
+    write_manifest(tmp_path / "m", entries)
+    assert list(read_manifest(tmp_path / "m")) == entries
+
+
 def test_edited_by_hand(tmp_path, home):
     text = "\ufeff\r\nSTAGER-MANIFEST 1\r\n5 near\r\n\r\nROOT ~/data\r\n  1k\t./a//b  \r\nc\r\n~/d"
     (tmp_path / "m").write_bytes(text.encode())
@@ -49,6 +55,8 @@ def test_edited_by_hand(tmp_path, home):
         ("/a/b\n", "not a manifest"),
         ("stager-manifest 2\n", "version 2.*upgrade"),
         ("stager-manifest 1\n\nbig /a\n", "line 3: 'big' is not a size"),
+        ("stager-manifest 1\n2 MB /a\n", "line 2: write the size as 2MB"),
+        ("stager-manifest 1\n1.5 gib\ta\n", "line 2: write the size as 1.5gib"),
         ("stager-manifest 1\n1 a\\b\n", "line 2: a backslash"),
         ("stager-manifest 1\n1 a\\x00\n", "line 2: .*NUL"),
         pytest.param("stager-manifest 1\n1 " + "a" * 40_000, "line 2: .*longer", id="long"),
