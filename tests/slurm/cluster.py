@@ -91,7 +91,8 @@ class Cluster:
         return self.processes(r"stager\.slurm\.hooks (agent|restart)", node)
 
     def files_on(self, node):
-        return sorted((self.folder / node / "local").rglob("*"))
+        walk = os.walk(self.folder / node / "local")  # unlike rglob, it bears folders that vanish meanwhile
+        return sorted(Path(folder, name) for folder, folders, files in walk for name in folders + files)
 
     def leftovers(self):
         tickets = [path for node in self.nodes for path in (self.folder / node / "run").glob("stager/*")]
