@@ -44,6 +44,19 @@ def test_a_stopped_agent_holds_nothing_up_and_gets_no_rival(copying, dest, wait_
     wait_until(lambda: job.agent() is None)
 
 
+@pytest.mark.parametrize(("number", "cause"), [(signal.SIGKILL, "killed by signal 9"), (signal.SIGSTOP, "was stopped")])
+def test_an_agent_that_has_no_plan_yet(live_job, dataset, dest, tmp_path, wait_until, number, cause):
+    data = dataset()
+    os.mkfifo(tmp_path / "profile")  # which never comes
+    job = live_job(data, "--profile", tmp_path / "profile", "--dest", dest)
+    with open(tmp_path / "profile", "w"):
+        os.kill(job.agent(), number)
+        wait_until(lambda: job.job.index.marks.trouble_told)
+        assert job.finish() == checksum(data)
+    assert len(job.warnings) == 1 and cause in job.warnings[0]
+    assert not list(dest.iterdir())
+
+
 def test_the_next_run_clears_what_a_killed_one_left(copying, live_job, dataset, manifest, dest, wait_until):
     job, _ = copying(30)
     job.process.send_signal(signal.SIGSTOP)

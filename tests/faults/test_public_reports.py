@@ -63,12 +63,16 @@ REPORTS = {
         "faults/agent_faults::a_stopped_agent_holds_nothing_up_and_gets_no_rival",
     ],
     # A copy disappears while in use.
-    "rwth-i6/returnn/issues/1675": ["faults/scratch_faults::copies_deleted_mid_run"],
+    "rwth-i6/returnn/issues/1675": [
+        "faults/scratch_faults::copies_deleted_mid_run",
+        "faults/stage_faults::a_cleaner_has_been_through_scratch",
+    ],
     # A failed copy exits 0.
     "hpc/mpifileutils/issues/668": [
         "staging/stage_command::a_destination_that_cannot_be_made_is_a_failure",
         "staging/stage_command::a_file_that_may_not_be_read_is_a_failure",
         "faults/scratch_faults::too_small_for_the_data",
+        "faults/stage_faults::scratch_fills_up",
         "slurm/status_and_doctor::status_shows_each_node_during_and_after_the_job",
     ],
     # A plugin for another Slurm breaks sbatch.
@@ -85,6 +89,7 @@ REPORTS = {
     # LD_PRELOAD leaks into a container that lacks the library.
     "apptainer/apptainer/issues/2537": [
         "slurm/without_plugin::containers_get_the_library_and_the_folder",
+        "native/other_views::what_apptainer_is_told_to_bind_is_all_that_a_container_needs",
         "preload/library::is_inert_without_a_usable_folder",
         "running/command::an_existing_preload_stays_first",
     ],

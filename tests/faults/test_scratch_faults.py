@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from stager.mirror import State
 from tests.support.commands import UNPRIVILEGED, run
 from tests.support.jobs import checksum
 
@@ -67,6 +68,17 @@ def test_deleted_mid_run(live_job, data, manifest, dest):
     job = live_job(data, "--manifest", manifest(data), "--dest", dest, "--wait", "all")
     assert job.read() == checksum(data)
     shutil.rmtree(dest)
+    survives(job, data, "was deleted")
+    assert not dest.exists()
+
+
+def test_deleted_under_the_copier(live_job, data, manifest, dest, tmp_path, wait_until):
+    (tmp_path / "slow.yaml").write_text("opens_per_second: 40")
+    slowly = {"STAGER_CONFIG": str(tmp_path / "slow.yaml")}
+    job = live_job(data, "--manifest", manifest(data), "--dest", dest, "--wait", "1", env=slowly)
+    index = job.job.index
+    shutil.rmtree(dest.rename(tmp_path / "doomed"), ignore_errors=True)
+    wait_until(lambda: index.tally()[State.FAILED])
     survives(job, data, "was deleted")
     assert not dest.exists()
 

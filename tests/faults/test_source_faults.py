@@ -7,24 +7,40 @@ import pytest
 from tests.support.jobs import checksum
 
 
-def test_read_errors(stager, live_job, dataset, manifest, dest, slowfs):
-    data = dataset(40)
-    plan = manifest(data.under(slowfs(data, None, fail_every=1).path))
-    job = live_job(data, "--manifest", plan, "--dest", dest, "--wait", "all")
-    assert job.finish() == checksum(data)
-    assert job.stats["failed_files"] == 40 and job.stats["staged_files"] == 0
-    assert len(job.warnings) == 1 and "Input/output error" in job.warnings[0]
+@pytest.fixture
+def ailing(slowfs, tmp_path):
+    """`ailing(data, **faults)` gives the data's paths on a faulty mount, and a function that heals them."""
+
+    def mount(data, **faults):
+        (tmp_path / "way").symlink_to(slowfs(data, None, **faults).path)
+        (tmp_path / "sound").symlink_to(data.root)
+        return data.under(tmp_path / "way"), lambda: (tmp_path / "sound").replace(tmp_path / "way")
+
+    return mount
+
+
+def test_read_errors(stager, live_job, dataset, manifest, dest, ailing):
+    data, heal = ailing(dataset(40), fail_every=1)
+    plan = manifest(data)
     result = stager("stage", plan, "--dest", dest, check=False)
     assert result.returncode == 1 and "sample00000.bin: Input/output error" in result.stderr
     assert "20 more files" in result.stderr
 
-
-def test_a_source_that_hangs_holds_neither_the_jobs_start_nor_its_end(live_job, dataset, manifest, dest, slowfs):
-    data, other = dataset(5), dataset(5)
-    stuck = other.under(slowfs(other, None, io_us=30_000_000).path)
-    job = live_job(data, "--manifest", manifest([*stuck, *data]), "--dest", dest, "--wait", "all")
+    job = live_job(data, "--manifest", plan, "--dest", dest, "--wait", "all")
+    heal()
     assert job.finish() == checksum(data)
-    assert job.stats["hits"] == 5 and not list(dest.iterdir())
+    assert (job.stats["failed_files"], job.stats["misses"], job.stats["staged_files"]) == (40, 40, 0)
+    assert len(job.warnings) == 1 and "Input/output error" in job.warnings[0]
+    assert "40 copied now" in stager("stage", plan, "--dest", dest).stderr
+
+
+def test_a_source_that_hangs_holds_neither_the_jobs_start_nor_its_end(live_job, dataset, manifest, dest, ailing):
+    stuck, heal = ailing(dataset(5), io_us=30_000_000)
+    data = [*stuck, *dataset(5)]
+    job = live_job(data, "--manifest", manifest(data), "--dest", dest, "--wait", "all")
+    heal()
+    assert job.finish() == checksum(data)
+    assert (job.stats["hits"], job.stats["misses"]) == (5, 5) and not list(dest.iterdir())
     assert len(job.warnings) == 1 and "the source does not answer" in job.warnings[0]
 
 
@@ -48,7 +64,7 @@ def test_a_file_that_grew_since_planning_is_copied_whole(live_job, dataset, mani
     plan = manifest(data)
     data[0].write_bytes(os.urandom(3_000_000))
     job = live_job(data, "--manifest", plan, "--dest", dest, "--wait", "all")
-    assert job.finish() == checksum(data) and job.stats["hits"] == 1
+    assert job.finish() == checksum(data) and job.stats["hits"] == 1 and not job.warnings
 
 
 def test_a_file_that_grows_under_the_copier_is_not_served_short(
@@ -63,4 +79,4 @@ def test_a_file_that_grows_under_the_copier_is_not_served_short(
     with open(data[0], "ab") as file:
         file.write(b"more")
     wait_until(job.settled)
-    assert job.finish() == checksum(data)
+    assert job.finish() == checksum(data) and job.stats["hits"] == 1 and not job.warnings

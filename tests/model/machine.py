@@ -1,6 +1,6 @@
 """Makes each call in a plain process and in a staged one, and demands the same answer.
 
-Two limits in docs/preload.md are modelled, as `lost` and `unshared`. test_known_sequences.py shows that they are real.
+Two limits in docs/limits.md are modelled, as `lost` and `unshared`. test_known_sequences.py shows that they are real.
 """
 
 import itertools
@@ -98,6 +98,7 @@ class Job(RuleBasedStateMachine):
         self.fork(0)
         for name in names:
             self.open(1, name, os.O_RDONLY)
+        self.look_through_every_handle()
 
     @precondition(lambda self: len(self.processes) < 4)
     @rule(who=CHOICE)
@@ -196,5 +197,7 @@ class Job(RuleBasedStateMachine):
                 event("met a limit", "lost" if handle.lost else "unshared")
             if not handle.lost:
                 self.both(handle.process, "peek" if handle.mapped else "pread", handle.number)
+            if not (handle.lost or handle.mapped or handle.opening.unshared):
+                self.both(handle.process, "read", handle.number, 7)
             if not (handle.mapped or handle.name_removed):
                 self.both(handle.process, "fstat", handle.number)

@@ -23,7 +23,7 @@ SEQUENCES = {
         ("save", "sub/c", "wb", NEW),
     ),
 }
-LIMIT = pytest.mark.xfail(strict=True, raises=AssertionError, reason="a limit in docs/preload.md")
+LIMIT = pytest.mark.xfail(strict=True, raises=AssertionError, reason="a limit in docs/limits.md")
 
 
 def answers(process, *call):
