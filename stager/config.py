@@ -48,8 +48,8 @@ def load_config(path: str | None = None) -> Config:
     from voluptuous import All, Coerce, Length, Range, Required, Schema
 
     from stager.mirror import MAX_TIERS
-    from stager.validators import boolean, number, one_or_many, size, text
     from stager.yamlfile import load_yaml
+    from stager.yamlfile.validators import boolean, number, one_or_many, size, text
 
     home = os.path.dirname(os.path.abspath(os.path.expanduser(path)))
 

@@ -10,8 +10,8 @@ import voluptuous
 
 from stager.errors import StagerError
 from stager.installation import bundled
-from stager.validators import boolean, fold, number, one_of, one_or_many, size, text
 from stager.yamlfile import load_yaml
+from stager.yamlfile.validators import boolean, fold, number, one_of, one_or_many, size, text
 
 VERSION = 1
 CLASSES = ("small", "small-reads", "reread", "streamed", "barely-touched", "written")

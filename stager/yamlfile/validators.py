@@ -1,4 +1,4 @@
-"""The kinds of value in a YAML file, for the schemas that `yamlfile.py` takes."""
+"""The kinds of value in a YAML file, for the schemas that `load_yaml` takes."""
 
 import math
 from collections.abc import Callable

@@ -9,7 +9,7 @@ import voluptuous
 import yaml
 
 from stager.errors import StagerError
-from stager.validators import fold
+from stager.yamlfile.validators import fold
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
