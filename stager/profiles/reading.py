@@ -33,6 +33,9 @@ READERS = [Reader((b".darshan", b".darshan.gz"), darshan_child.has_magic, read_d
 _RECORDINGS = Reader((), lambda head: False, read_recordings)
 
 _UNFINISHED = b".darshan_partial"
+_UNFINISHED_CURE = (
+    "if the job has ended, a worker was killed as it exited: with multiprocessing.Pool, call close() and join()"
+)
 _RECORDING_SUFFIXES = (LIVE_SUFFIX.encode(), SAVED_SUFFIX.encode())
 
 
@@ -59,7 +62,7 @@ def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) 
         files.take(real),
         totals,
         [*found.warnings, *(warning for part in parts for warning in part.warnings), *moves.warnings()],
-        partial=any(part.partial for part in parts),
+        partial=found.lacks_logs or any(part.partial for part in parts),
         anonymised=all(part.anonymised for part in parts),
         pace=max((part.pace for part in parts), key=lambda pace: pace.seconds),
     )
@@ -74,6 +77,7 @@ class Sources:
         self.listed: list[bytes] = []
         self.sizes: dict[bytes, int] = {}  # of the objects that a store listed
         self.warnings: list[str] = []
+        self.lacks_logs = False
         self._moves = Remap(remap)
         if not sources:
             raise UsageError("no profile was given")
@@ -142,8 +146,11 @@ class Sources:
             return
         unfinished = [os.fsdecode(path) for path in logs if path.endswith(_UNFINISHED)]
         if len(unfinished) == len(logs):
-            raise StagerError(f"{unfinished[0]}: Darshan has not finished writing this log")
-        self.warnings += (f"{path} was left out: Darshan has not finished writing it" for path in unfinished)
+            raise StagerError(f"{unfinished[0]}: Darshan has not finished writing this log", _UNFINISHED_CURE)
+        if unfinished:
+            self.lacks_logs = True
+            number = count(len(unfinished), "unfinished log")
+            self.warnings.append(f"left out {number}, such as {unfinished[0]}; {_UNFINISHED_CURE}")
         for reader in READERS:
             for path in logs:
                 if path.endswith(reader.suffixes):

@@ -4,7 +4,7 @@ import struct
 import zlib
 
 DXT_POSIX = 10
-_MAPS_AT, _VERSIONS_AT = 32, 1072
+_COMPRESSION_AT, _MAPS_AT, _VERSIONS_AT, _JOB_AT = 16, 32, 1072, 1328
 _MAP = struct.Struct("<QQ")  # the offset and length of the names, and then of each module's records
 
 
@@ -29,4 +29,16 @@ def renamed(content, old, new):
 def with_module(content, module, compressed):
     result = _with_region(content, 1 + module, compressed)
     struct.pack_into("<I", result, _VERSIONS_AT + 4 * module, 1)
+    return result
+
+
+def uncompressed(content):
+    """As a killed process leaves it."""
+    names_at = _MAP.unpack_from(content, _MAPS_AT)[0]
+    result = bytearray(content[:_JOB_AT] + zlib.decompress(content[_JOB_AT:names_at]))
+    result[_COMPRESSION_AT] = 2
+    for place, zipped in enumerate(_regions(content)):
+        part = zipped and zlib.decompress(zipped)
+        _MAP.pack_into(result, _MAPS_AT + place * _MAP.size, len(result) if part else 0, len(part))
+        result += part
     return result

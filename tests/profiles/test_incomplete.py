@@ -66,3 +66,13 @@ def test_a_parent_without_its_workers(run, tmp_path):
 
 def test_a_worker_without_its_parent(tmp_path):
     assert "parent" in read(shutil.copy(max(folder("dataloader").glob("*.darshan")), tmp_path)).warnings[0]
+
+
+def test_a_worker_killed_as_it_wrote_its_log_leaves_a_truncated_profile(tmp_path):
+    shutil.copytree(folder("dataloader"), tmp_path / "logs")
+    assert not read(tmp_path / "logs").partial
+    last = max((tmp_path / "logs").glob("*.darshan"))
+    last.rename(last.with_suffix(".darshan_partial"))
+    profile = read(tmp_path / "logs")
+    assert profile.partial
+    assert last.stem in profile.warnings[0] and "close() and join()" in profile.warnings[0]

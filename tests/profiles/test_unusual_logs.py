@@ -6,8 +6,8 @@ import zlib
 
 import pytest
 
-from tests.profiles.altered import DXT_POSIX, renamed, with_module
-from tests.profiles.logs import folder, read
+from tests.profiles.altered import DXT_POSIX, renamed, uncompressed, with_module
+from tests.profiles.logs import folder, log, read
 from tests.support.commands import run
 
 PEAK_MEMORY = """
@@ -27,6 +27,15 @@ def test_names_near_the_longest(worker_log, tmp_path):
     (tmp_path / "a.darshan").write_bytes(renamed(worker_log.read_bytes(), b"/lustre", deep))
     expected = [path.replace(b"/lustre", deep) for path in read(worker_log).files.path]
     assert read(tmp_path / "a.darshan").files.path.tolist() == expected
+
+
+def test_a_killed_workers_log_with_megabytes_of_names_and_records(tmp_path):
+    finished, killed = tmp_path / "finished.darshan", tmp_path / "killed.darshan"
+    finished.write_bytes(renamed(log("malware").read_bytes(), b"/lustre", b"/" + b"d" * 200))
+    killed.write_bytes(uncompressed(finished.read_bytes()))
+    expected, found = read(finished), read(killed)
+    assert sum(map(len, found.files.path)) > 2**21
+    assert (found.totals, found.files.path.tolist()) == (expected.totals, expected.files.path.tolist())
 
 
 def test_a_module_that_no_release_has_is_passed_over(worker_log, tmp_path):

@@ -25,7 +25,7 @@ MAX_UNZIPPED_BYTES = 16 << 30
 _MODULES = {b"P": (1, 4), b"S": (9, 2)}  # Darshan's number for each, and the version of today's layout
 # Darshan's number, the size of a record's head, where it counts the items that follow, and the size of one.
 _TRACES = {b"D": (10, 104, struct.Struct("=88x2q"), 32), b"H": (15, 48, struct.Struct("=24xq"), 16)}
-_ZLIB, _BZIP2 = 0, 1
+_ZLIB, _BZIP2, _UNCOMPRESSED = 0, 1, 2
 _NAMES = 1  # their region
 _NAME = re.compile(rb"(.{8})([^\0]*)\0", re.DOTALL)
 _MAGIC = 6567223
@@ -100,6 +100,12 @@ def _inflate(file: BinaryIO, offset: int, length: int, step: int = 1 << 22) -> I
     if length and not stream.eof:
         raise Refused(_DAMAGED)
     yield piece
+
+
+def _copy(file: BinaryIO, offset: int, length: int, step: int = 1 << 22) -> Iterator[bytes]:
+    """The same for a killed process's log. The library overruns its buffer on an uncompressed region over 1 MiB."""
+    for start in range(offset, offset + length, step):
+        yield os.pread(file.fileno(), min(step, offset + length - start), start)
 
 
 def _open(library: ctypes.CDLL, file: BinaryIO) -> _Log:
@@ -200,13 +206,13 @@ def _send_traces(library: ctypes.CDLL, log: _Log, tag: bytes) -> None:
 
 def _send_log(library: ctypes.CDLL, file: BinaryIO, log: _Log, traces: bool) -> None:
     zipped = log.compression == _ZLIB
-    # Regions in today's layout need no converting, so they are inflated only once.
+    pieces = _inflate if zipped else _copy
+    # Regions in today's layout need no converting, so they are read only once, and not by the library.
+    native = log.compression in (_ZLIB, _UNCOMPRESSED) and not log.swapped
     ready = {
-        tag: 2 + number
-        for tag, (number, version) in _MODULES.items()
-        if zipped and not log.swapped and log.versions[number] == version
+        tag: 2 + number for tag, (number, version) in _MODULES.items() if native and log.versions[number] == version
     }
-    if zipped and not log.swapped and log.version != b"3.00":
+    if native and log.version != b"3.00":
         ready[b"N"] = _NAMES
     for index, (offset, length) in enumerate(log.regions):
         if zipped and index not in ready.values():
@@ -214,13 +220,13 @@ def _send_log(library: ctypes.CDLL, file: BinaryIO, log: _Log, traces: bool) -> 
                 pass
     _send_job(library, log)
     if b"N" in ready:
-        _send_names(_inflate(file, log.regions[_NAMES][0], log.regions[_NAMES][1]))
+        _send_names(pieces(file, log.regions[_NAMES][0], log.regions[_NAMES][1]))
     else:
         _send_converted_names(library, log)
     for tag, size in RECORD_BYTES.items():
         if tag in ready:
             offset, length = log.regions[ready[tag]]
-            frames = _inflate(file, offset, length, size * _RECORDS_PER_FRAME)
+            frames = pieces(file, offset, length, size * _RECORDS_PER_FRAME)
         else:
             frames = _converted_records(library, log, tag)
         for records in frames:
