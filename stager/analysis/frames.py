@@ -15,7 +15,7 @@ from stager.analysis.sources import read_sources
 from stager.analysis.tables import KINDS, Tables, tabulate
 from stager.analysis.timeline import Transfers, best_transfers, spread
 from stager.errors import UsageError
-from stager.profiles.table import READ_SIZE_EDGES
+from stager.recording import SIZE_BIN_TOPS
 
 Name = str | bytes | os.PathLike[str]
 _SUMMED = [*COUNTS, *DURATIONS]
@@ -144,7 +144,7 @@ class Run:
         """Files by true size, which Darshan lacks, and those that were read by how far they were read."""
         counts = {}
         for name, sizes in (("by_size", self.files["size"]), ("by_extent", self.files["extent"].replace(0, pd.NA))):
-            bins = np.searchsorted(READ_SIZE_EDGES, sizes.dropna().to_numpy(np.int64))
+            bins = np.searchsorted(SIZE_BIN_TOPS, sizes.dropna().to_numpy(np.int64))
             counts[name] = pd.Series(np.bincount(bins, minlength=len(SIZE_LABELS)), list(SIZE_LABELS), "Int64")
         if len(self.files) and self.files["size"].isna().all():
             counts["by_size"][:] = pd.NA

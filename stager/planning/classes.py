@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stager.planning.policy import CLASSES
-from stager.profiles.table import READ_SIZE_EDGES, Files, Integers
+from stager.profiles.table import Files, Integers
+from stager.recording import SIZE_BIN_TOPS
 
 SMALL_FILE = 2 << 20
 SMALL_READ = 100 << 10
@@ -17,7 +18,7 @@ NUMBERS = {name: number for number, name in enumerate(CLASSES)}
 
 def small_reads(files: Files) -> Integers:
     """Empty reads are not among them. Reads through stdio have no histogram, and go by the mean."""
-    binned: Integers = files.read_sizes[:, : READ_SIZE_EDGES.index(SMALL_READ) + 1].sum(axis=1)
+    binned: Integers = files.read_sizes[:, : SIZE_BIN_TOPS.index(SMALL_READ) + 1].sum(axis=1)
     unbinned = np.maximum(files.data_reads - files.read_sizes.sum(axis=1), 0)
     return binned + np.where(files.mean_read_size <= SMALL_READ, unbinned, 0)
 

@@ -10,7 +10,8 @@ from stager.planning.gains import Gain
 from stager.planning.matching import stageable
 from stager.planning.plan import Plan, total_size
 from stager.planning.prediction import Prediction
-from stager.profiles.table import READ_SIZE_EDGES, UNKNOWN, Files
+from stager.profiles.table import UNKNOWN, Files
+from stager.recording import SIZE_BIN_TOPS
 from stager.terminal import new_table, print_line
 from stager.units import count, format_seconds, format_size
 
@@ -49,7 +50,7 @@ def _share(part: float, whole: float) -> str:
 def _histograms(files: Files, block: str) -> Table:
     """Files and reads side by side, in the same bins."""
     sizes = files.size[files.size != UNKNOWN]
-    by_size = np.bincount(np.searchsorted(READ_SIZE_EDGES, sizes[sizes > 0]), minlength=len(_BINS))
+    by_size = np.bincount(np.searchsorted(SIZE_BIN_TOPS, sizes[sizes > 0]), minlength=len(_BINS))
     by_read = files.read_sizes.sum(axis=0)
     labels = ("empty", *(label if block != "#" else label.replace("≤", "<=") for label in _BINS), "not logged")
     file_counts = [int((sizes == 0).sum()), *by_size, len(files) - len(sizes)]

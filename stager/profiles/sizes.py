@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stager.manifest import common_folder, is_url
-from stager.profiles.table import READ_SIZE_EDGES, UNKNOWN, Files, Mask, Profile, Rows, is_code
+from stager.profiles.table import UNKNOWN, Files, Mask, Profile, Rows, is_code
+from stager.recording import SIZE_BIN_TOPS
 from stager.sources.local import STATUS, are_links, are_programs, is_regular, stat_files
 from stager.units import count
 
@@ -96,7 +97,7 @@ def _count_assumed_reads(files: Files) -> Files:
     calls = np.maximum(-(-amount // step), 1)
     bytes_read[rows] += amount
     reads[rows] += calls - 1  # one was counted from the start
-    read_sizes[rows, np.searchsorted(READ_SIZE_EDGES, amount / calls)] += calls
+    read_sizes[rows, np.searchsorted(SIZE_BIN_TOPS, amount / calls)] += calls
     passes = np.where(files.measured, 0, files.assumed_passes)
     return replace(files, bytes_read=bytes_read, reads=reads, read_sizes=read_sizes, assumed_passes=passes)
 

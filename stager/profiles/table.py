@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stager.profiles.pace import Pace
+from stager.recording import SIZE_BIN_TOPS
 
 UNKNOWN = -1
-# Darshan's bins: the inclusive upper edges of all but the last.
-READ_SIZE_EDGES = (100, 1 << 10, 10 << 10, 100 << 10, 1 << 20, 4 << 20, 10 << 20, 100 << 20, 1 << 30)
 
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -38,7 +37,7 @@ class Files:
     sequential_reads: Integers = _column(np.int64, np.add)  # at a higher offset than the read before
     consecutive_reads: Integers = _column(np.int64, np.add)  # just where the read before ended
     # Reads that returned data, by size. Those through stdio are in no bin.
-    read_sizes: Integers = _column(np.int64, np.add, shape=(len(READ_SIZE_EDGES) + 1,))
+    read_sizes: Integers = _column(np.int64, np.add, shape=(len(SIZE_BIN_TOPS) + 1,))
     bytes_read: Integers = _column(np.int64, np.add)
     bytes_written: Integers = _column(np.int64, np.add)
     written: Mask = _column(bool, np.logical_or)

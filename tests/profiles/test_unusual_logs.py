@@ -1,5 +1,6 @@
 """Sound logs of the kinds that have brought down other readers."""
 
+import os
 import struct
 import sys
 import zlib
@@ -36,6 +37,16 @@ def test_a_killed_workers_log_with_megabytes_of_names_and_records(tmp_path):
     expected, found = read(finished), read(killed)
     assert sum(map(len, found.files.path)) > 2**21
     assert (found.totals, found.files.path.tolist()) == (expected.totals, expected.files.path.tolist())
+
+
+def test_in_a_staged_jobs_log_copies_stand_for_their_sources(worker_log, tmp_path):
+    job_folder = b"/tmp/stager-%d-7f85b4874c08" % os.geteuid()
+    (tmp_path / "a.darshan").write_bytes(renamed(worker_log.read_bytes(), b"/lustre", job_folder + b"/files/lustre"))
+    (tmp_path / "b.darshan").write_bytes(renamed(worker_log.read_bytes(), b"/lustre", job_folder + b"/queue"))
+    sources = read(worker_log).files.path.tolist()
+    assert read(tmp_path / "a.darshan").files.path.tolist() == sources
+    others = [path for path in sources if not path.startswith(b"/lustre")]
+    assert read(tmp_path / "b.darshan").files.path.tolist() == others != sources
 
 
 def test_a_module_that_no_release_has_is_passed_over(worker_log, tmp_path):

@@ -1,11 +1,13 @@
 """From Darshan's POSIX and STDIO records to the per-file table. Other modules only repeat those bytes."""
 
 import os
+import re
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stager.mirror import folder_name
 from stager.profiles.darshan.counters import (
     POSIX_TIMES,
     STANDARD_STREAMS,
@@ -48,12 +50,25 @@ def read_darshan(paths: Sequence[str]) -> Profile:
             _merge(parts, ids)
             unmerged = 0
     files = _merge(parts, ids)
+    totals = Totals.of(files)
+    files = _as_if_unstaged(files)
     files.size = np.where((files.reads > 0) & ~files.written, files.extent, UNKNOWN)
     for program in {os.fsencode(log.command.partition(" ")[0]) for log in logs}:
         files.program |= files.path == np.array(program, dtype=object)
     anonymised = all(log.command.strip().isdigit() for log in logs)
     partial = any(log.partial for log in logs)
-    return Profile(files, Totals.of(files), log_warnings(logs, files), partial, anonymised, pace_of(readers))
+    return Profile(files, totals, log_warnings(logs, files), partial, anonymised, pace_of(readers))
+
+
+def _as_if_unstaged(files: Files) -> Files:
+    """In the log of a staged job, a copy that the resolver gave out stands for its source. The index and such go."""
+    start = os.fsencode("/" + folder_name(""))
+    rows = [row for row, path in enumerate(files.path.tolist()) if start in path]
+    if not rows:
+        return files
+    inside = re.compile(rb".*?%s[^/]+/(?:files(/.*)|.*)" % start, re.DOTALL)
+    files.path[rows] = [match[1] or b"" if (match := inside.match(path)) else path for path in files.path[rows]]
+    return files.take(files.path != b"").merge_equal_paths()
 
 
 def _merge(parts: list[Files], ids: list[NDArray[np.uint64]]) -> Files:
