@@ -5,11 +5,12 @@ import io
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 from stager.atomic import replacing
-from stager.errors import CredentialError, StagerError, printable, refuse_credentials
+from stager.errors import CredentialError, StagerError, printable, refuse_newer
+from stager.paths import absolute, common_folder, is_url
 from stager.units import parse_size
 
 VERSION = 1
@@ -17,7 +18,6 @@ MAGIC = b"stager-manifest"
 MAX_LINE = 32768  # a path of PATH_MAX bytes fits, even with every byte escaped
 
 _ENTRIES_PER_ROOT = 65536
-_URL = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]*://")
 _ESCAPE = re.compile(rb"\\(?:x([0-9A-Fa-f]{2})|(\\))?")
 _ORDINARY = re.compile(rb"[\w.][\w./=+-]*")
 _UNIT_APART = re.compile(rb"(?i)([kmgtp]i?b|bytes?)[ \t]")
@@ -29,65 +29,10 @@ class Entry(NamedTuple):
     size: int | None  # only a hint
 
 
-def is_url(path: bytes) -> bool:
-    return _URL.match(path) is not None
-
-
-def normal_url(url: bytes) -> bytes:
-    """Only the scheme is indifferent to letter case."""
-    scheme, rest = url.split(b":", 1)
-    return scheme.lower() + b":" + rest
-
-
-def planned_url(url: bytes) -> bytes:
-    """Raises CredentialError for one that holds a credential."""
-    if b"@" in url or b"?" in url:
-        refuse_credentials(os.fsdecode(url))
-    return normal_url(url)
-
-
-def absolute(path: bytes, folder: bytes = b"/") -> bytes:
-    """`path` as an entry holds it: joined to `folder`, and without `.`, `..` or `//`. A URL's key is kept as it is."""
-    if not path.startswith(b"/"):
-        if is_url(path):
-            return planned_url(path)
-        if is_url(folder):
-            return planned_url(folder.removesuffix(b"/") + b"/" + path)
-        path = folder.rstrip(b"/") + b"/" + path
-    if b"/." not in path and b"//" not in path and not path.endswith(b"/"):
-        return path
-    # `link/..` is the parent of the link's target, which only the file system knows.
-    before, dots, after = (path + b"/").rpartition(b"/../")
-    if dots:
-        path = os.path.realpath(before + dots) + b"/" + after
-    return os.path.normpath(b"/" + path.lstrip(b"/"))
-
-
-def working_folder() -> str:
-    """If it has been removed, a name that says so, and under which nothing is found."""
-    try:
-        return os.getcwd()
-    except FileNotFoundError:
-        return os.readlink("/proc/self/cwd")
-
-
 def numbered_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
     """Lines end in LF, CRLF or CR, and are cut at MAX_LINE. Latin-1 hands every byte through."""
     with io.TextIOWrapper(file, "latin-1") as text:
         yield from enumerate(iter(lambda: text.readline(MAX_LINE).encode("latin-1"), b""), 1)
-
-
-def refuse_stream(name: str) -> None:
-    """For what is read by another process, or more than once."""
-    if name.startswith(("/dev/fd/", "/dev/stdin", "/proc/self/fd/")):
-        raise StagerError(f"{name}: this command cannot read from a pipe", "save it to a file first")
-
-
-def common_folder(paths: Sequence[bytes]) -> bytes:
-    """The deepest folder or URL that holds them all, with its last slash; empty if there is none."""
-    start = bytes(os.path.commonprefix(paths) or b"")  # noqa: RUF071 (commonpath is far slower, and mangles URLs)
-    folder = start[: start.rfind(b"/") + 1]
-    return b"" if folder.endswith(b"://") and folder.count(b"/") == 2 and is_url(folder) else folder
 
 
 def is_manifest(path: str) -> bool:
@@ -182,11 +127,7 @@ def _check_version(path: str, lines: Iterator[bytes]) -> None:
             f"{path}: not a manifest, which is UTF-8 text that starts with `{MAGIC.decode()} {VERSION}`",
             "make one with `stager plan SOURCE -o MANIFEST`",
         )
-    if int(words[1]) > VERSION:
-        raise StagerError(
-            f"{path}: the manifest has version {int(words[1])}, and this stager reads up to {VERSION}",
-            "upgrade stager, or plan again",
-        )
+    refuse_newer(path, "manifest", int(words[1]), VERSION, "upgrade stager, or plan again")
 
 
 def _escape(name: bytes) -> bytes:

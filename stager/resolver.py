@@ -9,8 +9,8 @@ from typing import IO, Any, TypeVar
 
 from stager.errors import StagerError
 from stager.installation import PRELOAD_LIBRARY, bundled
-from stager.manifest import is_url
 from stager.mirror import JOB_VARIABLE, Index, folder_name, manifest_key
+from stager.paths import is_url
 from stager.sources.serving import check_objects, open_url, resolve_url
 
 PathT = TypeVar("PathT", bound="str | bytes | os.PathLike[Any]")

@@ -68,8 +68,11 @@ def _next_signal(awaited: Iterable[int]) -> int:
     return number if number in _PASSED_ON and info[_SI_CODE] != _SI_KERNEL else 0
 
 
-def run_command(command: Sequence[str], environment: Mapping[str, str], each_tick: Callable[[], object]) -> int:
-    """Returns the exit status, or minus the signal that ended it. Signals stay blocked, so that clean-up finishes."""
+def run_command(command: Sequence[str], environment: Mapping[str, str], each_tick: Callable[[int], object]) -> int:
+    """Returns the exit status, or minus the signal that ended it. Signals stay blocked, so that clean-up finishes.
+
+    `each_tick` gets the signal that was just passed on, or 0.
+    """
     ignores_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
     awaited = {*_PASSED_ON, signal.SIGCHLD}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
@@ -79,7 +82,7 @@ def run_command(command: Sequence[str], environment: Mapping[str, str], each_tic
     while True:
         if number := _next_signal(awaited):
             os.kill(child, number)
-        each_tick()
+        each_tick(number)
         ended, status = os.waitpid(child, os.WNOHANG)
         if ended:
             return os.waitstatus_to_exitcode(status)

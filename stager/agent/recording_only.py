@@ -39,7 +39,7 @@ def run_recorded(typed_folder: str, command: Sequence[str], calls: bool) -> int:
         with contextlib.suppress(OSError):  # the job has ended, or is on another node
             share_recording(folder, job_folder)
     environment |= preload_variables(environment, recorder_settings(folder, calls=calls), [folder])
-    status = run_command(command, environment, lambda: None)
+    status = run_command(command, environment, lambda number: None)
 
     if speaks and os.path.exists(os.path.join(folder, INCOMPLETE_MARK)):
         say(f"warning: the recording in {typed_folder} is incomplete: the disk is nearly full, or a limit was reached")

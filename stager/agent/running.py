@@ -16,8 +16,8 @@ from stager.agent.summary import Summary
 from stager.agent.supervisor import Supervisor
 from stager.config import load_config
 from stager.errors import StagerError, describe, say, unstaged_warning
-from stager.manifest import refuse_stream
 from stager.mirror import JOB_VARIABLE, Index
+from stager.paths import refuse_stream
 from stager.staging.scratch import choose_tiers, expand
 
 _NOT_STARTED = (126, 127)
@@ -140,7 +140,7 @@ def run_staged(request: Request, command: Sequence[str], dest: str | None, stats
             if job and job.locks.leave():
                 job.remove()
             job = None
-        status = run_command(command, environment, supervisor.tick if job else lambda: None)
+        status = run_command(command, environment, supervisor.tick if job else lambda number: None)
     finally:
         try:
             summary = _end(job, status) if job else summary

@@ -13,9 +13,9 @@ from stager.agent.request import Request
 from stager.agent.summary import failures
 from stager.config import load_config
 from stager.errors import StagerError, say
-from stager.manifest import refuse_stream, working_folder
 from stager.mirror import State, manifest_key
 from stager.pack_names import as_tar
+from stager.paths import refuse_stream, working_folder
 from stager.staging.packs import read_plan
 from stager.staging.scratch import choose_tiers
 from stager.units import count, format_size

@@ -26,10 +26,12 @@ class Supervisor:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._deaths = 0
+        self._told_to_end = False
         self._load_learning_at = time.monotonic() + 1 if job.request.name else math.inf
 
-    def tick(self) -> None:
+    def tick(self, received_signal: int = 0) -> None:
         job = self._job
+        self._told_to_end |= received_signal == signal.SIGTERM
         if time.monotonic() > self._load_learning_at:  # so that the job's end need not wait for numpy to load
             self._load_learning_at = math.inf
             threading.Thread(target=_load_learning, daemon=True).start()
@@ -46,11 +48,16 @@ class Supervisor:
             elif not self._deaths and job.locks.folder_stands():
                 job.ensure_agent()  # the task that started it may have left
 
+    def _job_is_ending(self) -> bool:
+        time.sleep(0.1)  # Slurm signals a job's processes one by one
+        return self._told_to_end or signal.SIGTERM in signal.sigpending()
+
     def _replace(self, status: int) -> None:
-        if status in (0, -signal.SIGTERM):  # another task's agent was first, or the whole job is being ended
-            self._deaths += status != 0
+        if status == 0:  # another task's agent was first
             return
         self._deaths += 1
+        if status == -signal.SIGTERM and self._job_is_ending():
+            return
         if self._job.locks.folder_stands():
             cause = f"was killed by signal {-status}" if status < 0 else f"failed with status {status}"
             self._job.tell_trouble(f"the copier {cause}")

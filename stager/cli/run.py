@@ -59,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from stager.agent.request import Request
     from stager.agent.running import run_staged
-    from stager.manifest import working_folder
+    from stager.paths import working_folder
 
     command = _options.command(args)
     if not (args.manifest or args.profile or args.name):

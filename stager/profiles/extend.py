@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stager.manifest import common_folder, is_url
+from stager.paths import common_folder, is_url
 from stager.profiles.table import Files, Profile
 from stager.sources.local import list_files
 from stager.sources.mounts import is_mount_or_home

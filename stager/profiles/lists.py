@@ -5,7 +5,8 @@ import os
 from collections.abc import Sequence
 
 from stager.errors import CredentialError, StagerError, printable
-from stager.manifest import MAX_LINE, absolute, is_url, numbered_lines, working_folder
+from stager.manifest import MAX_LINE, numbered_lines
+from stager.paths import absolute, is_url, working_folder
 from stager.profiles.table import Files, Profile, Totals
 from stager.units import count
 

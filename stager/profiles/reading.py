@@ -9,6 +9,7 @@ import numpy as np
 
 from stager import manifest
 from stager.errors import StagerError, UsageError, describe
+from stager.paths import absolute, is_url, planned_url, working_folder
 from stager.profiles.darshan import child as darshan_child
 from stager.profiles.darshan import read_darshan
 from stager.profiles.extend import extend
@@ -83,7 +84,7 @@ class Sources:
             raise UsageError("no profile was given")
         for source in map(os.path.expanduser, sources):
             try:
-                if manifest.is_url(os.fsencode(source)):
+                if is_url(os.fsencode(source)):
                     self._add_url(source)
                     continue
                 if os.path.isfile(source) and is_recording(source):
@@ -100,7 +101,7 @@ class Sources:
     def _add_url(self, url: str) -> None:
         from stager.sources.objects import list_objects
 
-        sizes = list_objects(manifest.planned_url(os.fsencode(url)))
+        sizes = list_objects(planned_url(os.fsencode(url)))
         if not sizes:
             raise StagerError(f"{url}: no object lies there", "a prefix counts as a folder, so give its whole name")
         self.listed += sizes
@@ -124,7 +125,7 @@ class Sources:
             self.listed += listed
 
     def _add_folder(self, folder: str) -> None:
-        files, unreadable = list_files(manifest.absolute(os.fsencode(folder), os.fsencode(manifest.working_folder())))
+        files, unreadable = list_files(absolute(os.fsencode(folder), os.fsencode(working_folder())))
         if not files:
             raise StagerError(describe(unreadable[0]) if unreadable else f"{folder}: the folder holds no files")
         if unreadable:

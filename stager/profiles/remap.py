@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 
-from stager.manifest import absolute, is_url, planned_url
+from stager.paths import absolute, is_url, planned_url
 
 _BATCH = 1024
 

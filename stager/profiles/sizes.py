@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.manifest import common_folder, is_url
+from stager.paths import common_folder, is_url
 from stager.profiles.table import UNKNOWN, Files, Mask, Profile, Rows, is_code
 from stager.recording import SIZE_BIN_TOPS
 from stager.sources.local import STATUS, are_links, are_programs, is_regular, stat_files

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import IO, Any
 
-from stager.manifest import common_folder
+from stager.paths import common_folder
 from stager.sources.any_store import connect
 from stager.sources.background import store_for, wait_for
 from stager.sources.download import ObjectFile

@@ -5,8 +5,8 @@ import io
 import os
 from typing import IO, Any
 
-from stager.manifest import normal_url
 from stager.mirror import CHECKS, Index, State
+from stager.paths import normal_url
 
 
 def _find(index: Index, url: bytes) -> int | None:

@@ -22,14 +22,22 @@ def copying(live_job, dataset, manifest, dest, slowfs, wait_until):
     return start
 
 
-@pytest.mark.parametrize("count", [0, 30, 100])
-def test_a_killed_agent_is_replaced(copying, dest, wait_until, count):
+@pytest.mark.parametrize(("count", "number"), [(0, 9), (30, 9), (100, 9), (30, 15)])
+def test_a_killed_agent_is_replaced(copying, dest, wait_until, count, number):
     job, data = copying(count)
-    os.kill(first := job.agent(), signal.SIGKILL)
+    os.kill(first := job.agent(), number)
     wait_until(lambda: job.agent() not in (None, first) and job.settled())
     assert job.finish() == checksum(data)
     assert job.stats["hits"] == 100 and not list(dest.iterdir())
-    assert len(job.warnings) == 1 and "killed by signal 9" in job.warnings[0]
+    assert len(job.warnings) == 1 and f"killed by signal {number}" in job.warnings[0]
+
+
+def test_an_agent_that_is_ended_with_its_job_is_no_news(copying, dest):
+    job, _ = copying(30)
+    os.kill(job.agent(), signal.SIGTERM)
+    job.process.terminate()
+    assert "warning" not in job.process.communicate()[1]
+    assert not list(dest.iterdir())
 
 
 @pytest.mark.parametrize("count", [0, 30])

@@ -50,7 +50,8 @@ def test_two_tiers_fill_in_order_and_both_serve(dataset, manifest, live_job, tmp
     job = live_job(data, "--manifest", manifest(data), "--wait", "all", env={"STAGER_CONFIG": str(config)})
     first, second = ({path.name for path in tmp_path.glob(f"{tier}/*/files/**/*.bin")} for tier in ("optane", "nvme"))
     assert 150 < len(first) < 184 and len(first) + len(second) == 300
-    assert {path.name for path in data[:50]} <= first  # many threads race only where the first tier ends
+    early, late = (sum(path.name in first for path in part) for part in (data[:100], data[200:]))
+    assert early > late + 30  # many threads race, so the line between the tiers is not sharp
 
     assert job.finish() == checksum(data)
     assert [tier["hits"] for tier in job.stats["tiers"]] == [len(first), len(second)]

@@ -12,7 +12,7 @@ from concurrent.futures import Executor, Future
 from typing import BinaryIO, NamedTuple
 
 from stager.errors import StagerError, describe
-from stager.manifest import is_url
+from stager.paths import is_url
 from stager.staging.packs.index import PACKED, Extents, Member, PackIndex, checksum
 
 _READ_SIZE = 4 * 2**20  # smaller files are read ahead, side by side
