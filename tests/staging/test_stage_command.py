@@ -94,6 +94,17 @@ def test_the_budget_counts_blocks_folders_and_the_index(stager, dataset, manifes
     assert len(copies(dest)) == 400
 
 
+def test_copies_in_flight_leave_room_for_their_folders(stager, slowfs, manifest, dest, tmp_path):
+    names = [f"{number}/views/front.jpg" for number in range(60)]
+    for name in names:
+        (tmp_path / "samples" / name).parent.mkdir(parents=True)
+        (tmp_path / "samples" / name).write_bytes(b"x" * 20_000)
+    mount = slowfs(tmp_path / "samples", "busy-pfs")
+    stager("stage", manifest([(mount.path / name, 20_000) for name in names]), "--dest", dest, "--budget", "1MB")
+    assert 850_000 < allocated(dest) <= 1_000_000
+    assert mount.counters()["opens"] == len(copies(dest))
+
+
 def test_a_file_listed_twice_is_copied_once(stager, dataset, manifest, dest):
     data = dataset(3)
     assert "3 of 3 files" in stager("stage", manifest([*data, *data]), "--dest", dest).stderr

@@ -22,6 +22,12 @@ static bool reserve(struct tier *tier, int64_t bytes)
     return false;
 }
 
+static void release(struct tier *tier, int64_t bytes)
+{
+    tier->bytes -= bytes;
+    tier->inodes--;
+}
+
 static int64_t whole_blocks(const struct tier *tier, int64_t bytes)
 {
     return (bytes + tier->block_size - 1) / tier->block_size * tier->block_size;
@@ -54,6 +60,36 @@ static enum state scratch_failed(struct copy *copy)
     return copy_abandon(copy, FAILED, errno | SCRATCH_ERROR);
 }
 
+/* Makes the missing folders above `path`, below the tier's own. Returns false with errno set, 0 for no room. */
+static bool make_folders(struct tier *tier, char *path)
+{
+    char *slash = strrchr(path, '/');
+    if (slash <= path + strlen(tier->folder)) return errno = ENOENT, false;
+    if (!reserve(tier, tier->block_size)) return errno = 0, false;
+    *slash = 0;
+    bool made = !mkdir(path, 0700) || (errno == ENOENT && make_folders(tier, path) && !mkdir(path, 0700));
+    *slash = '/';
+    if (!made) release(tier, tier->block_size);
+    return made || errno == EEXIST;
+}
+
+/* Folders come first, or the copies in flight would take their room. Other faults show when the copy is published. */
+static bool folders_fit(struct copy *copy)
+{
+    char path[PATH_MAX];
+    if (!index_copy_path(copy->index, copy->id, path)) return true;
+    char *slash = strrchr(path, '/');
+    *slash = 0;
+    if (!access(path, F_OK)) return true;
+    *slash = '/';
+    /* Or each thread would reserve room for the same folders. */
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&one_at_a_time);
+    bool fit = make_folders(tier_of(copy), path) || errno;
+    pthread_mutex_unlock(&one_at_a_time);
+    return fit;
+}
+
 enum state copy_reserve(struct copy *copy, const struct attributes *source, int64_t room)
 {
     struct head *head = copy->index->head;
@@ -66,7 +102,9 @@ enum state copy_reserve(struct copy *copy, const struct attributes *source, int6
         if (!reserve(&head->tiers[tier], charge)) continue;
         copy->entry->tier = tier;
         copy->entry->charged = charge;
-        return READY;
+        if (folders_fit(copy)) return READY;
+        copy->entry->charged = 0;
+        release(&head->tiers[tier], charge);
     }
     return copy_abandon(copy, NO_ROOM, 0);
 }
@@ -98,22 +136,6 @@ enum state copy_write(struct copy *copy, const char *data, size_t length, int64_
         if ((written = pwrite(copy->fd, data, length, offset)) < 0) return scratch_failed(copy);
     copy->end = offset;
     return READY;
-}
-
-/* Makes the missing folders above `path`, below the tier's own. Returns false with errno set, 0 for no room. */
-static bool make_folders(struct tier *tier, char *path)
-{
-    char *slash = strrchr(path, '/');
-    if (slash <= path + strlen(tier->folder)) return errno = ENOENT, false;
-    if (!reserve(tier, tier->block_size)) return errno = 0, false;
-    *slash = 0;
-    bool made = !mkdir(path, 0700) || (errno == ENOENT && make_folders(tier, path) && !mkdir(path, 0700));
-    *slash = '/';
-    if (!made) {
-        tier->bytes -= tier->block_size;
-        tier->inodes--;
-    }
-    return made || errno == EEXIST;
 }
 
 /* Fails as make_folders does. The window may remove a folder that it finds empty, even one just made. */
