@@ -20,6 +20,7 @@ from stager.cli import main
 from stager.planning.model_file import load_model
 from stager.staging.folders import make_marked
 from tests.support.needs import need
+from tests.support.waiting import now_under
 
 
 @pytest.fixture(autouse=True)
@@ -114,7 +115,7 @@ def test_an_interrupted_calibration_leaves_no_file_and_no_fio(slowfs, wait_until
         if step == "fio,":
             wait_until(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text)
         elif step == "copier":
-            wait_until(lambda: list(local.glob("*/copies-*/incoming")) or list(temporary.iterdir()))
+            wait_until(lambda: now_under(local, "copies-*/incoming") or list(temporary.iterdir()))
         process.send_signal(number)
         assert process.wait() in (128 + number, -number)
     assert os.listdir(store) == os.listdir(local) == os.listdir(temporary) == []

@@ -14,6 +14,7 @@ import pytest
 from stager import Resolver
 from stager.manifest import Entry, read_manifest, write_manifest
 from tests.support.jobs import checksum
+from tests.support.waiting import now_under
 
 # Each reader goes round the files until all are local, and prints the checksums that it has seen.
 SIXTEEN_READERS = """
@@ -70,7 +71,7 @@ def test_a_paused_copier_gets_no_rival_however_old_its_files(dataset, manifest, 
     plan = manifest(data)
     command = [sys.executable, "-m", "stager", "stage", plan, "--dest", dest]
     with subprocess.Popen(command, env=os.environ | {"STAGER_CONFIG": str(tmp_path / "slow.yaml")}) as first:
-        wait_until(lambda: list(dest.rglob("*.bin")))
+        wait_until(lambda: now_under(dest, "*.bin"))
         first.send_signal(signal.SIGSTOP)
         try:
             os.waitpid(first.pid, os.WUNTRACED)

@@ -11,6 +11,7 @@ import pytest
 from stager import Resolver
 from tests.support.commands import run
 from tests.support.jobs import checksum, warnings_in
+from tests.support.waiting import now_under
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def interrupted(plan, tmp_path, wait_until):
         command = [sys.executable, "-m", "stager", "stage", plan, "--dest", dest]
         env = os.environ | {"STAGER_CONFIG": str(tmp_path / "slow.yaml")}
         with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as process:
-            wait_until(lambda: list(dest.rglob("*.bin")))
+            wait_until(lambda: now_under(dest, "*.bin"))
             process.send_signal(signal.SIGSTOP)
             os.waitpid(process.pid, os.WUNTRACED)
             try:

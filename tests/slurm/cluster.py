@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.commands import run
-from tests.support.waiting import wait_until
+from tests.support.waiting import now_under, wait_until
 
 SCRIPT = Path(__file__).with_name("cluster.sh")
 USERS = {"user1": 4241, "user2": 4242}
@@ -91,8 +91,7 @@ class Cluster:
         return self.processes(r"stager\.slurm\.hooks (agent|restart)", node)
 
     def files_on(self, node):
-        walk = os.walk(self.folder / node / "local")  # unlike rglob, it bears folders that vanish meanwhile
-        return sorted(Path(folder, name) for folder, folders, files in walk for name in folders + files)
+        return now_under(self.folder / node / "local")
 
     def leftovers(self):
         tickets = [path for node in self.nodes for path in (self.folder / node / "run").glob("stager/*")]
