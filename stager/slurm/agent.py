@@ -57,6 +57,12 @@ def leave_to_steps(job: Job) -> None:
     _mark(job, _LEFT_TO_STEPS)
 
 
+def dismiss_agent(job: Job) -> None:
+    """If Slurm has to kill the agent, it sleeps for over a second before it frees the node."""
+    leave_to_steps(job)  # a step that the script left running must not report a death
+    job.stop_agent()
+
+
 def agent_died(job: Job) -> bool:
     return _marked(job, _STARTED) and not job.agent_alive() and not _marked(job, _LEFT_TO_STEPS)
 

@@ -7,7 +7,7 @@ import signal
 from stager.agent.job import Job
 from stager.agent.request import parse_wait
 from stager.errors import say, unstaged_warning
-from stager.slurm.agent import agent_died, ensure_agent
+from stager.slurm.agent import agent_died, dismiss_agent, ensure_agent
 from stager.slurm.node import find_job, join_job
 from stager.slurm.ticket import Ticket
 
@@ -66,6 +66,8 @@ def leave_step(ticket: Ticket, site_file: str, is_script: bool) -> None:
         return
     for line in summary._replace(warning="").lines():
         say(where + line)
+    if is_script:
+        dismiss_agent(job)
 
 
 def _pass_on_notes(job: Job, ticket: Ticket) -> None:

@@ -56,6 +56,21 @@ def test_the_agent_is_wholly_the_user_and_slurm_tracks_it(cluster, job, data):
     assert warnings(job.output) == []
 
 
+def test_the_scripts_end_stops_the_agent_before_slurm_has_to(cluster, data):
+    job = cluster.submit("pause running", *data.staged)
+    job.reach("running")
+    assert cluster.agents()
+    controller = cluster.processes(r"^\S*slurmctld")
+    cluster.root("kill", "-STOP", *controller)  # so that nothing tells the node to end the job
+    try:
+        job.resume("running")
+        wait_until(lambda: not cluster.agents(), 8, "the agent to stop")
+    finally:
+        cluster.root("kill", "-CONT", *controller)
+    assert job.wait() == "COMPLETED"
+    assert warnings(job.output) == []
+
+
 def test_failure(job):
     (job.folder / "status").write_text("3")
     job.resume("running")
