@@ -1,6 +1,8 @@
 """The command line. Each public module here is one command, with `add_arguments(parser)` and `main(args)`."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -37,6 +39,7 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     _streams.prepare()
+    atexit.register(gc.freeze)  # skips Python's last collection, which a job would wait for
     args = _parser(argv).parse_args(argv)
     try:
         status: int = args.main(args)
