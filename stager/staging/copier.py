@@ -63,7 +63,8 @@ class Copier:
                     self._index.marks.settled_epoch = self._plan.epoch
                 if until_settled and self._index.marks.settled_epoch == self._index.head.epoch:
                     return
-                await asyncio.sleep(_BUSY_TICK if self._engine.outstanding or self._window.sliding else _IDLE_TICK)
+                busy = self._window.sliding or (self._engine.outstanding and not self._yields_cores())
+                await asyncio.sleep(_BUSY_TICK if busy else _IDLE_TICK)
         finally:
             self._engine.close()
 
@@ -93,6 +94,9 @@ class Copier:
         if self._tuner.source_is_serial and state == State.READY and self._index.entries[number].opens == 1:
             (self._window if announced else self._plan).leap(_LEAP)
 
+    def _yields_cores(self) -> bool:
+        return self._cores.filled_by_job and time.time() > self._index.marks.hurry_until
+
     def _choose_width(self, now: float) -> int:
         engine, marks = self._engine, self._index.marks
         elapsed_ms, self._last_tick = round((now - self._last_tick) * 1000), now
@@ -105,7 +109,7 @@ class Copier:
         capped = engine.meter.next_read_ns > now * 1e9
         fed = engine.tunable and engine.outstanding >= self._tuner.width
         self._tuner.observe(now, work, source_bound=fed and self._cores.have_room and not capped)
-        if self._cores.filled_by_job and time.time() > marks.hurry_until:
+        if self._yields_cores():
             marks.busy_cores_ms += elapsed_ms
             return WIDTHS[0]
         if self._tuner.source_is_serial:
