@@ -28,7 +28,7 @@ def staged(trial: Trial, manifest: object) -> float:
 
 
 def main(argv: list[str]) -> int:
-    options = parser(__doc__, files=500, presets="hdd", repeats=1).parse_args(argv)
+    options = parser(__doc__, files=500, presets="hdd").parse_args(argv)
     arena = Arena("malware", options.files, options.keep_data)
     methods = {"unstaged": unstaged, "stager": partial(staged, manifest=arena.plan("--policy", "small-files"))}
     met = True
