@@ -5,6 +5,7 @@ import errno
 import os
 import re
 import resource
+import shutil
 import signal
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -52,6 +53,8 @@ def _become(
         _execute(command, environment)
     except (OSError, ValueError) as error:
         found = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
+        if "/" not in command[0] and not shutil.which(command[0], os.F_OK):
+            found = False  # the error came from a folder on the PATH
         say(f"{command[0]}: {error.strerror if isinstance(error, OSError) and found else 'command not found'}")
         os._exit(126 if found else 127)
     finally:

@@ -27,6 +27,12 @@ def test_streams_and_status_pass_through(stager, under, dest):
     assert not list(dest.iterdir())
 
 
+def test_a_closed_folder_on_the_path_is_no_command(stager, under, tmp_path):
+    (closed := tmp_path / "closed").symlink_to(closed)  # a loop stops root too
+    result = stager(*under, "no-such-program", env={"PATH": f"{closed}:/usr/bin:/bin"}, check=False)
+    assert result.returncode == 127 and "no-such-program: command not found" in result.stderr
+
+
 def test_a_command_that_cannot_start(stager, under, tmp_path, dest):
     result = stager(*under, "no-such-program", check=False)
     assert result.returncode == 127 and "no hits" not in result.stderr
