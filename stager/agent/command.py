@@ -40,6 +40,11 @@ def _execute(command: Sequence[str], environment: Mapping[str, str]) -> None:
         os.execve("/bin/sh", ["sh", "-c", 'exec "$0" "$@"', *command], environment)  # a script without `#!`
 
 
+def _was_found(program: str, error: OSError) -> bool:
+    """The error for a bare name may come from a folder on the PATH."""
+    return not isinstance(error, FileNotFoundError) and bool("/" in program or shutil.which(program, os.F_OK))
+
+
 def _become(
     command: Sequence[str], environment: Mapping[str, str], mask: Iterable[int], ignores_children: bool
 ) -> None:
@@ -52,11 +57,11 @@ def _become(
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         _execute(command, environment)
     except (OSError, ValueError) as error:
-        found = isinstance(error, OSError) and not isinstance(error, FileNotFoundError)
-        if "/" not in command[0] and not shutil.which(command[0], os.F_OK):
-            found = False  # the error came from a folder on the PATH
-        say(f"{command[0]}: {error.strerror if isinstance(error, OSError) and found else 'command not found'}")
-        os._exit(126 if found else 127)
+        if isinstance(error, OSError) and _was_found(command[0], error):
+            say(f"{command[0]}: {error.strerror}")
+        else:
+            say(f"{command[0]}: command not found")
+            os._exit(127)
     finally:
         os._exit(126)
 
