@@ -70,12 +70,14 @@ def test_a_pack_fills_the_cache(dataset, pack, job, tmp_path):
 def test_jobs_side_by_side_under_a_tight_bound(stager, dataset, manifest, tmp_path, any_cache):
     (tmp_path / "config.yaml").write_text(f"cache: {any_cache}\ncache_budget: 200KiB\n")
     sets = [dataset(40) for _ in range(3)] * 2
+    plans = [manifest(data) for data in sets]
 
-    def read(data):
-        options = "--manifest", manifest(data), "--dest", tmp_path / "scratch", "--wait=all"
+    def read(data, plan):
+        options = "--manifest", plan, "--dest", tmp_path / "scratch", "--wait=all"
         done = stager("run", *options, "--", "cat", *data, env={"STAGER_CONFIG": tmp_path / "config.yaml"}, errors=None)
-        return done.stdout == b"".join(contents(data)) and b"warning" not in done.stderr
+        assert done.stdout == b"".join(contents(data))
+        assert b"warning" not in done.stderr
 
     with ThreadPoolExecutor(4) as threads:
-        assert all(threads.map(read, sets))
+        list(threads.map(read, sets, plans))
     assert 0 < len(objects(any_cache)) <= 50
