@@ -7,6 +7,7 @@
 
 #include "copies.h"
 #include "moves.h"
+#include "recorder.h"
 #include "rewrites.h"
 
 static void withdraw(const struct stat *status, bool in_place)
@@ -156,6 +157,7 @@ static struct move *begin_moving(const struct change *change)
         if (!swaps && from.status.st_ino != onto.status.st_ino) expect_removal(&onto);        \
         struct move *forth = begin_moving(&from), *back = swaps ? begin_moving(&onto) : NULL; \
         int result = NEXT(name) arguments;                                                    \
+        if (result == 0) record_new_name(new_folder, new_path);                               \
         finish_move(forth, new_folder, new_path, result == 0);                                \
         finish_move(back, old_folder, path, result == 0);                                     \
         return finish(&from, finish(&onto, result));                                          \

@@ -69,8 +69,21 @@ static void count_open(struct file_record *record, int flags, bool hit, int64_t 
     record->last_open_ns = started;
 }
 
+/* A change that was no call to write has a time and no count. */
+static void note_change(struct file_record *record, int64_t ns)
+{
+    set_once(&record->written.first_ns, ns);
+    raise_to(&record->written.last_ns, ns);
+}
+
+void record_new_name(int folder, const char *path)
+{
+    struct file_record *record = process_is(RECORDED) && !memory_is_borrowed() ? record_at(folder, path) : NULL;
+    if (record) note_change(record, wall_clock());
+}
+
 /* Finds the record of an open file: under the path by which it was opened, if that is known. */
-static struct file_record *find_record(int fd, int folder, const char *path, bool *is_copy)
+static struct file_record *find_record(int fd, int folder, const char *path, int flags, bool *is_copy)
 {
     struct stat status;
     if (!stat_descriptor(fd, &status)) return NULL;
@@ -81,7 +94,11 @@ static struct file_record *find_record(int fd, int folder, const char *path, boo
         record = record_named(index_source_path(&job, id));
     else if (*is_copy || worth_recording(fd, "", &status))
         record = record_at(*path ? folder : fd, path);
-    if (record) record->size = status.st_size;
+    if (!record) return NULL;
+    record->size = status.st_size;
+    /* The change time gives away a writer that is out of sight, such as one that makes its own system calls. */
+    int64_t changed_ns = status.st_ctim.tv_sec * 1000000000ULL + status.st_ctim.tv_nsec;
+    if (!*is_copy && (flags & O_ACCMODE) == O_RDONLY && is_during_job(changed_ns)) note_change(record, changed_ns);
     return record;
 }
 
@@ -101,7 +118,7 @@ void record_open(int fd, int folder, const char *path, int flags, int64_t starte
     struct descriptor *known = descriptor_to_note(fd);
     if (!known) return;
     bool hit = false;
-    struct file_record *record = find_record(fd, folder, path ? path : "", &hit);
+    struct file_record *record = find_record(fd, folder, path ? path : "", flags, &hit);
     attach(known, record, flags, 0);
     if (record) {
         count_open(record, flags, hit, started);
@@ -122,7 +139,7 @@ static OWN_FRAME struct descriptor *adopt(int fd)
         const struct file_record *parents = known->record;
         if ((record = parents ? record_named(record_name(parents)) : NULL)) record->size = parents->size;
     } else {
-        record = find_record(fd, fd, "", &is_copy);
+        record = find_record(fd, fd, "", flags, &is_copy);
     }
     /* The resolver opens copies by system call. What closes on exec cannot have been inherited through one. */
     if (record && is_copy && !opened_before_stretch && KERNEL(fcntl, fd, F_GETFD) == FD_CLOEXEC)

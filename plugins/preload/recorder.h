@@ -31,6 +31,7 @@ struct descriptor *recorded_descriptor(int fd);
 struct file_record *record_of_known(int fd);
 
 void record_open(int fd, int folder, const char *path, int flags, int64_t started);
+void record_new_name(int folder, const char *path); /* after a rename or a link */
 void record_stat(int folder, const char *path, const struct stat *, int64_t started);
 void record_transfer(struct descriptor *, enum call_kind, int64_t offset, int64_t count, int64_t started);
 void record_mapping(struct file_record *, int64_t offset, size_t size, bool writes, int64_t started);

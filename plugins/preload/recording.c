@@ -22,7 +22,7 @@
 
 static char file[PATH_MAX], incomplete_mark[PATH_MAX];
 static struct chunk identity;
-static int64_t size_limit;
+static int64_t size_limit, job_start_ns;
 static _Atomic(struct chunk *) current[2];
 static _Atomic uint64_t room_so_far[2];
 static _Atomic bool stopped;
@@ -31,10 +31,10 @@ static int64_t number_in(const char *variable)
 {
     const char *text = secure_getenv(variable);
     size_t digits = text ? strspn(text, "0123456789") : 0;
-    if (!digits || digits > 18 || text[digits]) return -1;
-    int64_t number = 0;
+    if (!digits || digits > 19 || text[digits]) return -1;
+    uint64_t number = 0;
     while (*text) number = number * 10 + (*text++ - '0');
-    return number;
+    return number > INT64_MAX / 2 ? -1 : (int64_t)number;
 }
 
 bool open_recording(const char *folder)
@@ -51,9 +51,14 @@ bool open_recording(const char *folder)
     for (size_t at = 0; at < sizeof ranks / sizeof *ranks && identity.rank < 0; at++)
         identity.rank = number_in(ranks[at]);
     size_limit = number_in("STAGER_RECORD_LIMIT");
+    job_start_ns = number_in("STAGER_RECORD_START");
+    if (job_start_ns < 0) job_start_ns = wall_clock();
     restart_recording();
     return true;
 }
+
+/* A time in the future shows a file server's clock that runs ahead, and proves nothing. */
+bool is_during_job(int64_t ns) { return ns >= job_start_ns && ns <= wall_clock(); }
 
 OWN_FRAME bool open_job_recording(const char *job_folder)
 {

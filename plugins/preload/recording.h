@@ -51,6 +51,8 @@ bool open_recording(const char *folder);
 /* For the stretches of a staged job that is not recorded as a whole. */
 bool open_job_recording(const char *job_folder);
 
+bool is_during_job(int64_t ns);
+
 /* What follows belongs to a new process. */
 void restart_recording(void);
 

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import time
 import zlib
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +11,7 @@ from stager.errors import StagerError
 from stager.installation import PRELOAD_LIBRARY, bundled
 from stager.mirror import JOB_VARIABLE, LIVE_SUFFIX, RECORD_VARIABLE, RECORDING, live_recording
 
+_CLOCK_REALTIME_COARSE = 5  # by which Linux stamps files; it lags the wall clock by up to a tick
 NOT_RECORDED = "nothing was recorded: the program used no file, or is static, or runs without LD_PRELOAD"
 
 
@@ -52,6 +54,7 @@ def recorder_settings(folder: str, *, calls: bool = False, limit: int | None = N
         RECORD_VARIABLE: folder,
         f"{RECORD_VARIABLE}_CALLS": "1" if calls else "",
         f"{RECORD_VARIABLE}_LIMIT": "" if limit is None else str(limit),
+        f"{RECORD_VARIABLE}_START": str(time.clock_gettime_ns(_CLOCK_REALTIME_COARSE)),
     }
 
 

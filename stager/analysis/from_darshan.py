@@ -107,6 +107,7 @@ def _posix(records: Records) -> Columns:
         **columns,
         **_times(records, POSIX_TIMES),
         "opens": opens,
+        "changed": known[:, Posix.RENAME_SOURCES] + known[:, Posix.RENAME_TARGETS],
         "syncs": known[:, Posix.FSYNCS] + known[:, Posix.FDSYNCS],
         "empty_reads": empty_reads,
         "extent": extent(known, Posix),

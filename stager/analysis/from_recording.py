@@ -4,8 +4,10 @@ import os
 import shlex
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stager.analysis.parts import COUNTS, FIRST_MOMENTS, LAST_MOMENTS, NO_RANK, OPERATIONS, READ_BINS, Columns, Part
+from stager.profiles.table import Floats
 from stager.recording import CALL_KINDS, LIVE_SUFFIX, Recording, read_recording
 
 
@@ -21,12 +23,17 @@ def recording_part(source: str) -> Part:
     recording = _without_itself(read_recording(source))
     files, calls, processes = recording.files, recording.calls, recording.processes
     stamps = {name: files[f"{name}_ns"] for name in (*FIRST_MOMENTS, *LAST_MOMENTS, "last_open")}
-    start_ns = min(int(each[each > 0].min(initial=recording.taken_ns)) for each in stamps.values())
+    changed = (files["writes"] == 0) & (files["last_write_ns"] > 0)
+    # Such a time may be the file's own change time, from before its process began.
+    of_calls = {name: np.where(changed, 0, each) if "write" in name else each for name, each in stamps.items()}
+    start_ns = min(int(each[each > 0].min(initial=recording.taken_ns)) for each in of_calls.values())
     start_ns = int(calls["start_ns"].min(initial=start_ns))
-    moments = {name: np.where(each > 0, (each - start_ns) / 1e9, np.nan) for name, each in stamps.items()}
+
+    def since_start(each: NDArray[np.int64]) -> Floats:
+        return np.where(each > 0, np.maximum(each - start_ns, 0) / 1e9, np.nan)
 
     first, last = np.full((2, len(processes)), np.nan)
-    for each in moments.values():
+    for each in map(since_start, of_calls.values()):
         np.fmin.at(first, files["process"], each)
         np.fmax.at(last, files["process"], each)
 
@@ -36,7 +43,8 @@ def recording_part(source: str) -> Part:
         "file": files["path"].astype(np.int64),
         **{name: files[name].astype(np.int64) for name in ("process", "size", *COUNTS)},
         **dict(zip(READ_BINS, read_sizes.T, strict=True)),
-        **moments,
+        **{name: since_start(each) for name, each in stamps.items()},
+        "changed": changed.astype(np.int64),
         "extent": files["read_end"].copy(),
         "read_seconds": files["read_ns"] / 1e9,
         "write_seconds": files["write_ns"] / 1e9,

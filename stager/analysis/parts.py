@@ -43,7 +43,7 @@ class Part:
     truncated: bool
     paths: list[bytes]
     processes: Columns  # rank, members, host, pid, command, seconds
-    records: Columns  # file (an index of `paths`), process, and the columns above
+    records: Columns  # file (an index of `paths`), process, changed (other than by writes), and the above
     calls: Columns = field(default_factory=dict)  # file, process, operation, offset, bytes, start, seconds
     heat: Columns = field(default_factory=dict)  # Darshan's heat map: process, operation, bytes, start, seconds
     log: Log | None = None

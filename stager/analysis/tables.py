@@ -25,7 +25,7 @@ from stager.analysis.parts import (
 )
 from stager.profiles.darshan.gaps import TRUNCATED, log_warnings
 from stager.profiles.recordings import is_installed
-from stager.profiles.table import Files, is_code
+from stager.profiles.table import Files, is_code, lie_under
 
 KINDS = ("read-only", "write-only", "read-after-write", "write-after-read", "read-write", "metadata-only")
 _MOMENTS = (*FIRST_MOMENTS, *LAST_MOMENTS)
@@ -76,7 +76,7 @@ def tabulate(parts: list[Part]) -> Tables:
     named = pd.DataFrame(
         {
             "path": _text(list(map(os.fsdecode, paths))),
-            "kind": _kinds(records, len(paths)),
+            "kind": _kinds(records, paths, stack(tables[0], "changed", 0) > 0),
             "code": np.array([is_code(path) or is_installed(path) or path in programs for path in paths], bool),
         }
     )
@@ -130,11 +130,14 @@ def _processes(parts: list[Part]) -> pd.DataFrame:
     ).rename_axis("process")
 
 
-def _kinds(records: pd.DataFrame, files: int) -> "pd.Series[Any]":
-    groups = records.groupby("file")
+def _kinds(records: pd.DataFrame, paths: list[bytes], changed: NDArray[np.bool_]) -> "pd.Series[Any]":
+    """`changed` marks the records of files that were renamed, linked, or written out of the profiler's sight."""
+    groups, files = records.groupby("file"), len(paths)
     sums = groups[["reads", "writes", "mmaps", "write_mmaps"]].sum().reindex(range(files), fill_value=0)
     read = (sums["reads"] + sums["mmaps"] - sums["write_mmaps"]).to_numpy(np.int64) > 0
     written = (sums["writes"] + sums["write_mmaps"]).to_numpy(np.int64) > 0
+    written[numbers := records["file"].to_numpy()[changed]] = True
+    written |= lie_under(paths, (paths[number] for number in numbers))
     ends = pd.concat([groups[list(FIRST_MOMENTS)].min(), groups[list(LAST_MOMENTS)].max()], axis=1)
     at = {name: ends[name].reindex(range(files)).to_numpy(float, na_value=np.nan) for name in _MOMENTS}
     tests = [

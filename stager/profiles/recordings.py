@@ -48,7 +48,7 @@ def as_profile(recording: Recording) -> Profile:
         read_sizes=read_sizes,
         bytes_read=rows["bytes_read"] + mapped,
         bytes_written=rows["bytes_written"],
-        written=column("write_opens") | column("writes") | column("write_mmaps"),
+        written=column("write_opens") | column("writes") | column("write_mmaps") | column("last_write_ns"),
         program=np.array([_program(process) in _SLURM for process in recording.processes], bool)[rows["process"]],
         read_seconds=rows["read_ns"] / 1e9,
         meta_seconds=(rows["open_ns"] + rows["metadata_ns"]) / 1e9,
@@ -58,7 +58,7 @@ def as_profile(recording: Recording) -> Profile:
     waited = files.read_seconds + files.meta_seconds
     pace = pace_of([by_process(rows["process"], files.first_read, rows["last_read_ns"] / 1e9, calls, waited)])
     used = (files.opens > 0) | (files.reads > 0) | files.written
-    files = files.take(used).merge(rows["path"][used])
+    files = files.take(used).merge(rows["path"][used]).with_renamed_folders()
     totals = replace(Totals.of(files), reads=int(rows["reads"].sum()), bytes_read=int(rows["bytes_read"].sum()))
     return Profile(
         replace(files, program=files.program | _programs(files, recording)),

@@ -2,8 +2,8 @@
 
 # ruff: noqa: RUF009 (`_column` is `dataclasses.field`)
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -99,6 +99,11 @@ class Files:
         numbers: dict[bytes, int] = {}
         return self.merge(np.fromiter(map(numbers.setdefault, self.path, range(len(self))), np.int64, len(self)))
 
+    def with_renamed_folders(self) -> "Files":
+        """What lies in a folder that the job renamed counts as written."""
+        folders = self.path[self.written & (self.reads == 0) & (self.bytes_written == 0)]
+        return replace(self, written=self.written | lie_under(self.path, folders))
+
     @property
     def data_reads(self) -> Integers:
         return self.reads - self.empty_reads
@@ -122,6 +127,23 @@ class Files:
     def inputs(self) -> Mask:
         """Data that the job read and left as it was."""
         return (self.reads > 0) & ~self.written & ~self.code
+
+
+def lie_under(paths: Sequence[bytes] | NDArray[np.object_], folders: Iterable[bytes]) -> Mask:
+    """For the files in a folder that was renamed into place. A profile does not say which names are folders."""
+    known = dict.fromkeys(folders, True)
+    if not known:
+        return np.zeros(len(paths), bool)
+
+    def is_inside(path: bytes) -> bool:
+        walked = []
+        while (path := path.rpartition(b"/")[0]) and path not in known:
+            walked.append(path)
+        answer = known.get(path, False)
+        known.update(dict.fromkeys(walked, answer))
+        return answer
+
+    return np.fromiter(map(is_inside, paths), bool, len(paths))
 
 
 def is_code(path: bytes) -> bool:
@@ -156,3 +178,4 @@ class Profile:
     partial: bool = False  # the job used more files than the sources name
     anonymised: bool = False  # the names lead to no file
     pace: Pace = field(default_factory=Pace)
+    sources: Sequence[str] = ()  # the logs, lists and folders that it was read from

@@ -73,7 +73,8 @@ class Recording:
         _, rows, earlier_rows = np.intersect1d(keys, processes << 32 | paths, return_indices=True)
 
         files = self.files.copy()
-        active = np.zeros(len(files), bool)
+        changed = files["last_write_ns"] > earlier.taken_ns  # also by a rename, which no counter shows
+        active = changed.copy()
         for name in _COUNTERS:
             files[name][rows] -= earlier.files[name][earlier_rows]
         for name in ("opens", "reads", "writes", "mmaps", "stats", "seeks", "syncs"):
@@ -82,6 +83,8 @@ class Recording:
         opened = np.where(files["opens"] == 1, files["last_open_ns"], earlier.taken_ns)
         for verb in ("open", "read", "write"):
             first, last, idle = files[f"first_{verb}_ns"], files[f"last_{verb}_ns"], files[f"{verb}s"] == 0
+            if verb == "write":
+                idle &= ~changed
             first[:] = np.where(first < earlier.taken_ns, np.minimum(opened, last), first)
             first[idle] = last[idle] = 0
             if verb != "open":

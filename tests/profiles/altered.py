@@ -3,7 +3,8 @@
 import struct
 import zlib
 
-DXT_POSIX = 10
+POSIX, DXT_POSIX = 1, 10
+_POSIX_RECORD = 704
 _COMPRESSION_AT, _MAPS_AT, _VERSIONS_AT, _JOB_AT = 16, 32, 1072, 1328
 _MAP = struct.Struct("<QQ")  # the offset and length of the names, and then of each module's records
 
@@ -24,6 +25,16 @@ def _with_region(content, number, region):
 
 def renamed(content, old, new):
     return _with_region(content, 0, zlib.compress(zlib.decompress(_regions(content)[0]).replace(old, new)))
+
+
+def with_rename_onto(content, path):
+    """One more POSIX record, with nothing but POSIX_RENAME_TARGETS, for a path that the log may already name."""
+    names, records = (zlib.decompress(_regions(content)[number]) for number in (0, 1 + POSIX))
+    if (at := names.find(path + b"\0")) < 0:
+        at, names = len(names) + 8, names + struct.pack("<Q", 1) + path + b"\0"
+    record = names[at - 8 : at] + struct.pack("<q88xq", 0, 1)
+    content = _with_region(content, 0, zlib.compress(names))
+    return _with_region(content, 1 + POSIX, zlib.compress(records + record.ljust(_POSIX_RECORD, b"\0")))
 
 
 def with_module(content, module, compressed):

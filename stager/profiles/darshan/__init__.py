@@ -51,7 +51,7 @@ def read_darshan(paths: Sequence[str]) -> Profile:
             unmerged = 0
     files = _merge(parts, ids)
     totals = Totals.of(files)
-    files = _as_if_unstaged(files)
+    files = _as_if_unstaged(files).with_renamed_folders()
     files.size = np.where((files.reads > 0) & ~files.written, files.extent, UNKNOWN)
     for program in {os.fsencode(log.command.partition(" ")[0]) for log in logs}:
         files.program |= files.path == np.array(program, dtype=object)
