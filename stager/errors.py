@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 
 
@@ -60,6 +61,15 @@ def printable(text: str | bytes | os.PathLike[str]) -> str:
     """Spell out control characters and stray bytes, so that a name cannot steer a terminal or break a line."""
     decoded = _without_credentials(os.fsencode(text).decode(errors="backslashreplace"))
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in decoded)
+
+
+def without_values(command: str) -> str:
+    """The program, its script and the names of its options. Any other word could be a token or a password."""
+    program, *words = command.split() or [""]
+    for place, word in enumerate(words):
+        if not re.fullmatch(r"--[a-z][a-z_.-]*|-[A-Za-z]|[\w./-]+\.(py|sh|pl|jl|R)", word):
+            words[place] = option[0] + "***" if (option := re.match(r"--[a-z][a-z_.-]*=", word)) else "***"
+    return re.sub(r"(?<=\*\*\*)( \*\*\*)+", "", " ".join([program, *words]))
 
 
 def describe(error: BaseException) -> str:

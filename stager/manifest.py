@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 from stager.atomic import replacing
+from stager.audience import EVERYONE
 from stager.errors import CredentialError, StagerError, printable, refuse_newer
 from stager.paths import absolute, common_folder, is_url
 from stager.units import parse_size
@@ -48,13 +49,15 @@ def read_manifest(path: str | os.PathLike[str]) -> Iterator[Entry]:
     return entries
 
 
-def write_manifest(path: str | os.PathLike[str], entries: Iterable[Entry], comment: str = "") -> None:
+def write_manifest(
+    path: str | os.PathLike[str], entries: Iterable[Entry], comment: str = "", audience: int = EVERYONE
+) -> None:
     """Readers see the old manifest or the whole new one."""
     if os.path.exists(path) and not os.path.isfile(path):  # such as /dev/stdout, which must not be replaced
         with open(path, "wb") as file:
             _write(file, entries, comment)
         return
-    with replacing(path, "manifest") as file:
+    with replacing(path, "manifest", audience) as file:
         _write(file, entries, comment)
 
 

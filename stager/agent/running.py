@@ -14,6 +14,7 @@ from stager.agent.job import Job
 from stager.agent.request import ARRAY_JITTER_SECONDS, Request, parse_wait
 from stager.agent.summary import Summary
 from stager.agent.supervisor import Supervisor
+from stager.atomic import holds_other_than, private
 from stager.config import load_config
 from stager.errors import StagerError, describe, say, unstaged_warning
 from stager.mirror import JOB_VARIABLE, Index
@@ -117,7 +118,9 @@ def _tell_enclosing_job() -> None:
 def _write_stats(path: str, summary: Summary) -> None:
     is_stream = path.startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/"))  # which may hold the job's output
     try:
-        with open(path, "a" if is_stream else "w") as file:
+        if not is_stream and holds_other_than(path, b'{\n  "version"'):
+            raise FileExistsError(0, "the file holds something else")
+        with open(path, "a" if is_stream else "w", opener=private) as file:
             file.write(summary.as_json())
     except OSError as error:
         say(f"warning: {path}: cannot write the summary: {error.strerror}")

@@ -3,9 +3,11 @@
 import html
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from stager.analysis.charts import costliest
 from stager.analysis.findings import Finding
 from stager.analysis.plots import activity_plot, bandwidth_plot, bar_plot
 from stager.analysis.report import NO_FINDINGS, Report, Subject
+from stager.atomic import overwrite
 from stager.errors import StagerError, describe, printable
 
 
@@ -31,18 +34,21 @@ def _tensorboardx() -> Any:
 def write_events(report: Report, folder: str) -> None:
     """Two runs go to the folders before and after, which TensorBoard draws on the same axes."""
     try:
-        _write(folder, partial(_add_shared, report=report))
+        _write(folder, partial(_add_shared, report=report), report.audience)
         for subject in report.subjects:
-            _write(os.path.join(folder, subject.label.lower()), partial(_add_run, subject=subject))
+            _write(os.path.join(folder, subject.label.lower()), partial(_add_run, subject=subject), report.audience)
     except OSError as error:
         raise StagerError(f"cannot write the event files: {describe(error)}") from None
 
 
-def _write(folder: str, add: Callable[[Any], None]) -> None:
-    # tensorboardX would send a relative path that starts like s3: elsewhere, and overwrite a file of the same second.
-    suffix = f".stager-{uuid.uuid4().hex[:8]}"
-    with _tensorboardx().SummaryWriter(os.path.abspath(folder), filename_suffix=suffix) as writer:
-        add(writer)
+def _write(folder: str, add: Callable[[Any], None], audience: int) -> None:
+    # tensorboardX takes no mode for its files, and would overwrite one of the same second.
+    with tempfile.TemporaryDirectory(prefix="stager-events-") as drafts:
+        with _tensorboardx().SummaryWriter(drafts, filename_suffix=f".stager-{uuid.uuid4().hex[:8]}") as writer:
+            add(writer)
+        os.makedirs(folder, exist_ok=True)
+        for draft in Path(drafts).iterdir():
+            overwrite(os.path.join(folder, draft.name), draft.read_bytes(), audience)
 
 
 def _add_shared(writer: Any, report: Report) -> None:

@@ -15,6 +15,7 @@ from stager.analysis.charts import costliest
 from stager.analysis.plots import activity_plot, bandwidth_plot
 from stager.analysis.report import NO_FINDINGS, Report, Subject
 from stager.analysis.wording import duration
+from stager.atomic import overwrite
 from stager.errors import StagerError, printable
 
 _WIDE, _NARROW = 11.0, 3.6  # inches
@@ -45,8 +46,7 @@ def write_page(report: Report, path: str) -> None:
         activity=lambda subject: _picture(partial(activity_plot, subject.run, longest)),
     )
     try:
-        with open(path, "w", encoding="utf-8") as file:
-            file.write(page)
+        overwrite(path, page.encode(), report.audience)
     except OSError as error:
         raise StagerError(f"{path}: cannot write the report: {error.strerror}") from None
 

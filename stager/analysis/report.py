@@ -12,7 +12,9 @@ from stager.analysis.parts import Part
 from stager.analysis.runs import Rule, choose_runs
 from stager.analysis.sources import read_sources
 from stager.analysis.tables import tabulate
-from stager.errors import printable
+from stager.audience import audience_of
+from stager.errors import printable, without_values
+from stager.recording import recording_files
 from stager.units import count
 
 NO_FINDINGS = "Nothing stands out."
@@ -40,6 +42,7 @@ class Report:
     figures: list[Figure]
     verdict: Finding | None
     charts: list[Bars]
+    audience: int  # who can read all of its sources
 
 
 def make_report(sources: Sequence[str], rule: Rule = "guess") -> Report:
@@ -54,7 +57,9 @@ def make_report(sources: Sequence[str], rule: Rule = "guess") -> Report:
         for warning in subject.run.warnings
     ]
     verdict = comparison(*runs) if len(runs) == 2 else None
-    return Report(subjects, reading.explanation, warnings, figures(runs), verdict, bar_charts(runs))
+    read = [part.source for parts in reading.runs for part in parts]
+    audience = audience_of([*read, *(str(file) for source in read for file in recording_files(source))])
+    return Report(subjects, reading.explanation, warnings, figures(runs), verdict, bar_charts(runs), audience)
 
 
 def _use_one_step(runs: list[Run]) -> None:
@@ -72,5 +77,5 @@ def _subject(label: str, name: str, parts: list[Part]) -> Subject:
     if facts.run.seconds:
         about += f", started {facts.run.start:%Y-%m-%d %H:%M} UTC"
     commands = facts.run._tables.processes["command"]
-    command = printable(commands.iloc[0]) if len(commands) else ""
+    command = printable(without_values(commands.iloc[0])) if len(commands) else ""
     return Subject(label, printable(name), about, command[:300] + "…" * (len(command) > 300), facts, findings(facts))

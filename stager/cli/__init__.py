@@ -5,11 +5,21 @@ import atexit
 import gc
 import importlib
 import os
+import re
 import signal
 import sys
+from typing import NoReturn
 
 from stager.cli import _streams
-from stager.errors import StagerError, describe, say
+from stager.errors import StagerError, describe, printable, say
+
+_SECRET = r"(?i)((?<![\w/-])[\w-]*(?:token|secret|passw|key)[\w-]*=|--[\w-]*(?:token|secret|passw|key)[\w-]* )\S+"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """It quotes what was typed, which may be meant for the job, and often goes to a log that others can read."""
+        super().error(re.sub(_SECRET, r"\1***", printable(message)))
 
 
 def _commands() -> list[str]:
@@ -20,7 +30,7 @@ def _commands() -> list[str]:
 def _parser(argv: list[str]) -> argparse.ArgumentParser:
     import stager
 
-    parser = argparse.ArgumentParser(prog="stager", description=stager.__doc__, epilog="Try `stager demo` first.")
+    parser = _Parser(prog="stager", description=stager.__doc__, epilog="Try `stager demo` first.")
     parser.add_argument("--version", action="version", version=f"stager {stager.__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     commands = _commands()

@@ -44,7 +44,8 @@ def main(args: argparse.Namespace) -> int:
     model = load_model(args.model or load_config().model) if args.model or policy.use_model else None
     plan = make_plan(read_profile(args.sources, args.remap), policy, budget=room_for_files(args.budget), model=model)
     if args.output:
-        write_manifest(args.output, plan.entries(), f"{len(plan.chosen):,} files by the policy {policy.name}")
+        comment = f"{len(plan.chosen):,} files by the policy {policy.name}"
+        write_manifest(args.output, plan.entries(), comment, plan.audience())
     if args.json:
         print(json.dumps(as_json(plan), indent=2))
         return 0

@@ -7,6 +7,7 @@ Two runs are compared: the unstaged or earlier one is "before".
 import argparse
 import os
 
+from stager.atomic import holds_other_than
 from stager.errors import UsageError, say
 
 
@@ -26,10 +27,9 @@ def main(args: argparse.Namespace) -> int:
     from stager.analysis.report import make_report
     from stager.analysis.terminal import print_report
 
-    if args.output and os.path.isfile(args.output) and not args.output.lower().endswith((".html", ".htm")):
-        with open(args.output, "rb") as file:
-            if not b"<!doctype html>".startswith(file.read(15)):
-                raise UsageError(f"{args.output} exists and is not a page", "remove it, or give -o another name")
+    named_otherwise = args.output and not args.output.lower().endswith((".html", ".htm"))
+    if named_otherwise and holds_other_than(args.output, b"<!doctype html>"):
+        raise UsageError(f"{args.output} exists and is not a page", "remove it, or give -o another name")
     report = make_report(args.sources, args.rule)
     # The files come first, so that `| head` does not lose them.
     if args.output:

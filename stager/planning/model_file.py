@@ -7,6 +7,7 @@ from typing import Any
 from voluptuous import All, ExactSequence, Invalid, Length, Range, Schema
 
 from stager.atomic import replacing
+from stager.audience import EVERYONE
 from stager.errors import StagerError, refuse_newer
 from stager.planning.features import FEATURES, INPUT_COUNT, TERMS
 from stager.planning.model import CopyCost, Model, Tier, Timing
@@ -56,7 +57,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         "measurements": model.measurements,
     }
     lines = (f'"{key}": {json.dumps(value, allow_nan=False)}' for key, value in sections.items())
-    with replacing(path, "model") as file:
+    with replacing(path, "model", EVERYONE) as file:  # a site shares it, and it tells of test files only
         file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 

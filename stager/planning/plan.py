@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from stager.audience import OWNER, Audiences, audience_of, narrowest
 from stager.manifest import Entry
+from stager.paths import common_folder
 from stager.planning.budget import fit, seconds_saved
 from stager.planning.classes import classify
 from stager.planning.gains import Gain, wait_advice
@@ -42,6 +44,13 @@ class Plan:
 
     def entries(self) -> Iterator[Entry]:
         return _entries(self.profile.files, self.chosen)
+
+    def audience(self) -> int:
+        """Who could learn from the profile and the folders all that the manifest tells."""
+        paths = self.profile.files.path[self.chosen].tolist()
+        folders = map(Audiences(common_folder(paths)).of_folder, {path.rpartition(b"/")[0] or b"/" for path in paths})
+        of_sources = audience_of(self.profile.sources)
+        return OWNER if of_sources == OWNER else narrowest([of_sources, *folders])
 
     def overflow(self) -> Iterator[Entry]:
         """The files beyond the budget that the index has room to name."""

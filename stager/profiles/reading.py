@@ -66,6 +66,7 @@ def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) 
         partial=found.lacks_logs or any(part.partial for part in parts),
         anonymised=all(part.anonymised for part in parts),
         pace=max((part.pace for part in parts), key=lambda pace: pace.seconds),
+        sources=[*map(os.path.expanduser, sources), *(log for logs in found.logs.values() for log in logs.values())],
     )
     return extend(profile) if profile.partial else profile
 

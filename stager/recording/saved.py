@@ -18,6 +18,7 @@ from stager.recording.rows import (
     Recording,
     check_version,
 )
+from stager.urls import without_credentials
 
 SAVED_SUFFIX = ".rec.npz"
 
@@ -28,7 +29,10 @@ def save_recording(recording: Recording, path: Path) -> None:
         "version": VERSION,
         "taken_ns": recording.taken_ns,
         "complete": recording.complete,
-        "processes": recording.processes,
+        "processes": [
+            process._replace(command=tuple(map(without_credentials, process.command)))
+            for process in recording.processes
+        ],
     }
     arrays: dict[str, NDArray[Any]] = {
         "about": np.frombuffer(json.dumps(about).encode(), np.uint8),

@@ -7,6 +7,8 @@ import time
 import zlib
 from typing import NamedTuple
 
+from stager.atomic import private
+
 KEPT_DAYS = 30
 _NAME = re.compile(r"([\w-]+)\.(\d+)\.(\d+)\.(\d+)")
 _MARK = ".stager-board"
@@ -67,7 +69,7 @@ class Board(NamedTuple):
         """True for the first node and step to raise this topic, which then tells the user."""
         name = f"{zlib.crc32(os.fsencode(topic)):08x}"
         try:
-            with open(os.path.join(self.folder, f"{name}.said"), "xb") as file:
+            with open(os.path.join(self.folder, f"{name}.said"), "xb", opener=private) as file:
                 file.write(os.fsencode(message))
         except FileExistsError:
             return False

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -9,6 +10,7 @@ from stager.errors import StagerError
 from stager.staging.packs import packing
 from stager.staging.packs.index import checksum
 from tests.packs.conftest import contents, make_odd_files, rewrite
+from tests.support.commands import UNPRIVILEGED, run
 
 
 @pytest.fixture
@@ -95,3 +97,37 @@ def test_a_shard_is_as_private_as_its_files(stager, dataset, manifest, public_fo
         data[1].chmod(mode)
         stager("pack", manifest(data), "-o", folder / name, umask=0o022)
         assert (folder / name / "shard-00000.tar").stat().st_mode & 0o777 == expected
+
+
+@pytest.mark.parametrize("purged", [[], ["index", "manifest", ".stager-pack/shard-00000.tar"]])
+def test_files_that_left_the_list_and_the_source_are_rescued(stager, manifest, pack, tmp_path, purged):
+    kept, *gone = files = make_odd_files(tmp_path / "odd")
+    folder, before = pack(files), contents(gone)
+    for path in (*gone, *(folder / name for name in purged)):
+        path.unlink()
+    assert "last copy of 9 files" in stager("pack", manifest([kept]), "-o", folder).stderr
+    assert "warning" not in stager("pack", manifest([kept]), "-o", folder).stderr
+    (rescued,) = folder.glob("rescued-*")
+    assert rescued.stat().st_mode & 0o777 == 0o600
+    (tmp_path / "out").mkdir()
+    subprocess.run(["tar", "-xf", rescued, "-C", tmp_path / "out"], check=True)
+    assert contents(tmp_path / "out" / path.relative_to("/") for path in gone) == before
+
+
+def test_of_a_dropped_shard_only_the_last_copies_are_rescued(in_small_shards, dataset, manifest, tmp_path):
+    data, folder = dataset(8), tmp_path / "pack"
+    in_small_shards(manifest(data), folder)
+    data[6].unlink()
+    assert in_small_shards(manifest(data[:4]), folder).shards_written == 0
+    (rescued,) = folder.glob("rescued-*")
+    assert run("tar", "-tf", rescued).stdout.split() == [str(data[6].relative_to("/"))]
+
+
+def test_a_file_that_can_no_longer_be_read_stays_in_the_pack(dataset, pack):
+    data = dataset(3)
+    folder = pack(data)
+    before = (folder / "shard-00000.tar").read_bytes()
+    data[1].chmod(0)
+    done = run(*UNPRIVILEGED, sys.executable, "-m", "stager", "pack", folder, "-o", folder, check=False)
+    assert "would lose it" in done.stderr
+    assert (folder / "shard-00000.tar").read_bytes() == before

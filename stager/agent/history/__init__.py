@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
 from stager.agent.request import Request, history_root
+from stager.atomic import private
 from stager.errors import refuse_newer
 
 VERSION = 1
@@ -132,7 +133,7 @@ class History:
     def _new_file(self, name: str) -> Iterator[BinaryIO]:
         draft = os.path.join(self.folder, f"{os.urandom(8).hex()}.draft")
         try:
-            with open(draft, "xb") as file:
+            with open(draft, "xb", opener=private) as file:
                 yield file
             os.replace(draft, os.path.join(self.folder, name))
         finally:

@@ -1,5 +1,6 @@
 """A pack's index: where each file of its manifest lies, and what it was like. See docs/formats/pack.md."""
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -8,8 +9,10 @@ import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
+from stager.atomic import open_draft
+from stager.audience import OWNER
 from stager.errors import StagerError, refuse_newer
 from stager.mirror import library
 
@@ -47,6 +50,18 @@ Extents = list[tuple[int, int]]  # a sparse file's data, as offsets and lengths
 
 def shard_name(number: int) -> str:
     return f"shard-{number:05d}.tar"
+
+
+@contextlib.contextmanager
+def writing_part(path: str, audience: int, buffering: int = -1) -> Iterator[BinaryIO]:
+    """One file of a pack, which appears whole. The draft has a fixed name, so the next run takes up a killed one's."""
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(f"{path}.part")
+    with open_draft(f"{path}.part", path, audience, buffering) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(f"{path}.part", path)
 
 
 @functools.cache
@@ -89,12 +104,11 @@ class PackIndex:
         if (member := self[number]).path_checksum == checksum(old_path):
             MEMBER.pack_into(self.members, number * MEMBER.size, *member._replace(path_checksum=checksum(new_path)))
 
-    def save(self, path: str) -> None:
+    def save(self, path: str, audience: int = OWNER) -> None:
         counts = _COUNTS.pack(len(self.shard_sizes), len(self), len(self.extents) // EXTENT.size)
         sizes = struct.pack(f"<{len(self.shard_sizes)}q", *self.shard_sizes)
-        with open(f"{path}.part", "wb") as file:
+        with writing_part(path, audience) as file:
             file.write(b"stager-pack %d\n" % VERSION + zlib.compress(counts + sizes + self.members + self.extents))
-        os.replace(f"{path}.part", path)
 
     @classmethod
     def load(cls, path: str) -> "PackIndex":

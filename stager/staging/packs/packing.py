@@ -9,14 +9,18 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
+from stager.audience import EVERYONE, narrowest, restrict
 from stager.errors import NewerFormatError, StagerError, say
 from stager.manifest import Entry, write_manifest
 from stager.pack_names import PACK_MANIFEST
+from stager.paths import common_folder
 from stager.staging.packs import read_plan
-from stager.staging.packs.index import INDEX, PACKED, PackIndex, checksum, shard_name
-from stager.staging.packs.shards import Source, Surveyor, is_intact, is_same_file, write_shard
+from stager.staging.packs.index import INDEX, PACKED, PackIndex, shard_name, writing_part
+from stager.staging.packs.last_copies import LastCopies, shard_numbers
+from stager.staging.packs.shards import CHANGED, Source, Surveyor, is_intact, is_same_file, write_shard
 
 MARK = ".stager-pack"  # a folder, with each shard's own index
+_AUDIENCES = f"{MARK}/audiences"
 SHARD_BYTES = 256 * 2**20
 _FEWEST_FILES = 256  # unless they make the shard this many times as large:
 _LARGEST_FACTOR = 16
@@ -60,7 +64,7 @@ def _load(path: str) -> PackIndex | None:
 
 
 def _survey(paths: Sequence[bytes], threads: Executor) -> Iterator[Source]:
-    surveyor = Surveyor()
+    surveyor = Surveyor(common_folder(paths))
     for start in range(0, len(paths), 1024):
         yield from threads.map(surveyor, paths[start : start + 1024])
 
@@ -92,17 +96,33 @@ def _remove_shards_from(folder: str, first: int) -> None:
                 os.unlink(f"{place}/{name}")
 
 
+def _earlier_audiences(folder: str) -> list[int]:
+    """Who could read each shard's files at the last run. While that holds, a wider mode is the owner's own choice."""
+    try:
+        with open(f"{folder}/{_AUDIENCES}") as file:
+            return list(map(int, file))
+    except (OSError, ValueError):
+        return []
+
+
+def _modes(folder: str) -> dict[str, int]:
+    return {entry.name: entry.stat().st_mode for entry in os.scandir(folder) if entry.is_file()}
+
+
 def make_pack(manifest: str, folder: str, progress: Callable[[int, int], None]) -> Outcome:
     paths = list(dict.fromkeys(entry.path for entry in read_plan(manifest, say)))
     whole, outcome, finished = PackIndex(), Outcome(), itertools.count(1)
 
     def done(source: Source, problem: str) -> None:
+        if problem not in ("", CHANGED):
+            last_copies.refuse_to_lose(source.path, problem)
         if problem:
             outcome.failures.append(f"{os.fsdecode(source.path)}: {problem}")
         progress(next(finished), len(paths))
 
     with _claimed(folder), ThreadPoolExecutor(_THREADS) as threads:
-        _refuse_to_lose(folder, paths, threads)
+        last_copies = LastCopies(folder, paths, threads)
+        earlier, audiences, modes = _earlier_audiences(folder), [], _modes(folder)
         remaining = _survey(paths, threads)
         for number in itertools.count():
             shard, record = f"{folder}/{shard_name(number)}", f"{folder}/{MARK}/{shard_name(number)}"
@@ -111,34 +131,34 @@ def make_pack(manifest: str, folder: str, progress: Callable[[int, int], None]) 
             sources = list(itertools.islice(remaining, len(old))) if old else _fill(remaining)
             if not sources:
                 break
+            audiences.append(audience := narrowest(source.audience for source in sources))
+            if earlier[number : number + 1] != [audience]:  # now, as the run may yet stop
+                for part in filter(os.path.exists, (shard, record, f"{folder}/{INDEX}", f"{folder}/{PACK_MANIFEST}")):
+                    restrict(part, audience)
             if old and (index := _reuse(old, sources, shard)):
                 for source in sources:
                     done(source, source.problem)
             else:
-                index = write_shard(shard, sources, threads, done)
-                index.save(record)
+                last_copies.secure()
+                index = write_shard(shard, sources, audience, threads, done)
+                index.save(record, audience)
                 outcome.shards_written += 1
             whole.shard_sizes += index.shard_sizes
             for member in index:
                 whole.add(member._replace(shard=number), index.extents_of(member))
+        if any(number >= len(audiences) for number in shard_numbers(folder)):
+            last_copies.secure()
         sizes = [member.size if member.kind == PACKED else None for member in whole]
-        whole.save(f"{folder}/{INDEX}")
-        write_manifest(
-            f"{folder}/{PACK_MANIFEST}", map(Entry, paths, sizes), "the index goes by this order: do not edit"
-        )
+        unchanged = not outcome.shards_written and audiences == earlier and {INDEX, PACK_MANIFEST} <= modes.keys()
+        audience = EVERYONE if unchanged else narrowest(audiences)  # EVERYONE leaves the modes as they are
+        whole.save(f"{folder}/{INDEX}", audience)
+        comment = "the index goes by this order: do not edit"
+        write_manifest(f"{folder}/{PACK_MANIFEST}", map(Entry, paths, sizes), comment, audience)
         _remove_shards_from(folder, len(whole.shard_sizes))
+        with writing_part(f"{folder}/{_AUDIENCES}", EVERYONE) as file:
+            file.writelines(b"%d\n" % each for each in audiences)
+        if any(modes.get(name, 0) & ~mode & 0o044 for name, mode in _modes(folder).items()):
+            say(f"warning: {folder} is now closed to those who cannot read all of its files; `chmod -R` shares it")
     outcome.files, outcome.bytes = len(sizes) - sizes.count(None), sum(filter(None, sizes))
     outcome.shards = len(whole.shard_sizes)
     return outcome
-
-
-def _refuse_to_lose(folder: str, paths: Sequence[bytes], threads: Executor) -> None:
-    """A pack may be all that is left of its files. Asked before any shard is written, as a file may change shards."""
-    records = (_load(record.path) for record in os.scandir(f"{folder}/{MARK}") if record.name.endswith(".tar"))
-    held = {member.path_checksum for record in records for member in record or () if member.kind == PACKED}
-    for source in _survey([path for path in paths if checksum(path) in held], threads):
-        if source.problem:
-            raise StagerError(
-                f"{os.fsdecode(source.path)}: {source.problem}, and writing {folder} again would lose it",
-                "restore the file with tar, or take it out of the manifest",
-            )

@@ -11,13 +11,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from typing import BinaryIO, NamedTuple
 
+from stager.audience import OWNER, Audiences
 from stager.errors import StagerError, describe
 from stager.paths import is_url
-from stager.staging.packs.index import PACKED, Extents, Member, PackIndex, checksum
+from stager.staging.packs.index import PACKED, Extents, Member, PackIndex, checksum, writing_part
 
 _READ_SIZE = 4 * 2**20  # smaller files are read ahead, side by side
 _FILES_AHEAD = 48
 _SECOND = 10**9
+CHANGED = "it changed while it was packed"
 
 
 class Source(NamedTuple):
@@ -26,7 +28,7 @@ class Source(NamedTuple):
     path: bytes
     member: Member
     problem: str = ""
-    public: bool = True
+    audience: int = OWNER
 
 
 def _as_member(status: os.stat_result) -> Member:
@@ -45,16 +47,15 @@ def _unsettled_seconds(ctime_ns: int) -> float:
 
 
 class Surveyor:
-    def __init__(self) -> None:
-        self._folders: dict[bytes, tuple[os.stat_result, bool]] = {}
+    def __init__(self, top: bytes = b"") -> None:
+        self._folders: dict[bytes, os.stat_result] = {}
+        self._audiences = Audiences(top)
 
-    def _folder(self, path: bytes) -> tuple[os.stat_result, bool]:
-        """Its attributes, and whether everyone can get into it."""
+    def _folder(self, path: bytes) -> os.stat_result:
         if path not in self._folders:
-            status, real = os.stat(path), os.path.realpath(path)
+            status = os.stat(path)
             time.sleep(_unsettled_seconds(status.st_ctime_ns))
-            above = real == b"/" or self._folder(os.path.dirname(real))[1]
-            self._folders[path] = status, bool(status.st_mode & stat.S_IXOTH) and above
+            self._folders[path] = status
         return self._folders[path]
 
     def __call__(self, path: bytes) -> Source:
@@ -62,18 +63,20 @@ class Surveyor:
         if is_url(path):
             return Source(path, unpacked, "only files can be packed")
         try:
-            folder, public = self._folder(os.path.dirname(path))
+            folder = self._folder(os.path.dirname(path))
             status = os.lstat(path)
+            audience = self._audiences.of_file(path, status)
             stamp = (folder.st_ino ^ folder.st_ctime_ns) % 2**64 if folder.st_dev == status.st_dev else 0
             if stat.S_ISLNK(status.st_mode):
                 status, stamp = os.stat(path), 0
-                public = self._folder(os.path.dirname(os.path.realpath(path)))[1]
         except OSError as error:
-            return Source(path, unpacked, error.strerror or describe(error))
+            return Source(
+                path, unpacked, error.strerror or describe(error), self._audiences.of_folder(os.path.dirname(path))
+            )
         if not stat.S_ISREG(status.st_mode):
-            return Source(path, unpacked, "not a regular file")
+            return Source(path, unpacked, "not a regular file", audience)
         member = _as_member(status)._replace(kind=PACKED, folder_stamp=stamp, path_checksum=unpacked.path_checksum)
-        return Source(path, member, public=public and bool(status.st_mode & stat.S_IROTH))
+        return Source(path, member, audience=audience)
 
 
 def _find_extents(descriptor: int, member: Member) -> Extents:
@@ -112,7 +115,7 @@ def _read(source: Source) -> Iterator[Extents | bytes]:
                     missing -= len(block)
                     yield block
             if missing or not is_same_file(source.member, _as_member(os.fstat(file.fileno()))):
-                raise StagerError("it changed while it was packed")
+                raise StagerError(CHANGED)
     except OSError as error:  # told apart from a failure to write the shard
         raise StagerError(error.strerror or describe(error)) from None
 
@@ -162,14 +165,11 @@ def _read_ahead(sources: Sequence[Source], threads: Executor) -> Iterator[Iterat
 
 
 def write_shard(
-    path: str, sources: Sequence[Source], threads: Executor, done: Callable[[Source, str], None]
+    path: str, sources: Sequence[Source], audience: int, threads: Executor, done: Callable[[Source, str], None]
 ) -> PackIndex:
-    """`done` hears of each file, and why it was left out. Nobody can read the shard who could not read its files."""
+    """`done` hears of each file, and why it was left out."""
     index = PackIndex()
-    mode = 0o666 if all(source.public for source in sources) else 0o600
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(f"{path}.part")
-    with open(os.open(f"{path}.part", os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb", _READ_SIZE) as shard:
+    with writing_part(path, audience, _READ_SIZE) as shard:
         for source, parts in zip(sources, _read_ahead(sources, threads), strict=True):
             start, problem = shard.tell(), source.problem
             try:
@@ -181,9 +181,6 @@ def write_shard(
             done(source, problem)
         shard.write(bytes(2 * tarfile.BLOCKSIZE))
         index.shard_sizes.append(shard.tell())
-        shard.flush()
-        os.fsync(shard.fileno())
-    os.replace(f"{path}.part", path)
     return index
 
 
