@@ -1,153 +1,169 @@
 """A PyTorch sampler that tells the copier its order. This module does not import torch."""
 
 import contextlib
+import copy
 import functools
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from stager.announcements import Announcer
 from stager.errors import StagerError, say
 from stager.mirror import Index
-from stager.peeking import likely_guesses, other_guesses, samples_in
 from stager.prefetching import CHUNK, LOOK_AHEAD, read_ahead
+from stager.proxy import Proxy, make_proxy
 from stager.resolver import job_index
+from stager.sample_order import is_known, only_batches, predict_order, samples_in
 
 __all__ = ["StagedSampler"]
 
 T = TypeVar("T")
 
-_PROOF = 4  # samples that a guess must get right before it is announced
-_MOST_FAILURES = 16
-_MOST_RANKS = 1024
+
+def _paths_of(paths: Sequence[Any], items: list[Any]) -> Iterator[object]:
+    for sample in samples_in(items):
+        try:
+            files = paths[sample]
+        except Exception:  # a hint is never worth a failed job
+            continue
+        yield from files if isinstance(files, tuple | list) else (files,)
 
 
-def _in_step_with(sample: int, guess: Iterator[int]) -> Iterator[int] | None:
-    """A rank may take every so-manyth sample of a list. How far off the next one lies tells the step."""
-    for skipped, candidate in enumerate(itertools.islice(guess, _MOST_RANKS)):
-        if candidate == sample:
-            return itertools.islice(guess, skipped, None, skipped + 1)
-    return None
-
-
-class _Forecast:
-    """Follows an iterator that runs at its own pace, and announces what it is seen to hold."""
-
-    def __init__(self, index: Index, iterator: Iterator[Any], paths_of: Callable[[list[Any]], Iterable[object]]):
-        self._index, self._iterator, self._paths_of = index, iterator, paths_of
-        self._announcer = Announcer(index)
-        self._guesses: list[Iterator[int]] = []
-        self._proven = self._foreseen = 0
-        self._announced: deque[int] = deque()
-        self._failures = 0
-
-    @property
-    def hopeless(self) -> bool:
-        return self._failures >= _MOST_FAILURES
-
-    def follow(self, samples: list[int]) -> None:
-        for sample in samples:
-            if not self._announced:
-                self._test_guesses(sample)
-            elif self._announced.popleft() == sample:
-                self._foreseen += 1
-                if self._foreseen == CHUNK or not self._announced:
-                    self._failures = 0
-            else:  # as when another user of a shared generator has drawn from it
-                self.close()
-                self._announcer, self._guesses = Announcer(self._index), []
-        if not self._guesses:
-            self._failures += 1
-            self._proven = self._foreseen = 0
-            self._guesses = likely_guesses(self._iterator)
-            if self._failures > 1 and samples:
-                self._guesses += other_guesses(self._iterator, samples[-1])
-        elif self._proven >= _PROOF:
-            self._announce_more()
-        self._announcer.retry()
-
-    def _test_guesses(self, sample: int) -> None:
-        if self._proven:
-            self._guesses = [guess for guess in self._guesses if next(guess, None) == sample]
-        else:
-            self._guesses = [rest for guess in self._guesses if (rest := _in_step_with(sample, guess))]
-        self._proven += 1
-
-    def _announce_more(self) -> None:
-        while len(self._announced) <= LOOK_AHEAD - CHUNK:
-            chunk = list(itertools.islice(self._guesses[0], CHUNK))
-            if not chunk:
-                return
-            self._announcer.announce(self._paths_of(chunk))
-            self._announced.extend(chunk)
-
-    def close(self) -> None:
-        self._announcer.close(withdrawn=sum(1 for _ in self._paths_of(list(self._announced))))
-        self._announced.clear()
+def _saves_position(sampler: object, iterator: object) -> bool:
+    return hasattr(sampler, "state_dict") or hasattr(iterator, "state_dict")
 
 
 @functools.cache
-def _warn_once(sampler: str) -> None:
-    say(f"warning: the order of {sampler} cannot be seen ahead; if it may be run ahead, pass read_ahead=True")
+def _warn_once(sampler: str, saves_position: bool) -> None:
+    advice = "" if saves_position else "; if it may be run ahead, pass read_ahead=True"
+    say(f"warning: the order of {sampler} cannot be seen ahead{advice}")
 
 
-class StagedSampler(Generic[T]):
-    """Wraps a sampler or batch sampler, and changes neither its order nor any random stream.
+class _Hints:
+    """One pass over a sampler. It announces the predicted order for as long as the real one agrees with it."""
 
-    `paths[i]` is the file of sample `i`, or a tuple of its files. Other attributes, such as `set_epoch`, are the
-    sampler's. With `read_ahead` the sampler itself is run ahead, which suits one that has a generator to itself.
+    def __init__(self, index: Index, sampler: object, iterator: Iterator[Any], paths: Sequence[Any]) -> None:
+        self._sampler, self._iterator, self._paths = sampler, iterator, paths
+        self._announcer = Announcer(index)
+        self._announced: deque[int] = deque()
+        self._predicted: Iterator[int] | None = None
+        self._started = False
+
+    def next(self) -> Any:
+        if not self._started:
+            self._started = True
+            with contextlib.suppress(Exception):
+                self._predicted = predict_order(self._sampler, self._iterator)
+            if self._predicted is None:
+                self._warn()
+        try:
+            item = next(self._iterator)
+        except StopIteration:
+            self._close()
+            raise
+        if self._predicted is not None:
+            try:
+                self._follow(samples_in(item), self._predicted)
+            except Exception:  # a hint is never worth a failed job
+                self._close()
+        return item
+
+    def _follow(self, samples: list[int], predicted: Iterator[int]) -> None:
+        announced = self._announced
+        for sample in samples:
+            if announced and announced[0] == sample:
+                announced.popleft()
+            elif announced or next(predicted, None) != sample:  # a subclass's own order, or a shared generator
+                self._warn()
+                self._close()
+                return
+        while len(announced) <= LOOK_AHEAD - CHUNK and (chunk := list(itertools.islice(predicted, CHUNK))):
+            self._announcer.announce(_paths_of(self._paths, chunk))
+            announced.extend(chunk)
+        self._announcer.retry()
+
+    def _warn(self) -> None:
+        _warn_once(type(self._sampler).__name__, _saves_position(self._sampler, self._iterator))
+
+    def _close(self) -> None:
+        if self._predicted is not None:
+            self._predicted = None
+            with contextlib.suppress(Exception):
+                self._announcer.close(withdrawn=sum(1 for _ in _paths_of(self._paths, list(self._announced))))
+            self._announced.clear()
+
+    __del__ = _close  # the loop was left early
+
+
+class _HintingIterator(Proxy):
+    """A proxy, because StatefulDataLoader saves and restores the state of a sampler's iterator too."""
+
+    __slots__ = ("_stager_hints",)
+    _stager_hints: _Hints
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        return self._stager_hints.next()
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return copy.copy, (self._stager_wrapped,)
+
+
+class StagedSampler(Proxy, Generic[T]):
+    """Passes for the sampler or batch sampler that it wraps, and changes neither its order nor any random stream.
+
+    `paths[i]` is the file of sample `i`, or a tuple of its files. With `read_ahead` the sampler itself is run ahead,
+    which suits one that has a generator to itself. PyTorch's own, and one with a `state_dict`, never are.
     """
 
-    def __init__(self, sampler: Iterable[T], paths: Sequence[Any], *, read_ahead: bool = False) -> None:
+    __slots__ = ()
+    _stager_paths: Sequence[Any]
+    _stager_read_ahead: bool
+    _stager_wrap: "functools.partial[StagedSampler[T]]"
+
+    def __new__(cls, sampler: Iterable[T], paths: Sequence[Any], *, read_ahead: bool = False) -> "StagedSampler[T]":
         if isinstance(paths, str | bytes) or not hasattr(paths, "__getitem__"):
             raise StagerError(f"StagedSampler's paths are a {type(paths).__name__}", "give a list, in sample order")
-        # Not `sampler`, which would hide a batch sampler's own, and with it `batch_sampler.sampler.set_epoch`.
-        vars(self).update(_wrapped=sampler, _sample_paths=paths, _read_ahead=read_ahead)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or "_wrapped" not in vars(self):  # as while it is unpickled
-            raise AttributeError(name)
-        return getattr(self._wrapped, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name not in vars(self) and hasattr(self._wrapped, name):
-            setattr(self._wrapped, name, value)
-        else:
-            vars(self)[name] = value
-
-    def __len__(self) -> int:
-        return len(self._wrapped)
-
-    def __bool__(self) -> bool:
-        return bool(self._wrapped)  # an endless sampler has no length to ask
+        wrap = functools.partial(cls, paths=paths, read_ahead=read_ahead)
+        if only_batches(sampler):
+            # Lightning asks whether `type(sampler) is BatchSampler`, which no wrapper passes. It also replays
+            # assignments on the batch sampler that it builds in this one's place, so this one goes through `vars`.
+            inner = vars(sampler)["sampler"]
+            vars(sampler)["sampler"] = wrap(inner._stager_wrapped if isinstance(inner, StagedSampler) else inner)
+            return cast("StagedSampler[T]", sampler)
+        kind: Callable[..., Iterable[T]] = type(sampler)
+        proxy: StagedSampler[T] = make_proxy(
+            cls,
+            sampler,
+            _stager_paths=paths,
+            _stager_read_ahead=read_ahead,
+            _stager_wrap=staticmethod(wrap),
+            # Lightning builds a batch sampler anew by calling its type.
+            __new__=lambda _, /, *arguments, **options: wrap(kind(*arguments, **options)),
+        )
+        return proxy
 
     def __iter__(self) -> Iterator[T]:
         # Not itself a generator: some samplers draw in `iter`, and DataLoader draws between that and the first item.
-        iterator: Iterator[T] = iter(self._wrapped)
+        sampler, paths = self._stager_wrapped, self._stager_paths
+        iterator: Iterator[T] = iter(sampler)
         index = job_index()
         if index is None:
             return iterator
-        return read_ahead(index, iterator, self._paths_of) if self._read_ahead else self._watch(index, iterator)
+        if self._stager_read_ahead and not (is_known(sampler) or _saves_position(sampler, iterator)):
+            return read_ahead(index, iterator, functools.partial(_paths_of, paths))
+        proxy: Iterator[T] = make_proxy(_HintingIterator, iterator)
+        object.__setattr__(proxy, "_stager_hints", _Hints(index, sampler, iterator, paths))
+        return proxy
 
-    def _watch(self, index: Index, iterator: Iterator[T]) -> Iterator[T]:
-        forecast = _Forecast(index, iterator, self._paths_of)
-        try:
-            for item in iterator:
-                if forecast.hopeless:
-                    _warn_once(type(self._wrapped).__name__)
-                else:
-                    with contextlib.suppress(Exception):  # a guess is never worth a failed job
-                        forecast.follow(samples_in(item))
-                yield item
-        finally:
-            with contextlib.suppress(Exception):
-                forecast.close()
+    def __copy__(self) -> "StagedSampler[T]":
+        return self._stager_wrap(copy.copy(self._stager_wrapped))
 
-    def _paths_of(self, items: list[Any]) -> Iterator[object]:
-        for sample in samples_in(items):
-            try:
-                files = self._sample_paths[sample]
-            except LookupError:
-                continue
-            yield from files if isinstance(files, tuple | list) else (files,)
+    def __deepcopy__(self, memo: dict[int, Any]) -> "StagedSampler[T]":
+        return self._stager_wrap(copy.deepcopy(self._stager_wrapped, memo))
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return self._stager_wrap, (self._stager_wrapped,)

@@ -30,6 +30,23 @@ class Custom(data.Sampler):
         return self.make()
 
 
+class Logged(data.RandomSampler):
+    """Its side effect must happen once for each epoch."""
+
+    def __iter__(self):
+        random.random()
+        yield from super().__iter__()
+
+
+class Reversed(data.RandomSampler):
+    def __iter__(self):
+        yield from reversed(list(super().__iter__()))
+
+
+class SharedByProperty(data.RandomSampler):
+    generator = property(lambda self: shared, lambda self, value: None)
+
+
 def loop():
     for sample in numpy.random.permutation(SIZE):
         yield int(sample)
@@ -40,40 +57,27 @@ def endless():
         yield from torch.randperm(SIZE, generator=shared)
 
 
-def slices(order):
-    for start in range(0, SIZE, 10):
-        yield order[start : start + 10]
-
-
-def tensor_loop():
-    for sample in torch.randperm(SIZE):
-        yield int(sample)
-
-
-def by_position(order):
-    for place in range(SIZE):
-        yield order[place].item()
-
-
 KINDS = {
     "sequential": lambda: data.SequentialSampler(SAMPLES),
     "random": lambda: data.RandomSampler(SAMPLES),
     "shared generator": lambda: data.RandomSampler(SAMPLES, generator=shared),
-    "several passes": lambda: data.RandomSampler(SAMPLES, num_samples=700, generator=shared),
+    "several passes": lambda: data.RandomSampler(SAMPLES, num_samples=700),
+    "several passes, shared": lambda: data.RandomSampler(SAMPLES, num_samples=700, generator=shared),
     "replacement": lambda: data.RandomSampler(SAMPLES, replacement=True),
     "replacement, shared": lambda: data.RandomSampler(SAMPLES, replacement=True, generator=shared),
     "subset": lambda: data.SubsetRandomSampler(SAMPLES[100:]),
     "weighted": lambda: data.WeightedRandomSampler(range(1, SIZE + 1), SIZE),
     "distributed": lambda: data.DistributedSampler(SAMPLES, num_replicas=2, rank=1),
     "batches": lambda: data.BatchSampler(data.RandomSampler(SAMPLES), 10, drop_last=False),
+    "subclass": lambda: Logged(SAMPLES),
+    "subclass with its own order": lambda: Reversed(SAMPLES),
+    "generator behind a property": lambda: SharedByProperty(SAMPLES),
+    "array": lambda: Custom(lambda: iter(numpy.random.permutation(SIZE))),
+    "tensor": lambda: Custom(lambda: iter(torch.randperm(SIZE))),
+    "array rows": lambda: Custom(lambda: iter(numpy.random.permutation(SIZE).reshape(-1, 10))),
+    "tensor slices": lambda: Custom(lambda: iter(torch.randperm(SIZE).split(10))),
     "loop": lambda: Custom(loop),
-    "tensor loop": lambda: Custom(tensor_loop),
-    "tensor by position": lambda: Custom(lambda: by_position(torch.randperm(SIZE))),
-    "array slices": lambda: Custom(lambda: slices(numpy.random.permutation(SIZE))),
-    "tensor slices": lambda: Custom(lambda: slices(torch.randperm(SIZE))),
-    "endless, one rank": lambda: Custom(lambda: itertools.islice(endless(), 1, None, 2)),
     "endless": lambda: Custom(endless),
-    "buckets": lambda: Custom(lambda: slices(random.sample(SAMPLES, SIZE))),
     "draw by draw": lambda: Custom(lambda: (random.randrange(SIZE) for _ in SAMPLES)),
 }
 
@@ -123,11 +127,14 @@ def check_the_wrapper():
 if __name__ == "__main__":
     listener, results = Listener(job_index()), {}
     for name, make in KINDS.items():
-        batches = name in ("batches", "buckets", "array slices", "tensor slices")
+        batches = name in ("batches", "array rows", "tensor slices")
         bare, wrapped = epochs(make(), batches), epochs(StagedSampler(make(), PATHS), batches)
         results[name] = {"bare": bare, "wrapped": wrapped, "announced": announced(listener)}
     own = Custom(lambda: map(random.Random(1).randrange, [SIZE] * SIZE))
     bare, wrapped = epochs(own, False), epochs(StagedSampler(own, PATHS, read_ahead=True), False)
     results["read ahead"] = {"bare": bare, "wrapped": wrapped, "announced": announced(listener)}
+    make = KINDS["replacement, shared"]
+    bare, wrapped = epochs(make(), False), epochs(StagedSampler(make(), PATHS, read_ahead=True), False)
+    results["not read ahead"] = {"bare": bare, "wrapped": wrapped, "announced": announced(listener)}
     check_the_wrapper()
     json.dump(results, sys.stdout)

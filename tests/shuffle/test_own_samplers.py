@@ -1,91 +1,80 @@
 """StagedSampler around samplers as users write them, in plain Python."""
 
+import copy
 import itertools
+import pickle
 import random
+from collections.abc import Sized
 
 import pytest
 
+from stager import prefetching
 from stager import torch as staged
+from stager.sample_order import samples_in
+from stager.torch import StagedSampler
 
 SIZE = 2000
+PATHS = range(SIZE)
 
 
 def shuffled():
     return random.sample(range(SIZE), SIZE)
 
 
-def loop():
-    for sample in shuffled():
-        yield int(sample)
+class Shuffled:
+    def __init__(self, seed=0):
+        self.seed = seed
+
+    def __iter__(self):
+        return iter(random.Random(self.seed).sample(range(SIZE), SIZE))
+
+    def __len__(self):
+        return SIZE
 
 
-def by_position():
-    order = shuffled()
-    for place in range(SIZE):
-        yield order[place]
+class Endless:
+    def __iter__(self):
+        while True:
+            yield from shuffled()
 
 
-def through_a_second_list():
-    chosen = shuffled()
-    return (chosen[place] for place in shuffled())
+class Drawn:
+    """Has no `__iter__`, like a data set: looking ahead would run its code."""
+
+    def __getitem__(self, place):
+        return random.randrange(SIZE)
 
 
-def batches():
-    order = shuffled()
-    for start in range(0, SIZE, 8):
-        yield order[start : start + 8]
-
-
-def endless():
-    while True:
-        yield from shuffled()
-
-
-def one_rank():
-    for place, sample in enumerate(shuffled()):
-        if place % 3 == 1:
-            yield sample
-
-
-class Resumed:
+class Resumable:
     def __init__(self):
-        self.order, self.place = shuffled(), 500
+        self.place = 0
 
     def __iter__(self):
         return self
 
     def __next__(self):
         self.place += 1
-        if self.place >= SIZE:
-            raise StopIteration
-        return self.order[self.place]
+        return self.place
+
+    def state_dict(self):
+        return {"place": self.place}
 
 
-KINDS = {
-    "loop": loop,
-    "by position": by_position,
-    "through a second list": through_a_second_list,
-    "batches": batches,
-    "endless": endless,
-    "one rank": one_rank,
-    "one rank of an endless one": lambda: itertools.islice(endless(), 2, None, 4),
-    "mapped": lambda: map(int, shuffled()),
-    "chained": lambda: itertools.chain(shuffled(), shuffled()),
-    "a class": Resumed,
+FORESEEN = {
+    "list": shuffled,
+    "tuple": lambda: tuple(shuffled()),
+    "range": lambda: range(1, SIZE, 2),
+    "a class": Shuffled,
+    "batches": lambda: [random.sample(range(SIZE), 8) for _ in range(200)],
 }
 
 
 @pytest.fixture
 def announced(monkeypatch):
-    """What stands announced, and in `ever` how much was."""
+    """What stands announced."""
 
     class Announced(list):
-        ever = 0
-
-        def announce(self, paths):
-            paths = list(paths)
-            self.extend(paths)
-            self.ever += len(paths)
+        announce = list.extend
 
         def close(self, withdrawn):
             del self[len(self) - withdrawn :]
@@ -95,7 +84,9 @@ def announced(monkeypatch):
 
     record = Announced()
     monkeypatch.setattr(staged, "job_index", object)
-    monkeypatch.setattr(staged, "Announcer", lambda index: record)
+    for module in (staged, prefetching):
+        monkeypatch.setattr(module, "Announcer", lambda index: record)
+    staged._warn_once.cache_clear()
     return record
 
 
@@ -104,24 +95,72 @@ def run(make):
     return [(item, random.random()) for item in itertools.islice(make(), 2 * SIZE)]
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_order_is_foreseen_and_no_draw_moves(kind, announced):
-    bare = run(KINDS[kind])
-    assert run(lambda: staged.StagedSampler(KINDS[kind](), range(SIZE))) == bare
-    order = staged.samples_in([item for item, _ in bare])
-    rest = iter(order)
-    assert all(sample in rest for sample in announced)
-    assert len(announced) > 0.95 * len(order)
+@pytest.mark.parametrize("kind", FORESEEN)
+def test_the_order_is_foreseen_and_no_draw_moves(kind, announced, capsys):
+    bare = run(FORESEEN[kind])
+    assert run(lambda: StagedSampler(FORESEEN[kind](), PATHS)) == bare
+    assert announced == samples_in([item for item, _ in bare[1:]])
+    assert capsys.readouterr().err == ""
 
 
-def test_guesses_that_keep_going_wrong_are_given_up(announced, capsys):
-    class Runs:
-        def __iter__(self):
-            order = shuffled()
-            for _ in range(SIZE):
-                start = random.randrange(SIZE - 10)
-                yield from (order[start + step] for step in range(10))
+@pytest.mark.parametrize("kind", [Endless, Drawn])
+def test_unknown_code_is_not_run_ahead_and_gets_one_warning(kind, announced, capsys):
+    for _ in range(2):
+        assert run(lambda: StagedSampler(kind(), PATHS)) == run(kind)
+    assert announced == []
+    assert capsys.readouterr().err.count(f"the order of {kind.__name__} cannot be seen ahead") == 1
 
-    assert len(list(staged.StagedSampler(Runs(), range(SIZE)))) == 10 * SIZE
-    assert 0 < announced.ever < 40 * SIZE
-    assert "the order of Runs cannot be seen ahead" in capsys.readouterr().err
+
+def test_leaving_the_loop_takes_back_the_rest(announced):
+    iterator = iter(StagedSampler(range(SIZE), PATHS))
+    assert list(itertools.islice(iterator, 4)) == [0, 1, 2, 3]
+    assert len(announced) == SIZE - 1
+    del iterator
+    assert announced == [1, 2, 3]
+
+
+def test_a_sampler_that_saves_its_position_is_never_run_ahead(announced, capsys):
+    sampler = StagedSampler(Resumable(), PATHS, read_ahead=True)
+    iterator = iter(sampler)
+    assert [next(iterator), next(iterator), next(sampler)] == [1, 2, 3]
+    assert sampler.state_dict() == iterator.state_dict() == {"place": 3}
+    assert "read_ahead" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("read_ahead", [False, True])
+def test_paths_that_fail_cost_only_the_hints(read_ahead, announced):
+    class Broken:
+        def __getitem__(self, sample):
+            raise OSError
+
+    assert list(StagedSampler(Shuffled(), Broken(), read_ahead=read_ahead)) == list(Shuffled())
+
+
+def test_it_passes_for_the_sampler():
+    inner = Shuffled()
+    sampler = StagedSampler(inner, PATHS)
+    assert isinstance(sampler, Shuffled) and isinstance(sampler, StagedSampler) and isinstance(sampler, Sized)
+    sampler.seed, sampler.added = 3, True
+    assert vars(sampler) == vars(inner) == {"seed": 3, "added": True}
+    del sampler.added
+    assert not hasattr(inner, "added")
+    assert not isinstance(StagedSampler(Endless(), PATHS), Sized)
+
+
+@pytest.mark.parametrize(
+    "duplicate",
+    [copy.copy, copy.deepcopy, lambda sampler: pickle.loads(pickle.dumps(sampler)), lambda sampler: type(sampler)(7)],
+)
+def test_a_duplicate_has_its_own_state_and_still_gives_hints(duplicate, announced):
+    sampler = StagedSampler(Shuffled(7), PATHS)
+    other = duplicate(sampler)
+    sampler.seed = 8
+    assert list(other) == list(Shuffled(7))
+    assert announced == list(Shuffled(7))[1:]
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda iterator: pickle.loads(pickle.dumps(iterator))])
+def test_an_iterator_can_be_saved_midway(duplicate, announced):
+    iterator = iter(StagedSampler([5, 6, 7], PATHS))
+    next(iterator)
+    assert list(duplicate(iterator)) == list(iterator) == [6, 7]

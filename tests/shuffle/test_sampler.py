@@ -9,7 +9,9 @@ from stager.errors import StagerError
 from stager.torch import StagedSampler
 from tests.support.commands import run
 
-UNFORESEEABLE = {"replacement, shared", "draw by draw"}
+UNFORESEEABLE = {"draw by draw", "loop", "endless", "subclass with its own order"}
+# Until other code draws from the generator.
+FORESEEN_IN_PART = {"replacement, shared", "several passes, shared", "not read ahead"}
 
 
 def is_subsequence(part, whole):
@@ -21,13 +23,14 @@ def test_order_and_random_streams_are_unchanged_and_the_order_is_announced(torch
     folder = node(count=1, budget=2**28).job.folder
     result = run(torch_python, Path(__file__).with_name("samplers.py"), env={"STAGER_JOB": folder})
     kinds = json.loads(result.stdout)
-    assert len(kinds) == 20
+    assert len(kinds) == 23
     for name, kind in kinds.items():
         assert kind["wrapped"] == kind["bare"], name
-        if name not in UNFORESEEABLE:
-            assert is_subsequence(kind["announced"], kind["bare"]["order"]), name
-            assert len(kind["announced"]) > 0.85 * len(kind["bare"]["order"]), name
-    assert kinds["draw by draw"]["announced"] == []
+        assert is_subsequence(kind["announced"], kind["bare"]["order"]), name
+        if name in UNFORESEEABLE:
+            assert kind["announced"] == [], name
+        elif name not in FORESEEN_IN_PART:
+            assert len(kind["announced"]) > 0.95 * len(kind["bare"]["order"]), name
     assert result.stderr.count("stager: warning: the order of Custom cannot be seen ahead") == 1
 
 
