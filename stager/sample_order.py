@@ -4,6 +4,7 @@ Running a sampler early would move its draws within the random stream, and runni
 its side effects. So only two things are run: a copy of a built-in iterator, and a replica of a library's sampler.
 """
 
+import array
 import copy
 import operator
 import sys
@@ -93,6 +94,8 @@ def predict_order(sampler: Any, iterator: Iterator[Any]) -> Iterator[int] | None
         items = iter(replica)
         if items.__class__ is iterator.__class__ and hasattr(items, "load_state_dict"):
             items.load_state_dict(iterator.state_dict())  # type: ignore[attr-defined]
+        if len(replica) <= len(getattr(replica, "data_source", replica)):  # with more passes it may be all but endless
+            return iter(array.array("q", items))  # frees the replica's list before the sampler draws its own
     else:
         return None
     return (sample for item in items for sample in samples_in(item))

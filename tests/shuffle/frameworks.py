@@ -114,7 +114,7 @@ def accelerate_rank(make, rewrap=None, **options):
 def accelerate_ranks(make, use_seedable_sampler):
     """Ranks with different seeds: only Accelerate's own synchronizing gives them one shuffle."""
     torch.manual_seed(100 + torch.distributed.get_rank())
-    configuration = DataLoaderConfiguration(use_seedable_sampler=use_seedable_sampler)
+    configuration = DataLoaderConfiguration(use_seedable_sampler=use_seedable_sampler, data_seed=7)
     accelerator = Accelerator(cpu=True, dataloader_config=configuration)
     assert accelerator.num_processes == 2
     loader = accelerator.prepare(make_loader(make()))
