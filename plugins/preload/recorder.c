@@ -6,6 +6,11 @@
 #include "copies.h"
 #include "records.h"
 
+#define FOLDER_SLOTS 4093
+#define MOST_STATS_AT_EXIT 1000
+
+static _Atomic bool made_files, folders_written[FOLDER_SLOTS];
+
 /* Grows with each fork, which tells the parent's records from the child's. */
 static uint32_t forks = 1;
 static bool only_in_stretches;
@@ -26,6 +31,7 @@ unsigned set_up_recorder(const char *job_folder)
 void restart_recorder(void)
 {
     forks++;
+    made_files = false;
     forget_records();
     restart_recording();
 }
@@ -60,11 +66,20 @@ static int64_t end_call(const struct file_record *record, enum call_kind kind, i
     return ns;
 }
 
+/* Its place in `folders_written`. Two folders that share one cost only a needless stat. */
+static unsigned folder_slot(const struct file_record *record)
+{
+    uint32_t hash = 0;
+    for (const char *at = record_name(record), *end = strrchr(at, '/'); end && at < end; at++) hash = hash * 31 + *at;
+    return hash % FOLDER_SLOTS;
+}
+
 static void count_open(struct file_record *record, int flags, bool hit, int64_t started)
 {
     record->opens++;
     record->hits += hit;
     record->write_opens += (flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC;
+    if (flags & O_CREAT) made_files = folders_written[folder_slot(record)] = true;
     set_once(&record->first_open_ns, started);
     record->last_open_ns = started;
 }
@@ -74,6 +89,28 @@ static void note_change(struct file_record *record, int64_t ns)
 {
     set_once(&record->written.first_ns, ns);
     raise_to(&record->written.last_ns, ns);
+}
+
+/* The change time gives away a writer that is out of sight, such as one that makes its own system calls. */
+static void note_unseen_change(struct file_record *record, const struct stat *status)
+{
+    int64_t changed_ns = status->st_ctim.tv_sec * 1000000000ULL + status->st_ctim.tv_nsec;
+    if (is_during_job(changed_ns)) note_change(record, changed_ns);
+}
+
+static void look_again(struct file_record *record)
+{
+    static int stats;
+    struct stat status;
+    if (record->opens && !record->write_opens && folders_written[folder_slot(record)] && stats++ < MOST_STATS_AT_EXIT &&
+        KERNEL(newfstatat, AT_FDCWD, record_name(record), &status, 0) == 0)
+        note_unseen_change(record, &status);
+}
+
+/* safetensors saves through a temporary file, which it renames by system call over the one that the job had loaded. */
+__attribute__((destructor)) static void look_beside_new_files(void)
+{
+    if (made_files) each_record(look_again);
 }
 
 void record_new_name(int folder, const char *path)
@@ -96,9 +133,7 @@ static struct file_record *find_record(int fd, int folder, const char *path, int
         record = record_at(*path ? folder : fd, path);
     if (!record) return NULL;
     record->size = status.st_size;
-    /* The change time gives away a writer that is out of sight, such as one that makes its own system calls. */
-    int64_t changed_ns = status.st_ctim.tv_sec * 1000000000ULL + status.st_ctim.tv_nsec;
-    if (!*is_copy && (flags & O_ACCMODE) == O_RDONLY && is_during_job(changed_ns)) note_change(record, changed_ns);
+    if (!*is_copy && (flags & O_ACCMODE) == O_RDONLY) note_unseen_change(record, &status);
     return record;
 }
 

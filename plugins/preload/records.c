@@ -54,6 +54,12 @@ struct file_record *record_named(const char *name)
     return fresh;
 }
 
+void each_record(void (*visit)(struct file_record *))
+{
+    for (size_t at = 0; table && at < BUCKETS; at++)
+        for (struct file_record *record = table[at]; record; record = record->next) visit(record);
+}
+
 /* Keeps the program's spelling, links and all, since the next run will ask by it. */
 static bool find_name(int folder, const char *path, char name[PATH_MAX])
 {

@@ -15,6 +15,7 @@ struct file_record *record_at(int folder, const char *path);
 /* Whether this is a named regular file, on no file system that the kernel makes up. */
 bool worth_recording(int folder, const char *path, const struct stat *);
 
+void each_record(void (*visit)(struct file_record *));
 void forget_records(void);
 
 #endif

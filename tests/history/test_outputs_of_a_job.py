@@ -18,7 +18,7 @@ from tests.profiles.logs import folder, planned
 
 RENAMEAT2 = {"x86_64": 316, "aarch64": 276}[platform.machine()]
 START = f"""
-import ctypes, os, subprocess, sys
+import ctypes, os, subprocess, sys, time
 def read(name): open(name, 'rb').read()
 def write(name): open(name, 'wb').write(b'x' * 100)
 def unseen(script): subprocess.run(['/bin/sh', '-c', script], env={{}}, check=True)
@@ -29,6 +29,10 @@ JOBS = {
     "renamed": ("write('tmp'); os.rename('tmp', 'out/x'); read('out/x')", "read-after-write"),
     "renamed after the read": ("read('out/x'); write('tmp'); os.replace('tmp', 'out/x')", "write-after-read"),
     "renamed by a system call": ("write('tmp'); raw_rename(b'tmp', b'out/x'); read('out/x')", "read-after-write"),
+    "renamed by a system call after the read": (
+        "read('out/x'); time.sleep(0.05); write('out/tmp'); raw_rename(b'out/tmp', b'out/x')",
+        "write-after-read",
+    ),
     "linked": ("write('tmp'); os.unlink('out/x'); os.link('tmp', 'out/x'); read('out/x')", "read-after-write"),
     "written unseen": ("unseen('echo new >out/x'); read('out/x')", "read-after-write"),
     "written before its reader began": ("unseen('echo new >out/x'); os.system('cksum out/x')", "read-after-write"),
