@@ -65,13 +65,17 @@ class Audiences:
     def _of_folder(self, path: bytes) -> int:
         if not path.startswith(b"/"):  # a URL
             return OWNER
-        listed = self._top and os.path.join(path, b"").startswith(self._top)
+        above = EVERYONE if (parent := os.path.dirname(path)) == path else self.of_folder(parent)
+        if above == OWNER:
+            return OWNER
+        access = os.R_OK | os.X_OK if self._top and os.path.join(path, b"").startswith(self._top) else os.X_OK
         try:
-            own = _granted(path, os.stat(path), os.R_OK | os.X_OK if listed else os.X_OK)
+            if stat.S_ISLNK((status := os.lstat(path)).st_mode):
+                status = os.stat(path)
+                above = narrowest([above, self.of_folder(os.path.realpath(path))])
+            return narrowest([above, _granted(path, status, access)])
         except OSError:
             return OWNER
-        others = {os.path.dirname(path), os.path.realpath(path) if os.path.islink(path) else path} - {path}
-        return narrowest([own, *map(self.of_folder, others)])
 
     def of_file(self, path: bytes, status: os.stat_result | None = None) -> int:
         """`status` is that of lstat, if the caller has it."""

@@ -16,7 +16,7 @@ from stager.agent.summary import Summary
 from stager.agent.supervisor import Supervisor
 from stager.atomic import holds_other_than, private
 from stager.config import load_config
-from stager.errors import StagerError, describe, say, unstaged_warning
+from stager.errors import StagerError, describe, say, unstaged_warning, without_values
 from stager.mirror import JOB_VARIABLE, Index
 from stager.paths import refuse_stream
 from stager.staging.scratch import choose_tiers, expand
@@ -71,7 +71,7 @@ def _warn_of_other_nodes(command: Sequence[str]) -> None:
         options = sys.argv[1 : len(sys.argv) - len(command)]
         plain_srun = command[0] == "srun" and not "".join(command[1:2]).startswith("-")
         inner = command[1:] if plain_srun else command
-        form = shlex.join(["srun", "stager", *options, *inner])
+        form = f"{shlex.join(['srun', 'stager', *options])} {without_values(shlex.join(inner))}"
         say(f"warning: this stages only on one of the job's {nodes} nodes; for all of them, use: {form}")
 
 

@@ -67,6 +67,8 @@ def _check_output(path: str) -> None:
     """Before minutes of measuring, not after."""
     if os.path.exists(path) and not (os.path.isfile(path) and (not os.path.getsize(path) or is_model(path))):
         raise UsageError(f"{path} exists and is not a storage model", "remove it, or give -o another name")
+    if os.path.exists(path) and not os.access(path, os.W_OK):
+        raise StagerError(f"{path}: cannot write the model: the file is not writable")
     if not os.access(os.path.dirname(os.path.realpath(path)), os.W_OK | os.X_OK):
         raise StagerError(f"{path}: cannot write the model: its folder is missing or not writable")
 

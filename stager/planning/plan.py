@@ -1,6 +1,7 @@
 """From a profile, a policy and a budget to the files to copy, in the order in which the job first read them."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -47,10 +48,12 @@ class Plan:
 
     def audience(self) -> int:
         """Who could learn from the profile and the folders all that the manifest tells."""
+        if (of_sources := audience_of(self.profile.sources)) == OWNER:
+            return OWNER
         paths = self.profile.files.path[self.chosen].tolist()
-        folders = map(Audiences(common_folder(paths)).of_folder, {path.rpartition(b"/")[0] or b"/" for path in paths})
-        of_sources = audience_of(self.profile.sources)
-        return OWNER if of_sources == OWNER else narrowest([of_sources, *folders])
+        folders = {path.rpartition(b"/")[0] or b"/" for path in paths}
+        with ThreadPoolExecutor(32) as threads:  # each answer may be a round trip to a server
+            return narrowest([of_sources, *threads.map(Audiences(common_folder(paths)).of_folder, folders)])
 
     def overflow(self) -> Iterator[Entry]:
         """The files beyond the budget that the index has room to name."""

@@ -120,3 +120,9 @@ def test_a_usage_error_shows_no_secret_and_no_control_character(stager, words):
     done = stager(*words, check=False)
     assert done.returncode == 2 and "***" in done.stderr
     assert "SECRET" not in done.stderr and "\x1b" not in done.stderr
+
+
+def test_advice_in_a_jobs_log_repeats_no_value_of_its_command(stager, data, manifest, tmp_path):
+    command = ["run", "--manifest", manifest(data), "--dest", tmp_path, "--", "true", "--hf-token=SECRET"]
+    said = stager(*command, env={"SLURM_JOB_ID": 1, "SLURM_JOB_NUM_NODES": 2}).stderr
+    assert "srun stager run" in said and "SECRET" not in said
