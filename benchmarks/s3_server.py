@@ -37,7 +37,8 @@ def client_environment(endpoint: str) -> dict[str, str]:
 
 
 def is_client_setting(variable: str) -> bool:
-    return variable.upper().startswith(("AWS_", "FSSPEC_", "BOTO_")) or variable.upper().endswith("_PROXY")
+    name = variable.upper()
+    return name.startswith(("AWS_", "FSSPEC_", "BOTO_", "HF_", "HUGGINGFACE_")) or name.endswith("_PROXY")
 
 
 class Server(NamedTuple):

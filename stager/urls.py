@@ -10,6 +10,8 @@ _LOGIN = r"(?<=://)[^/\s:]*:(?!\d+/)\S*@|(?:(?<=http://)|(?<=https://))[^/\s]+@"
 _QUERY = r"(https?://[^\s?]*|://[^\s?]*(?=\?\S*(?:sig|signature|token|credential|secret|password|key|keyid)=))\?\S+"
 _CREDENTIAL = re.compile(f"{_LOGIN}|{_QUERY}", re.IGNORECASE)
 
+WEB = ("http", "https")
+
 _PACKAGES = {
     **dict.fromkeys(("s3", "s3a"), "'slurm-stager[s3]'"),
     **dict.fromkeys(("gs", "gcs"), "gcsfs"),
@@ -21,10 +23,20 @@ _PACKAGES = {
 _CAUSES = {
     errno.ENOENT: "no such object",
     errno.EACCES: "access denied; check the credentials",
+    errno.ENXIO: "no such bucket",
+    errno.EKEYREJECTED: "access denied; the store does not accept the key, secret or token",
+    errno.EKEYEXPIRED: "the token has expired; renew the credentials",
+    errno.ETIME: "clock skew: this node's time is too far from the store's",
+    errno.ENOMEDIUM: "the object is archived; restore it first",
+    errno.EREMCHG: "the bucket is in another region or at another endpoint",
+    errno.EPROTO: "the store's TLS certificate is not trusted",
     errno.ENOKEY: "no credentials were found",
     errno.EHOSTUNREACH: "the store cannot be reached",
     errno.ETIMEDOUT: "the store does not answer",
-    errno.EBUSY: "the store is overloaded or failing",
+    errno.EBUSY: "the store is overloaded or throttles requests",
+    errno.EREMOTEIO: "the store reports an internal error",
+    errno.EBADMSG: "the store cut its listing short and gave no way to go on",
+    errno.ENOTSUP: "the store gives no ETag, version or time to check a copy by; list it under `immutable`",
     errno.ESTALE: "it changed while it was read",
     errno.ENODATA: "the store does not tell its size",
     errno.EINVAL: "the store or its settings do not allow this request",

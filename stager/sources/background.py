@@ -5,10 +5,13 @@ import atexit
 import contextlib
 import ctypes
 import os
+import selectors
 import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from stager.sources.fsspec_store import FsspecStore
+from stager.sources.s3 import S3
 from stager.sources.store import Store
 from stager.urls import scheme, store_of
 
@@ -25,21 +28,18 @@ class _Background:
 _current = _Background()
 
 
-def abandon(inherited: object) -> None:
-    """Never finalise this in a forked child: that would close connections which the parent still uses."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
-
-
 def _start_afresh() -> None:
     global _current
-    abandon(_current)
+    # Never finalised in the child: that would close connections which the parent still uses.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_current))
     _current = _Background()
 
 
 def loop() -> asyncio.AbstractEventLoop:
     with _current.lock:
         if _current.loop is None:
-            _current.loop = asyncio.new_event_loop()
+            # Not epoll, whose state a forked child shares: at its exit, fsspec would unregister the parent's sockets.
+            _current.loop = asyncio.SelectorEventLoop(selectors.PollSelector())
             # Every failure reaches its caller, and asyncio's own report would quote the exception.
             _current.loop.set_exception_handler(lambda loop, context: None)
             threading.Thread(target=_current.loop.run_forever, name="stager-objects", daemon=True).start()
@@ -55,14 +55,11 @@ def wait_for(work: Coroutine[Any, Any, T], timeout: float | None = None) -> T:
 
 
 def store_for(url: str) -> Store:
-    """Only on the loop."""
-    from stager.sources.any_store import AnyStore
-    from stager.sources.s3 import S3
-
-    name = store_of(url)
-    if name not in _current.stores:
-        _current.stores[name] = S3(name) if scheme(url) in ("s3", "s3a") else AnyStore(name)
-    return _current.stores[name]
+    name, running = store_of(url), loop()
+    with _current.lock:
+        if name not in _current.stores:
+            _current.stores[name] = S3(name) if scheme(url) in ("s3", "s3a") else FsspecStore(name, running)
+        return _current.stores[name]
 
 
 @atexit.register

@@ -1,33 +1,43 @@
-"""Comparing the copies of objects with their store, which C cannot do with a `stat`."""
+"""Comparing the copies of objects with their store, which the C code cannot do with a `stat`."""
 
-import errno
 import os
 
 from stager.mirror import Index, State
-from stager.sources.objects import listed_versions, version_of
+from stager.sources.background import store_for
+from stager.sources.failures import GONE
+from stager.sources.objects import listed_versions
+from stager.sources.settings import check_of
+from stager.sources.store import Version
+
+
+def is_due(index: Index, number: int) -> bool:
+    """Whether there is a copy that must be checked in this job step, and has not been."""
+    unchecked = index.entries[number].checked != index.head.epoch
+    return unchecked and index.state(number) == State.READY and check_of(index, number) != "never"
 
 
 async def check_copy(index: Index, number: int) -> bool:
-    """Whether the store vouches for the copy. One that differs is retired; if there is no answer, it is kept."""
-    entry, epoch = index.entries[number], index.head.epoch
-    status, copied = entry.status, (entry.source.size, entry.source.ctime_ns)
+    """Whether the store confirms the copy. One that it does not is invalidated; without an answer it is kept."""
+    entry, epoch, url = index.entries[number], index.head.epoch, os.fsdecode(index.source_path(number))
+    status, copied = entry.status, Version(entry.source.size, entry.source.ctime_ns)
     try:
-        size, tag, _ = await version_of(os.fsdecode(index.source_path(number)))
+        found = await store_for(url).version(url)
     except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.EISDIR):
+        if error.errno not in GONE:
             return False
-        size, tag = -1, 0
-    index.object_seen(number, status, epoch, size, tag)
-    return (size, tag) == copied
+        found = Version(-1)
+    confirmed = bool(found.tag) and found.same_as(copied)
+    index.object_seen(number, status, epoch, found.size if confirmed else -1, found.tag)
+    return confirmed
 
 
 async def check_by_listing(index: Index) -> None:
-    """Passes many copies for one request. Any that a listing does not vouch for is left to `check_copy`."""
+    """Confirms many copies with one request. The others are left to `check_copy`."""
     entries, epoch = index.entries, index.head.epoch
-    due = (n for n, entry in enumerate(entries) if entry.checked != epoch and index.state(n) == State.READY)
+    due = (number for number in range(len(entries)) if is_due(index, number))
     urls = (path for path in map(index.source_path, due) if not path.startswith(b"/"))
-    async for url, (size, tag, _) in listed_versions(urls):
-        if (number := index.find_url(url)) is not None:
+    async for url, (size, tag, *_) in listed_versions(urls):
+        if tag and (number := index.find_url(url)) is not None:
             status, copied = entries[number].status, entries[number].source
             if (copied.size, copied.ctime_ns) == (size, tag):
                 index.object_seen(number, status, epoch, size, tag)

@@ -10,10 +10,10 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import IO, Any
 
 from stager.paths import common_folder
-from stager.sources.any_store import connect
 from stager.sources.background import store_for, wait_for
-from stager.sources.download import ObjectFile
-from stager.sources.retrying import classify, failure, retried
+from stager.sources.failures import GONE, translate
+from stager.sources.fsspec_store import connect
+from stager.sources.object_file import ObjectFile
 from stager.sources.store import Version
 from stager.urls import store_of
 
@@ -32,11 +32,11 @@ async def _list(url: str) -> dict[bytes, int]:
     itself: Version | None = None
     if not url.endswith("/") and url != store.name:
         try:
-            itself = await version_of(url)
+            itself = await store.version(url)
         except OSError as error:
-            if error.errno not in (errno.ENOENT, errno.EISDIR, errno.EACCES, errno.ENODATA):
+            if error.errno not in (*GONE, errno.EACCES, errno.ENODATA):
                 raise
-    if itself and not store.lists_in_pages:
+    if itself and not store.lists_versions:
         return {os.fsencode(url): itself.size}
     try:
         async for page in store.pages(url if url.endswith("/") else f"{url}/"):
@@ -48,12 +48,6 @@ async def _list(url: str) -> dict[bytes, int]:
     return {os.fsencode(url): itself.size} | sizes if itself and (itself.size or not sizes) else sizes
 
 
-async def version_of(url: str) -> Version:
-    store = store_for(url)
-    with store.unless_down(url):
-        return await retried(url, lambda: store.version(url))
-
-
 async def listed_versions(urls: Iterable[bytes]) -> AsyncIterator[tuple[bytes, Version]]:
     """What listings tell of these objects and their neighbours, while that is cheaper than asking for each."""
     groups = defaultdict(list)
@@ -62,7 +56,7 @@ async def listed_versions(urls: Iterable[bytes]) -> AsyncIterator[tuple[bytes, V
     for name, group in groups.items():
         store, pages_left = store_for(name), len(group) // _OBJECTS_WORTH_A_PAGE
         prefix = os.fsdecode(common_folder(group))
-        if not store.lists_in_pages or not pages_left or len(prefix) <= len(name):
+        if not store.lists_versions or not pages_left or len(prefix) <= len(name):
             continue
         with contextlib.suppress(OSError):
             async with contextlib.aclosing(store.pages(prefix)) as pages:
@@ -89,8 +83,9 @@ async def _sizes(urls: Sequence[bytes]) -> list[int]:
     async def ask() -> None:
         nonlocal trouble
         for url in unknown:
+            name = os.fsdecode(url)
             try:
-                sizes[url] = (await version_of(os.fsdecode(url))).size
+                sizes[url] = (await store_for(name).version(name)).size
             except OSError as error:
                 trouble = trouble or (None if error.errno in (errno.ENOENT, errno.EISDIR) else error)
 
@@ -108,6 +103,6 @@ def open_object(url: str, mode: str) -> IO[bytes]:
         system = connect(url)
         file: Any = system.open(system._strip_protocol(url), f"{mode}b")
         return file  # type: ignore[no-any-return]
-    except Exception as error:
-        number = errno.EEXIST if isinstance(error, FileExistsError) else classify(error)
-    raise failure(url, number)
+    except Exception as raw:
+        error = translate(url, raw)
+    raise error  # outside the `except`, so that the traceback does not show the client library's message

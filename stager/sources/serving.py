@@ -1,11 +1,11 @@
-"""`stager.resolve` and `stager.open` for URLs. While the copies are current, no client library is loaded."""
+"""`stager.resolve` and `stager.open` for URLs. A client library is loaded only when the store must be asked."""
 
 import builtins
 import io
 import os
 from typing import IO, Any
 
-from stager.mirror import CHECKS, Index, State
+from stager.mirror import Index, State
 from stager.paths import normal_url
 
 
@@ -15,7 +15,7 @@ def _find(index: Index, url: bytes) -> int | None:
     if number is None:
         index.note_unmatched_open(url)
         return None
-    # Only a copy that is there now can be vouched for: one that arrives before the open may be another store's.
+    # A copy that arrives after this look-up has not been checked, so it is not served.
     if index.state(number) == State.READY and _is_current(index, number, url):
         return number
     index.count_miss(number)
@@ -23,18 +23,18 @@ def _find(index: Index, url: bytes) -> int | None:
 
 
 def _is_current(index: Index, number: int, url: bytes) -> bool:
-    from stager.sources.settings import means_same_store
+    from stager.sources.settings import check_of, means_same_store
 
-    entry = index.entries[number]
-    # The plugin's agent lacks the job's variables, and may have found another store's bucket of the same name.
-    same_store = means_same_store(url, entry.source.uid)
-    if same_store and entry.checked == index.head.epoch and CHECKS[index.head.check] != "open":
+    entry, epoch, check = index.entries[number], index.head.epoch, check_of(index, number)
+    trusted = check == "never" or (check == "step" and entry.checked == epoch)
+    # The Slurm plugin's copier lacks the job's variables, and may have found another store's bucket of the same name.
+    if trusted and means_same_store(url, entry.source.uid):
+        index.object_seen(number, entry.status, epoch, entry.source.size, entry.source.ctime_ns)
         return True
     from stager.sources.background import wait_for
     from stager.sources.checking import check_copy
-    from stager.sources.store import NO_TAG
 
-    return (same_store or entry.source.ctime_ns != NO_TAG) and wait_for(check_copy(index, number))
+    return wait_for(check_copy(index, number))
 
 
 def resolve_url(index: Index, url: bytes) -> bytes | None:
@@ -46,7 +46,7 @@ def resolve_url(index: Index, url: bytes) -> bytes | None:
 
 
 def check_objects(index: Index) -> None:
-    """What the agent does at each step, for a reader that has none."""
+    """Checks the copies in bulk, as the copier does at each job step, for a `Resolver` that has no copier."""
     if index.has_objects():
         from stager.sources.background import wait_for
         from stager.sources.checking import check_by_listing

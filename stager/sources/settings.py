@@ -6,6 +6,7 @@ import sys
 import zlib
 from typing import Any
 
+from stager.mirror import CHECKS, Index
 from stager.urls import scheme
 
 # Keys count because Ceph and Swift give each tenant its own names for buckets, and regions because China's do too.
@@ -27,7 +28,11 @@ _CHOOSING = (
 )
 
 
-def settings_mark() -> int:
+def check_of(index: Index, number: int) -> str:
+    return CHECKS[index.head.check]
+
+
+def settings_digest() -> int:
     """A digest of the variables that choose a store, and of the folder whose files do."""
     chosen = sorted(name + b"=" + os.environb[name] for name in os.environb if name.startswith(_CHOOSING))
     return zlib.crc32(b"\0".join([*chosen, os.path.expanduser(b"~")]))
@@ -51,8 +56,8 @@ def _changed_by_the_program() -> bool:
     return bool(config.conf != _from_files_and_variables())
 
 
-def means_same_store(url: bytes, mark: int) -> bool:
-    """Whether the URL leads this process where it led the one that left the mark."""
+def means_same_store(url: bytes, digest: int) -> bool:
+    """Whether the URL leads this process where it led the one whose settings gave the digest."""
     if scheme(os.fsdecode(url)) in ("file", "http", "https"):
         return True
-    return mark == settings_mark() and not _changed_by_the_program()
+    return digest == settings_digest() and not _changed_by_the_program()

@@ -1,4 +1,4 @@
-"""Copying objects: the engine's counterpart for URLs, on the background loop."""
+"""Downloading objects into the mirror. It takes the same tasks as the native threads that copy files."""
 
 import asyncio
 import contextlib
@@ -12,9 +12,9 @@ from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint32, c_void_
 
 from stager.mirror import Index, Signatures, State, declare, library
 from stager.sources import background
-from stager.sources.checking import check_by_listing, check_copy
-from stager.sources.download import Download
-from stager.sources.settings import settings_mark
+from stager.sources.checking import check_by_listing, check_copy, is_due
+from stager.sources.settings import check_of, settings_digest
+from stager.sources.store import Chunks, Version
 from stager.staging.engine import Meter, Task
 from stager.staging.scratch import UNLIMITED
 
@@ -31,7 +31,7 @@ _SIGNATURES: Signatures = {
 
 
 def _yield_to_the_job() -> None:
-    """Not the idle class, as the native threads have: this one holds the interpreter's lock."""
+    """Not SCHED_IDLE, as the native copy threads have: starved, this thread would hold the GIL."""
     with contextlib.suppress(OSError):
         os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
 
@@ -43,20 +43,20 @@ class Fetcher:
         self._waiting: deque[Task] = deque()
         self._results: deque[tuple[int, int]] = deque()
         self._workers: set[asyncio.Task[None]] = set()
-        self._width = self._busy = 0
+        self._concurrency = self._busy = 0
         self._listings: dict[int, asyncio.Task[None]] = {}
-        self._mark = settings_mark()
+        self._digest = settings_digest()
         self._crash: Exception | None = None
         self._loop = background.loop()
         if index.marks.hurry_until < UNLIMITED:  # else no job will come; a priority once lowered cannot be raised
             self._loop.call_soon_threadsafe(_yield_to_the_job)
         self.outstanding = 0
 
-    def submit(self, tasks: Sequence[Task], width: int) -> None:
+    def submit(self, tasks: Sequence[Task], concurrency: int) -> None:
         self._waiting.extend(tasks)
         self.outstanding += len(tasks)
-        self._width = width
-        if self._waiting and self._busy < self._width:
+        self._concurrency = concurrency
+        if self._waiting and self._busy < self._concurrency:
             self._loop.call_soon_threadsafe(self._add_workers)
 
     def collect(self) -> list[tuple[int, int]]:
@@ -67,17 +67,17 @@ class Fetcher:
         return results
 
     def close(self) -> None:
-        self._width = 0
+        self._concurrency = 0
 
     def _add_workers(self) -> None:
-        for _ in range(min(self._width - self._busy, len(self._waiting))):
+        for _ in range(min(self._concurrency - self._busy, len(self._waiting))):
             self._busy += 1
             self._workers.add(worker := self._loop.create_task(self._work()))
             worker.add_done_callback(self._workers.discard)
 
     async def _work(self) -> None:
         try:
-            while self._waiting and self._busy <= self._width:
+            while self._waiting and self._busy <= self._concurrency:
                 task = self._waiting.popleft()
                 self._results.append((task.number, await self._perform(task)))
         except Exception as error:
@@ -89,36 +89,47 @@ class Fetcher:
         index, number = self._index, task.number
         if index.state(number) == State.PLANNED and index.entries[number].opens >= task.opens_limit:
             return State.PLANNED
-        if self._unchecked(number):
+        if is_due(index, number):
             if (epoch := index.head.epoch) not in self._listings:
                 self._listings = {epoch: self._loop.create_task(check_by_listing(index))}
             await self._listings[epoch]
-        if self._unchecked(number):
+        if is_due(index, number):
             await check_copy(index, number)
         for _ in range(2):  # an object that changes under the first try gets one more
             if not (copy := self._native.remote_claim(index.handle, number)):
                 break
-            state = await self._copy(os.fsdecode(index.source_path(number)), copy)
+            state = await self._copy(number, copy)
             self._native.remote_finish(copy)
             if state != State.CHANGED:
                 break
         return index.state(number)
 
-    def _unchecked(self, number: int) -> bool:
-        index = self._index
-        return index.state(number) == State.READY and index.entries[number].checked != index.head.epoch
-
-    async def _copy(self, url: str, copy: int) -> int:
-        native, meter = self._native, ctypes.addressof(self._meter)
+    async def _copy(self, number: int, copy: int) -> int:
+        url = os.fsdecode(self._index.source_path(number))
+        store, check = background.store_for(url), check_of(self._index, number)
         try:
-            with background.store_for(url).unless_down(url), contextlib.closing(Download(url)) as download:
-                state: int = native.remote_create(copy, meter, self._mark, *await download.start())
-                while state == State.READY and (data := await download.read()):
-                    if 0 < self._meter.bytes_per_second * _LONGEST_BLOCK_SECONDS < len(data):
-                        state = await asyncio.to_thread(native.remote_append, copy, meter, data, len(data))
-                    else:
-                        state = native.remote_append(copy, meter, data, len(data))
+            with store.circuit_breaker(url):
+                async with contextlib.aclosing(store.download(url)) as chunks:
+                    version, _ = await anext(chunks)
+                    if not version.tag and check == "open":  # no open could ever be served from the copy
+                        return int(self._native.remote_abandon(copy, State.FAILED, errno.ENOTSUP))
+                    if not (pause := version.unsettled_seconds()):
+                        return await self._write(copy, version, chunks)
+                # Bytes read once the stamp has aged are safe: from then on, a rewrite changes the tag.
+                await asyncio.sleep(pause)
+                async with contextlib.aclosing(store.download(url, 0, version)) as chunks:
+                    return await self._write(copy, version, chunks)
         except OSError as error:
-            number = error.errno or errno.EIO
-            return int(native.remote_abandon(copy, _STATES.get(number, State.FAILED), number))
+            cause = error.errno or errno.EIO
+            return int(self._native.remote_abandon(copy, _STATES.get(cause, State.FAILED), cause))
+
+    async def _write(self, copy: int, version: Version, chunks: Chunks) -> int:
+        native, meter = self._native, ctypes.addressof(self._meter)
+        state: int = native.remote_create(copy, meter, self._digest, version.size, version.tag, version.mtime_ns)
+        while state == State.READY and (chunk := await anext(chunks, None)):
+            _, data = chunk
+            if 0 < self._meter.bytes_per_second * _LONGEST_BLOCK_SECONDS < len(data):
+                state = await asyncio.to_thread(native.remote_append, copy, meter, data, len(data))
+            else:
+                state = native.remote_append(copy, meter, data, len(data))
         return int(native.remote_publish(copy)) if state == State.READY else state

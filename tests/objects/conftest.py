@@ -20,6 +20,9 @@ def fake(home, monkeypatch):
     with FakeStore() as store:
         for name, value in s3_server.client_environment(store.endpoint).items():
             monkeypatch.setenv(name, value)
+        monkeypatch.setenv("HF_ENDPOINT", store.endpoint)
+        for name in ("TELEMETRY", "UPDATE_CHECK", "XET", "IMPLICIT_TOKEN"):
+            monkeypatch.setenv(f"HF_HUB_DISABLE_{name}", "1")
         threading.Thread(target=store.serve_forever, args=(0.01,), daemon=True).start()
         yield store
         store.shutdown()
@@ -49,6 +52,42 @@ def s3(seaweedfs, fake, monkeypatch):
     for name, value in s3_server.client_environment(seaweedfs.endpoint).items():
         monkeypatch.setenv(name, value)
     return Bucket(seaweedfs)
+
+
+class Folder:
+    def __init__(self, path, scheme=""):
+        self._path, self.root = path, f"{scheme}{path}"
+
+    def put(self, files):
+        for name, data in files.items():
+            (self._path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._path / name).write_bytes(data)
+
+    def remove(self, name):
+        (self._path / name).unlink()
+
+
+class Faked:
+    def __init__(self, store, root):
+        self._objects, self.root = store.objects, f"{root}/data"
+
+    def put(self, files):
+        self._objects.update({f"data/{name}": data for name, data in files.items()})
+
+    def remove(self, name):
+        del self._objects[f"data/{name}"]
+
+
+@pytest.fixture
+def store_of_kind(request, tmp_path, fake):
+    """Gives an empty store, which the test writes to as another client would."""
+    return lambda kind: {
+        "folder": lambda: Folder(tmp_path / "data"),
+        "file": lambda: Folder(tmp_path / "data", "file://"),
+        "http": lambda: Faked(fake, f"{fake.endpoint}/bucket"),
+        "hf": lambda: Faked(fake, "hf://datasets/me/set"),
+        "s3": lambda: request.getfixturevalue("s3"),
+    }[kind]()
 
 
 @pytest.fixture(autouse=True)

@@ -17,40 +17,13 @@ FILES = {
 }
 
 
-class Folder:
-    def __init__(self, path, scheme):
-        self._path, self.root = path, f"{scheme}{path}"
-
-    def put(self, files):
-        for name, data in files.items():
-            (self._path / name).parent.mkdir(parents=True, exist_ok=True)
-            (self._path / name).write_bytes(data)
-
-    def remove(self, name):
-        (self._path / name).unlink()
-
-
-class Web:
-    def __init__(self, store):
-        self._objects, self.root = store.objects, f"{store.endpoint}/bucket/data"
-
-    def put(self, files):
-        self._objects.update({f"data/{name}": data for name, data in files.items()})
-
-    def remove(self, name):
-        del self._objects[f"data/{name}"]
-
-
-@pytest.fixture(params=["folder", "file", "http", "s3"])
-def source(request, tmp_path, fake):
-    if request.param == "s3":
-        source = request.getfixturevalue("s3")
-    else:
-        source = (
-            Web(fake) if request.param == "http" else Folder(tmp_path / "data", "file://" * (request.param == "file"))
-        )
+@pytest.fixture(params=["folder", "file", "http", "hf", "s3"])
+def source(request, store_of_kind, tmp_path):
+    source = store_of_kind(request.param)
     source.put(FILES)
-    Folder(tmp_path / "expected", "").put(FILES)
+    for name, data in FILES.items():
+        (tmp_path / "expected" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "expected" / name).write_bytes(data)
     return source
 
 

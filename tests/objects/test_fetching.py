@@ -49,12 +49,12 @@ def test_a_store_that_is_down_is_not_asked_for_every_object(fake, listing, pytho
     fake.status = 503
     code = """
         from stager.cli import main
-        from stager.sources import retrying
-        retrying._PAUSES = (0.01,)
+        from stager.sources import failures
+        failures._LONGEST_PAUSE = 0.001
         raise SystemExit(main(["stage", "m", "--dest", "dest"]))
     """
     done = python(code, check=False)
-    assert done.returncode == 1 and "overloaded or failing" in done.stderr
+    assert done.returncode == 1 and "overloaded or throttles" in done.stderr
     assert len({key for _, key in fake.requests}) < 200
 
 

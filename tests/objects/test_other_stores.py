@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from stager.sources.settings import means_same_store, settings_mark
+from stager.sources.settings import means_same_store, settings_digest
 from tests.objects.fake_store import FakeStore
 
 
@@ -64,7 +64,7 @@ def test_a_copy_that_arrives_during_the_look_up_is_not_served_unchecked(file_url
     ],
 )
 def test_the_variables_that_choose_a_store(monkeypatch, name, chooses):
-    mark = settings_mark()
+    digest = settings_digest()
     monkeypatch.setenv(name, "/another")
-    assert (settings_mark() != mark) == chooses
-    assert means_same_store(b"https://127.0.0.1/a", mark)
+    assert (settings_digest() != digest) == chooses
+    assert means_same_store(b"https://127.0.0.1/a", digest)

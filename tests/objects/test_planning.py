@@ -1,6 +1,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from stager.manifest import read_manifest
 from tests.support import CHECKOUT
 
@@ -76,3 +78,26 @@ def test_a_missing_extra_says_what_to_install(stager, listing, python):
         python("stager.open('s3://bucket/a')", **options),
     ):
         assert done.returncode == 1 and "pip install 'slurm-stager[s3]'" in done.stderr
+
+
+@pytest.mark.parametrize("truncated", ["", "<IsTruncated>false</IsTruncated>", "<IsTruncated>true</IsTruncated>"])
+def test_an_empty_page_with_a_token_does_not_end_the_listing(fake, stager, truncated):
+    fake.objects = {"d/a": b"1"}
+    fake.empty_pages.extend(f"{truncated}<NextContinuationToken>{token}</NextContinuationToken>" for token in "ab")
+    assert planned(stager, "s3://bucket/d/")[0] == {"s3://bucket/d/a": 1}
+
+
+@pytest.mark.parametrize("token", ["", "<NextContinuationToken>a</NextContinuationToken>"], ids=["none", "repeated"])
+def test_a_listing_that_cannot_go_on_is_an_error(fake, stager, token):
+    fake.empty_pages.extend([f"<IsTruncated>true</IsTruncated>{token}"] * 3)
+    done = stager("plan", "s3://bucket/d/", check=False)
+    assert done.returncode == 1 and "cut its listing short" in done.stderr
+
+
+def test_an_index_page_s_links_are_read_as_a_browser_reads_them(fake, stager):
+    links = {"./a": "a", "../d/b": "b", "/bucket/d/c": "c", "e&amp;f": "e&f", "httpd.log": "httpd.log", "it's": "it's"}
+    links |= {"./g:h": "g:h", "sub/i": "sub/i", "j#top": "j", f"{fake.endpoint}/bucket/d/k": "k"}
+    fake.objects = {f"d/{name}": b"1" for name in links.values()} | {"other": b"1"}
+    fake.index = [*links, "a", "./", "../", "../other", "?C=N", "#top", "mailto:nobody"]
+    root = f"{fake.endpoint}/bucket/d/"
+    assert planned(stager, root) == ({root + name: 1 for name in links.values()}, [])

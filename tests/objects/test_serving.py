@@ -1,16 +1,21 @@
 from pathlib import Path
 
+STEP = ("--manifest", "m", "--wait", "all", "--check", "step")
+
 
 def test_files_and_urls_share_a_manifest(fake, listing, job, tmp_path):
     fake.objects = {"a.txt": b"object"}
     Path("b").write_text("file")
     listing(["s3://bucket/a.txt", tmp_path / "b"])
-    done = job("""
+    done = job(
+        """
         import sys
         copy = stager.resolve(b"S3://bucket/a.txt")
         print(open(copy).read(), copy[-4:], open("b").read(), stager.open("s3://bucket/a.txt").name)
         print(stager.resolve("s3://bucket/other"), "fsspec" in sys.modules)
-    """)
+    """,
+        *STEP,
+    )
     assert done.stdout == "object b'.txt' file s3://bucket/a.txt\ns3://bucket/other False\n"
     assert (done.stats["hits"], len(fake.requests)) == (3, 1)
 
@@ -28,7 +33,8 @@ def test_the_agent_checks_all_copies_with_one_listing_at_a_new_step(fake, listin
 def test_a_change_is_seen_from_the_next_step_and_a_given_path_stays(listing, job, tmp_path):
     Path("a").write_text("old")
     listing([url := f"file://{tmp_path}/a"])
-    done = job(f"""
+    done = job(
+        f"""
         copy = stager.resolve("{url}")
         open("a", "w").write("new")
         print(stager.open("{url}").read())
@@ -37,7 +43,9 @@ def test_a_change_is_seen_from_the_next_step_and_a_given_path_stays(listing, job
         while stager.resolve("{url}") != copy:
             assert open(copy).read() in ("old", "new")
         print(open(copy).read())
-    """)
+    """,
+        *STEP,
+    )
     assert done.stdout.split() == ["old", "new", "new"]
 
 

@@ -12,7 +12,7 @@ INDEX_API struct copy *remote_claim(struct index *index, uint32_t id)
     return NULL;
 }
 
-INDEX_API enum state remote_create(struct copy *copy, struct meter *meter, uint32_t endpoint_mark, int64_t size,
+INDEX_API enum state remote_create(struct copy *copy, struct meter *meter, uint32_t settings_digest, int64_t size,
                                    int64_t tag, int64_t mtime_ns)
 {
     meter->files_opened++;
@@ -25,7 +25,7 @@ INDEX_API enum state remote_create(struct copy *copy, struct meter *meter, uint3
         .mtime_ns = mtime_ns,
         .ctime_ns = tag,
         .mode = S_IFREG | 0400,
-        .uid = endpoint_mark,
+        .uid = settings_digest,
     };
     return copy_create(copy, &source, size);
 }
