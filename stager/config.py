@@ -30,6 +30,8 @@ class Config:
     cache_budget: int | None = None
     cache_days: float = 7
     broadcast: bool = False
+    coherent_mounts: tuple[str, ...] = ()  # on which a plain stat shows what other nodes have written
+    immutable: tuple[str, ...] = ()  # folders and URLs whose files never change
     path: str | None = None
 
 
@@ -47,14 +49,14 @@ def load_config(path: str | None = None) -> Config:
 
     from voluptuous import All, Coerce, Length, Range, Required, Schema
 
-    from stager.mirror import MAX_TIERS
+    from stager.mirror import MAX_COHERENT_MOUNTS, MAX_TIERS
     from stager.yamlfile import load_yaml
     from stager.yamlfile.validators import boolean, number, one_or_many, size, text
 
     home = os.path.dirname(os.path.abspath(os.path.expanduser(path)))
 
     def beside_file(name: str) -> str:
-        return name if name.startswith(("$", "~")) else os.path.join(home, name)
+        return name if name.startswith(("$", "~")) or "://" in name else os.path.join(home, name)
 
     def as_mapping(tier: Any) -> Any:
         return {"path": tier} if isinstance(tier, str) else tier
@@ -76,6 +78,8 @@ def load_config(path: str | None = None) -> Config:
         "cache_budget": size,
         "cache_days": All(number, Range(min=0, min_included=False, max=10_000)),
         "broadcast": boolean,
+        "coherent_mounts": All(one_or_many(location), Length(max=MAX_COHERENT_MOUNTS), Coerce(tuple)),
+        "immutable": All(one_or_many(location), Length(max=1000), Coerce(tuple)),
     }
     settings = load_yaml(path, Schema(schema), newest_version=VERSION)
     settings.pop("version", None)

@@ -6,7 +6,7 @@ import errno
 import functools
 import os
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ctypes import c_bool, c_char, c_char_p, c_int, c_int64, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any
 
@@ -16,6 +16,8 @@ from stager.installation import bundled
 JOB_VARIABLE = "STAGER_JOB"
 MAX_TIERS = 4
 MAX_ALIASES = 32
+MAX_COHERENT_MOUNTS = 64
+FS_COHERENT, FS_FUSE = 4, 16
 CHECKS = ("step", "open", "never")
 SCRATCH_ERROR = 0x8000  # set in an entry's `error` if scratch failed, and not the source
 
@@ -45,12 +47,14 @@ class State(enum.IntEnum):
     IRREGULAR = 9
     LOST = 10
     TOO_LARGE = 11
+    UNSETTLED = 12
+    LOCKED = 13
 
 
 class Attributes(ctypes.Structure):
     _fields_ = (
         *((name, c_uint64) for name in ("device", "inode")),
-        *((name, c_int64) for name in ("size", "blocks", "atime_ns", "mtime_ns", "ctime_ns")),
+        *((name, c_int64) for name in ("size", "blocks", "atime_ns", "mtime_ns", "ctime_ns", "btime_ns")),
         *((name, c_uint32) for name in ("mode", "uid", "gid", "links", "block_size", "is_symlink")),
     )
 
@@ -60,7 +64,11 @@ class Entry(ctypes.Structure):
         *((name, c_uint32) for name in ("status", "checked", "opens")),
         *((name, c_uint16) for name in ("error", "tier")),
         ("path", c_uint64),
-        ("charged", c_int64),
+        *((name, c_int64) for name in ("charged", "due_ns")),
+        *((name, c_uint64) for name in ("refreshed", "birth", "copy_inode")),
+        ("refreshes", c_uint32),
+        ("read_day", c_uint16),
+        *((name, ctypes.c_uint8) for name in ("check", "file_system")),
         ("source", Attributes),
     )
 
@@ -109,6 +117,8 @@ class Head(ctypes.Structure):
         *((name, c_int64) for name in ("from_pack", "from_cache", "outdated_members", "job_changes", "patience")),
         ("awaited_until", c_int64),
         ("awaited_folder", c_char * 256),
+        *((name, c_int64) for name in ("check_ns", "slow_checks")),
+        *((name, c_uint32) for name in ("slowly_checked", "moved_epoch")),
         ("marks", Marks),
         ("tiers", TierRoom * MAX_TIERS),
     )
@@ -124,7 +134,10 @@ _SIGNATURES: Signatures = {
     "index_layout": (c_uint64,),
     "index_create": (c_int, c_char_p, c_int, c_uint64, c_void_p, c_uint32),
     "index_attach": (c_int, c_void_p, c_char_p),
-    "index_publish": (c_int, c_void_p, c_void_p, c_uint64, c_void_p, c_uint32, c_uint32),
+    "index_publish": (c_int, c_void_p, c_void_p, c_uint64, c_void_p, c_uint32, c_uint32, c_char_p),
+    "index_trust_devices": (None, c_void_p, c_void_p, c_uint32),
+    "index_next_to_follow": (c_uint32, c_void_p, c_uint32),
+    "index_follow": (None, c_void_p, c_uint32),
     "index_has_table": (c_bool, c_void_p),
     "index_find": (c_uint32, c_void_p, c_int, c_char_p),
     "index_find_planned": (c_uint32, c_void_p, c_char_p),
@@ -132,7 +145,7 @@ _SIGNATURES: Signatures = {
     "index_find_key": (c_uint32, c_void_p, c_uint64),
     "index_entry": (c_void_p, c_void_p, c_uint32),
     "index_source_path": (c_char_p, c_void_p, c_uint32),
-    "index_open": (c_int, c_void_p, c_uint32, c_int, c_void_p),
+    "index_open": (c_int, c_void_p, c_uint32, c_int),
     "index_pin": (c_bool, c_void_p, c_uint32, c_char_p),
     "index_note_early_open": (None, c_void_p, c_int, c_char_p),
     "index_count": (None, c_void_p, c_uint32, c_bool),
@@ -173,7 +186,7 @@ def live_recording(folder: str) -> str:
 
 
 def _changed_words(byte_limit: int) -> int:
-    """The filter of changed files errs only towards not staging, so a small budget may have a small one."""
+    """Once the set of changed files is full, later copies are checked at each open. So it may be small."""
     return min(max(byte_limit // 2048, 512), 2**16)
 
 
@@ -219,16 +232,39 @@ class Index:
         if error := library().index_create(os.fsencode(file), CHECKS.index(check), changed_words, rooms, len(tiers)):
             raise OSError(error, os.strerror(error), file)
 
-    def publish(self, names: bytearray, size_hints: "array[int]", aliases: Iterable[tuple[bytes, bytes]]) -> None:
-        """`names` are the paths, each ended by NUL; a size hint is -1 where none is known."""
+    def publish(
+        self,
+        names: bytearray,
+        size_hints: "array[int]",
+        aliases: Iterable[tuple[bytes, bytes]],
+        immutable: Iterable[bytes] = (),
+    ) -> None:
+        """`names` are the paths, each ended by NUL; a size hint is -1 where none is known; `immutable` are prefixes."""
         pairs = list(aliases)[:MAX_ALIASES]
         names += b"".join(b"%s\0%s\0" % pair for pair in pairs)
         text, hints = (c_char * len(names)).from_buffer(names), size_hints.buffer_info()[0]
-        error = self._native.index_publish(self.handle, text, len(names), hints, len(size_hints), len(pairs))
+        prefixes = b"".join(prefix + b"\0" for prefix in immutable)
+        error = self._native.index_publish(self.handle, text, len(names), hints, len(size_hints), len(pairs), prefixes)
         if error == errno.EDQUOT:
             raise StagerError(f"the room in {self.folder} does not hold even the list of files", "raise the budget")
         if error:
             raise OSError(error, os.strerror(error), f"{self.folder}/index")
+
+    def trust_devices(self, devices: Sequence[int]) -> None:
+        """On these, a plain stat shows what other nodes have written."""
+        self._native.index_trust_devices(self.handle, (c_uint64 * len(devices))(*devices), len(devices))
+
+    def to_follow(self) -> Iterator[int]:
+        """The entries whose copies are open, and are due for a check or a refresh."""
+        number = -1
+        while (number := self._native.index_next_to_follow(self.handle, number + 1)) != _NO_ENTRY:
+            yield number
+
+    def follow(self, number: int) -> None:
+        self._native.index_follow(self.handle, number)
+
+    def check_of(self, number: int) -> str:
+        return CHECKS[int(self.entries[number].check)]
 
     def has_table(self) -> bool:
         return bool(self._native.index_has_table(self.handle))
@@ -276,7 +312,7 @@ class Index:
         return None if number == _NO_ENTRY else number
 
     def open(self, number: int, flags: int) -> int | None:
-        descriptor = self._native.index_open(self.handle, number, flags, None)
+        descriptor = self._native.index_open(self.handle, number, flags)
         return None if descriptor < 0 else descriptor
 
     def pin(self, number: int) -> bytes | None:

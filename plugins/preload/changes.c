@@ -1,4 +1,4 @@
-/* Calls that change a file's name, length or attributes. Each withdraws the copy first and then acts on the source. */
+/* Calls that change a file's name, length or attributes. Each invalidates the copy first and then acts on the source. */
 #include "changes.h"
 
 #include <stdio.h>
@@ -6,35 +6,45 @@
 #include <utime.h>
 
 #include "copies.h"
-#include "moves.h"
 #include "recorder.h"
 #include "rewrites.h"
 
-static void withdraw(const struct stat *status, bool in_place)
+static bool was_copied(const struct stat *status) { return index_was_copied(&job, status->st_dev, status->st_ino); }
+
+static void invalidate(const struct stat *status, bool in_place)
 {
     if (!S_ISREG(status->st_mode)) return;
-    hold_source(status);
     index_file_changes(&job, status->st_dev, status->st_ino, in_place);
+    if (was_copied(status)) leave_copies_of(status, false);
     follow_rewrites();
 }
-
-static bool was_copied(const struct stat *status) { return index_was_copied(&job, status->st_dev, status->st_ino); }
 
 void note_writer(int fd)
 {
     struct stat status;
     char link[DESCRIPTOR_LINK_SIZE];
     if (!stat_descriptor(fd, &status)) return;
-    if (was_copied(&status)) note_name(AT_FDCWD, descriptor_link(fd, link));
-    withdraw(&status, true);
+    if (was_copied(&status)) journal_name(&job, AT_FDCWD, descriptor_link(fd, link));
+    invalidate(&status, true);
+    struct descriptor *known = was_copied(&status) ? descriptor_to_note(fd) : NULL;
+    if (known) known->writes_source = true;
+}
+
+void note_inherited(int fd, void *unused)
+{
+    (void)unused;
+    forget_descriptor(fd);
+    long flags = KERNEL(fcntl, fd, F_GETFL);
+    if (flags >= 0 && (flags & O_ACCMODE) != O_RDONLY) note_writer(fd);
+    else copy_on(fd);
 }
 
 void note_rewrite(int folder, const char *path)
 {
     struct stat status;
     if (!stat_path(folder, path, &status, 0)) return;
-    if (was_copied(&status)) note_name(folder, path);
-    withdraw(&status, true);
+    if (was_copied(&status)) journal_name(&job, folder, path);
+    invalidate(&status, true);
 }
 
 /* The call must use `folder` and `path` from here: they lead to the source where the caller's led to a copy. */
@@ -42,7 +52,7 @@ struct change {
     int folder;
     const char *path;
     int handle;
-    bool found, source_gone, takes_last_name;
+    bool found, rewrites, source_gone, takes_last_name;
     struct stat status;
     char link[DESCRIPTOR_LINK_SIZE];
 };
@@ -50,20 +60,24 @@ struct change {
 enum { FOLLOW = 0, NO_FOLLOW = AT_SYMLINK_NOFOLLOW, DESCRIPTOR = AT_EMPTY_PATH };
 enum effect { OTHER, REWRITES, REMOVES };
 
-/* Marked before the call, since the next file that anyone makes may get the same inode number. */
+/* The copy may be all that its readers have from now on. It is marked before the call, since
+ * the next file that anyone makes may get the same inode number. */
 static void expect_removal(struct change *change)
 {
-    if (change->found && S_ISREG(change->status.st_mode) && change->status.st_nlink == 1)
+    if (!change->found || !S_ISREG(change->status.st_mode)) return;
+    refresh_copies_of(&change->status);
+    if (change->status.st_nlink == 1)
         change->takes_last_name = index_mark_gone(&job, change->status.st_dev, change->status.st_ino, true);
 }
 
 static void begin(struct change *change, int folder, const char *path, int flags, enum effect effect)
 {
-    *change = (struct change){.folder = folder, .path = path, .handle = -1};
+    *change = (struct change){.folder = folder, .path = path, .handle = -1, .rewrites = effect == REWRITES};
     if (!process_is(STAGED)) return;
     if (flags & DESCRIPTOR && (!path || !*path)) {
-        change->folder = source_descriptor(folder);
-        change->source_gone = change->folder < 0 && folder >= 0;
+        uint32_t id = copy_on(folder);
+        if (id != NO_ENTRY) change->folder = change->handle = index_open_source(&job, id, O_RDONLY);
+        change->source_gone = id != NO_ENTRY && change->handle < 0;
     } else if (path && !(flags & NO_FOLLOW) && (change->handle = source_behind_link(path)) >= 0) {
         change->path = descriptor_link(change->handle, change->link);
     }
@@ -71,8 +85,8 @@ static void begin(struct change *change, int folder, const char *path, int flags
         stat_path(change->folder, path ? change->path : "", &change->status, flags & (NO_FOLLOW | DESCRIPTOR));
     if (!change->found) return;
     if (path && *path && (S_ISLNK(change->status.st_mode) || (effect != REMOVES && was_copied(&change->status))))
-        note_name(change->folder, change->path);
-    withdraw(&change->status, effect == REWRITES);
+        journal_name(&job, change->folder, change->path);
+    invalidate(&change->status, change->rewrites);
     if (effect == REMOVES) expect_removal(change);
 }
 
@@ -80,6 +94,7 @@ static int finish(const struct change *change, int result)
 {
     if (change->found && result == 0 && (S_ISDIR(change->status.st_mode) || S_ISLNK(change->status.st_mode)))
         index_folder_changed(&job, change->status.st_dev, change->status.st_ino);
+    if (change->found && change->rewrites && !result) refresh_copies_of(&change->status);
     if (change->takes_last_name && result) index_mark_gone(&job, change->status.st_dev, change->status.st_ino, false);
     if (change->handle >= 0) KERNEL(close, change->handle);
     return result;
@@ -141,9 +156,9 @@ BY_PATH(removexattr, (const char *path, const char *key), FOLLOW, (to.path, key)
 BY_PATH(lremovexattr, (const char *path, const char *key), NO_FOLLOW, (path, key))
 BY_DESCRIPTOR(fremovexattr, (int fd, const char *key), (to.folder, key))
 
-static struct move *begin_moving(const struct change *change)
+static struct rename *begin_moving(const struct change *change)
 {
-    return change->found ? begin_move(change->folder, change->path, &change->status) : NULL;
+    return change->found ? journal_begin(&job, change->folder, change->path, &change->status) : NULL;
 }
 
 /* A new name for the file at `path`. With `swaps`, the file that had that name gets the old one. */
@@ -155,11 +170,13 @@ static struct move *begin_moving(const struct change *change)
         if (from.source_gone) return stale();                                                 \
         begin(&onto, new_folder, new_path, NO_FOLLOW, OTHER);                                 \
         if (!swaps && from.status.st_ino != onto.status.st_ino) expect_removal(&onto);        \
-        struct move *forth = begin_moving(&from), *back = swaps ? begin_moving(&onto) : NULL; \
+        struct rename *forth = begin_moving(&from), *back = swaps ? begin_moving(&onto) : NULL; \
         int result = NEXT(name) arguments;                                                    \
         if (result == 0) record_new_name(new_folder, new_path);                               \
         finish_move(forth, new_folder, new_path, result == 0);                                \
         finish_move(back, old_folder, path, result == 0);                                     \
+        journal_finish(&job, forth, new_folder, new_path, result == 0);                       \
+        journal_finish(&job, back, old_folder, path, result == 0);                            \
         return finish(&from, finish(&onto, result));                                          \
     }
 

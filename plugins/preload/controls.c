@@ -1,35 +1,47 @@
-/* Calls on a descriptor that move no data: closing, duplicating, locking and reading extended attributes. */
+/* Calls on a descriptor that move no data: closing, duplicating, and reading extended attributes. */
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/file.h>
+#include <stdio_ext.h>
 
 #include "copies.h"
+#include "locks.h"
 #include "recorder.h"
 #include "rewrites.h"
 #include "turns.h"
 
 /* The descriptor is forgotten first: once it is closed, another thread may get its number. */
-#define CLOSE(name, parameters, fd, before, arguments)            \
-    WRAP(int, name, parameters)                                   \
-    {                                                             \
-        before;                                                   \
-        int closing = fd;                                         \
-        struct file_record *record = record_of_known(closing);    \
+#define CLOSE(fd, call)                                           \
+    ({                                                            \
+        struct file_record *record = record_of_known(fd);         \
         int64_t started = record ? start_timing() : 0;            \
+        finish_writing(fd);                                       \
         struct seat *seat = begin_use();                          \
-        forget_descriptor(closing);                               \
-        int result = NEXT(name) arguments;                        \
+        forget_descriptor(fd);                                    \
+        int closed = call;                                        \
         end_use(seat);                                            \
         if (record) record_metadata(record, CALL_CLOSE, started); \
-        return result;                                            \
-    }
+        closed;                                                   \
+    })
 
-CLOSE(close, (int fd), fd, , (fd))
-CLOSE(fclose, (FILE * stream), stream_descriptor(stream), record_stream_gap(stream), (stream))
+WRAP(int, close, (int fd)) { return CLOSE(fd, NEXT(close)(fd)); }
+
+WRAP(int, fclose, (FILE * stream))
+{
+    int fd = stream_descriptor(stream);
+    struct descriptor *known = known_descriptor(fd);
+    record_stream_gap(stream);
+    int error = known && known->writes_source && __fpending(stream) && fflush(stream) ? errno : 0;
+    int result = CLOSE(fd, NEXT(fclose)(stream));
+    if (error) errno = error;
+    return error ? EOF : result;
+}
 
 static void forget_range(unsigned first, unsigned last)
 {
-    for (unsigned fd = first; fd <= last && fd < (unsigned)descriptor_limit; fd++) forget_descriptor(fd);
+    for (unsigned fd = first; fd <= last && fd < (unsigned)descriptor_limit; fd++) {
+        finish_writing(fd);
+        forget_descriptor(fd);
+    }
 }
 
 WRAP(int, close_range, (unsigned first, unsigned last, int flags))
@@ -47,118 +59,49 @@ WRAP(void, closefrom, (int first))
     end_use(seat);
 }
 
-static int duplicated(int original, int duplicate)
-{
-    note_duplicate(original, duplicate);
-    return duplicate;
-}
+#define DUPLICATE(fd, replaced, call)    \
+    ({                                   \
+        share_lock(fd);                  \
+        finish_writing(replaced);        \
+        struct seat *seat = begin_use(); \
+        int duplicate = call;            \
+        note_duplicate(fd, duplicate);   \
+        end_use(seat);                   \
+        duplicate;                       \
+    })
 
-/* The program takes this number for free, so a companion that has it moves away. */
-static void make_way(int number)
-{
-    for (int fd = 0; number >= FIRST_COMPANION && fd < descriptor_limit; fd++) {
-        struct descriptor *known = known_descriptor(fd);
-        if (known && known->companion == number && !memory_is_borrowed()) {
-            long moved = checked_companion(known) < 0 ? 0 : KERNEL(fcntl, number, F_DUPFD_CLOEXEC, number + 1);
-            known->companion = moved < 0 ? 0 : moved;
-        }
-    }
-}
+WRAP(int, dup, (int fd)) { return DUPLICATE(fd, -1, NEXT(dup)(fd)); }
+WRAP(int, dup2, (int fd, int number)) { return DUPLICATE(fd, number, NEXT(dup2)(fd, number)); }
+WRAP(int, dup3, (int fd, int number, int flags)) { return DUPLICATE(fd, number, NEXT(dup3)(fd, number, flags)); }
 
-WRAP(int, dup, (int fd)) { return WHILE_UNMOVED(begin_use(), duplicated(fd, NEXT(dup)(fd))); }
-
-WRAP(int, dup2, (int fd, int number))
-{
-    make_way(number);
-    return WHILE_UNMOVED(begin_use(), duplicated(fd, NEXT(dup2)(fd, number)));
-}
-
-WRAP(int, dup3, (int fd, int number, int flags))
-{
-    make_way(number);
-    return WHILE_UNMOVED(begin_use(), duplicated(fd, NEXT(dup3)(fd, number, flags)));
-}
-
-/* A source that is gone has no other users, so its copy serves as well. */
-static int source_if_there(int fd)
-{
-    follow_rewrites();
-    int source = source_descriptor(fd);
-    return source < 0 ? fd : source;
-}
-
-static int control(int (*next)(int, int, ...), int fd, int command, void *argument)
-{
-    switch (command) {
-    case F_DUPFD:
-    case F_DUPFD_CLOEXEC:
-        return WHILE_UNMOVED(begin_use(), duplicated(fd, next(fd, command, argument)));
-    case F_SETLK:
-    case F_SETLKW:
-        uses_record_locks = true;
-        return next(source_if_there(fd), command, argument);
-    case F_GETLK:
-    case F_OFD_GETLK:
-    case F_OFD_SETLK:
-    case F_OFD_SETLKW:
-    case F_GETLEASE:
-    case F_SETLEASE:
-        return next(source_if_there(fd), command, argument);
-    default:
-        return next(fd, command, argument);
-    }
-}
-
-#define FCNTL(name)                                                                       \
-    WRAP(int, name, (int fd, int command, ...))                                           \
-    {                                                                                     \
-        va_list rest;                                                                     \
-        va_start(rest, command);                                                          \
-        void *argument = va_arg(rest, void *);                                            \
-        va_end(rest);                                                                     \
-        return control(HAS_NEXT(name) ? NEXT(name) : NEXT(fcntl), fd, command, argument); \
+#define FCNTL(name)                                                                            \
+    WRAP(int, name, (int fd, int command, ...))                                                \
+    {                                                                                          \
+        va_list rest;                                                                          \
+        va_start(rest, command);                                                               \
+        void *argument = va_arg(rest, void *);                                                 \
+        va_end(rest);                                                                          \
+        int (*next)(int, int, ...) = HAS_NEXT(name) ? NEXT(name) : NEXT(fcntl);                \
+        if (command != F_DUPFD && command != F_DUPFD_CLOEXEC)                                  \
+            return control_lock(next, fd, command, argument);                                  \
+        return DUPLICATE(fd, -1, next(fd, command, argument));                                 \
     }
 
 FCNTL(fcntl)
 FCNTL(fcntl64)
 
-#define LOCKF(name)                                            \
-    WRAP(int, name, (int fd, int command, off_t length))       \
-    {                                                          \
-        uses_record_locks = true;                              \
-        int source = source_if_there(fd);                      \
-        if (source != fd) /* the range starts at the offset */ \
-            copy_offset(fd, source);                           \
-        return NEXT(name)(source, command, length);            \
+/* A source that is gone has no other users, so its copy serves as well. */
+#define ON_SOURCE(name, parameters, ...)                                                 \
+    WRAP(ssize_t, f##name, parameters)                                                   \
+    {                                                                                    \
+        char link[DESCRIPTOR_LINK_SIZE];                                                 \
+        uint32_t id = copy_on(fd);                                                       \
+        int source = id == NO_ENTRY ? -1 : index_open_source(&job, id, O_PATH);          \
+        if (source < 0) return NEXT(f##name)(fd, __VA_ARGS__);                           \
+        ssize_t result = syscall(SYS_##name, descriptor_link(source, link), __VA_ARGS__); \
+        KERNEL(close, source);                                                           \
+        return result;                                                                   \
     }
 
-LOCKF(lockf)
-LOCKF(lockf64)
-
-/* The copy is locked too, since its descriptor may outlive this process and its companion, as in `flock 9`. */
-WRAP(int, flock, (int fd, int operation))
-{
-    int source = source_if_there(fd);
-    if (source == fd) return NEXT(flock)(fd, operation);
-    if (NEXT(flock)(source, operation)) return -1;
-    if (NEXT(flock)(fd, operation) == 0) return 0;
-    KERNEL(flock, source, LOCK_UN);
-    return -1;
-}
-
-/* A copy's mode lets no one run it. */
-WRAP(int, fexecve, (int fd, char *const *arguments, char *const *environment))
-{
-    if (process_is(STAGED)) leave_copy(fd);
-    return NEXT(fexecve)(fd, arguments, environment);
-}
-
-WRAP(ssize_t, fgetxattr, (int fd, const char *key, void *value, size_t size))
-{
-    return NEXT(fgetxattr)(source_if_there(fd), key, value, size);
-}
-
-WRAP(ssize_t, flistxattr, (int fd, char *keys, size_t size))
-{
-    return NEXT(flistxattr)(source_if_there(fd), keys, size);
-}
+ON_SOURCE(getxattr, (int fd, const char *key, void *value, size_t size), key, value, size)
+ON_SOURCE(listxattr, (int fd, char *keys, size_t size), keys, size)

@@ -1,12 +1,11 @@
 #include "descriptors.h"
 
-#include "copies.h"
-
 #define PAGE_SLOTS 1024
 #define PAGE_COUNT 1024
 
 static _Atomic(struct descriptor *) pages[PAGE_COUNT];
 _Atomic int descriptor_limit;
+_Atomic uint32_t sharings = 1;
 
 struct descriptor *known_descriptor(int fd)
 {
@@ -27,11 +26,23 @@ struct descriptor *descriptor_to_note(int fd)
     return known_descriptor(fd);
 }
 
+void drop_lock(struct descriptor *known)
+{
+    if (known->lock) unmap_memory(atomic_exchange(&known->lock, NULL), 1);
+}
+
+static bool says_anything(const struct descriptor *known)
+{
+    return known && (known->entry || known->lineage || known->writes_source || known->record_locked);
+}
+
 void forget_descriptor(int fd)
 {
     struct descriptor *known = known_descriptor(fd);
-    if (!known || !(known->entry || known->lineage) || memory_is_borrowed()) return;
-    close_companion(known);
+    if (!says_anything(known) || memory_is_borrowed()) return;
+    drop_lock(known);
+    known->sharings = 0;
+    known->is_own = known->was_read = known->writes_source = known->record_locked = false;
     known->entry = 0;
     known->lineage = 0;
     known->is_stream = false;
@@ -42,14 +53,13 @@ void note_duplicate(int original, int duplicate)
     if (duplicate < 0 || duplicate == original) return;
     forget_descriptor(duplicate);
     struct descriptor *from = known_descriptor(original), *to;
-    if (!from || !(from->entry || from->lineage) || !(to = descriptor_to_note(duplicate))) return;
+    if (!says_anything(from) || !(to = descriptor_to_note(duplicate))) return;
     to->entry = from->entry;
+    to->sharings = from->sharings;
+    to->writes_source = from->writes_source;
     to->record = from->record;
     to->offset = from->offset;
     to->last_end = from->last_end;
     to->appends = from->appends;
     to->lineage = from->lineage;
-    int companion = checked_companion(from);
-    if (companion >= 0 && (companion = KERNEL(fcntl, companion, F_DUPFD_CLOEXEC, FIRST_COMPANION)) >= 0)
-        to->companion = companion;
 }

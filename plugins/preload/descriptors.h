@@ -6,7 +6,11 @@
 
 struct descriptor {
     _Atomic uint32_t entry; /* one more than the id of the entry whose copy is open here */
-    _Atomic int companion;  /* a descriptor on that copy's source, or 0 */
+    _Atomic uint32_t sharings;     /* of the process when it opened the copy; 0 if it did not */
+    _Atomic bool is_own, was_read; /* opened under this number, not duplicated; and read since */
+    _Atomic(void *) lock;          /* a mapping that keeps the source open, and with it a shared flock */
+    _Atomic bool writes_source;    /* of a copy that someone may have open */
+    _Atomic bool record_locked;
 
     _Atomic uint32_t lineage; /* the recorder's, when it looked at this descriptor; 0 if it has not */
     _Atomic bool appends, is_stream;
@@ -22,6 +26,18 @@ struct descriptor *known_descriptor(int fd);
 /* NULL if nothing can be noted. */
 struct descriptor *descriptor_to_note(int fd);
 
+/* How often this process has let another have its descriptors, plus one. */
+extern _Atomic uint32_t sharings;
+
+static inline bool is_shared(const struct descriptor *known) { return known->sharings != sharings; }
+
+static inline uint32_t entry_of(int fd)
+{
+    struct descriptor *known = known_descriptor(fd);
+    return known ? known->entry - 1 : NO_ENTRY;
+}
+
+void drop_lock(struct descriptor *);
 void forget_descriptor(int fd);
 void note_duplicate(int original, int duplicate);
 

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <string.h>
-#include <sys/mman.h>
 
 /* glibc 2.34 gave these a new version, which would keep the library out of older containers. */
 #if defined(__x86_64__)
@@ -38,26 +37,6 @@ void *find_next(struct next *next)
 void find_every_next(void)
 {
     for (struct next *next = __start_stager_next; next < __stop_stager_next; next++) next_function(next);
-}
-
-void *map_memory(size_t size)
-{
-    long address = KERNEL(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
-    return address < 0 ? NULL : (void *)address;
-}
-
-void unmap_memory(void *memory, size_t size)
-{
-    if (memory) KERNEL(munmap, memory, size);
-}
-
-size_t resolved_path(int folder, const char *name, char *path)
-{
-    int handle = KERNEL(openat, folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (handle < 0) return 0;
-    size_t length = descriptor_path(handle, path);
-    KERNEL(close, handle);
-    return length;
 }
 
 void drop_deleted_mark(char *path)

@@ -33,26 +33,6 @@ static inline void *next_function(struct next *next)
 #define NEXT(name) ((__typeof__(&wrap_##name))next_function(&next_##name))
 #define HAS_NEXT(name) (next_function(&next_##name) != (void *)missing_function)
 
-static inline bool stat_descriptor(int fd, struct stat *status) { return KERNEL(fstat, fd, status) == 0; }
-
-static inline bool stat_path(int folder, const char *path, struct stat *status, int flags)
-{
-    return KERNEL(newfstatat, folder, path, status, flags) == 0;
-}
-
-static inline void copy_offset(int from, int to)
-{
-    long offset = KERNEL(lseek, from, 0L, SEEK_CUR);
-    KERNEL(lseek, to, offset, SEEK_SET);
-}
-
-/* Zeroed private memory, or NULL. malloc is no use in a signal handler. */
-void *map_memory(size_t size);
-void unmap_memory(void *memory, size_t size);
-
-/* What the kernel calls a name in a folder, with no link followed at its end. Returns the length, or 0. */
-size_t resolved_path(int folder, const char *name, char *path);
-
 void drop_deleted_mark(char *path);
 
 /* False if they cannot be listed. */

@@ -1,4 +1,4 @@
-/* Every way to open a file. Reading goes to the copy if there is one; writing withdraws it. */
+/* Every way to open a file. Reading goes to the copy if there is one; writing invalidates it. */
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -18,6 +18,7 @@ struct opening {
     uint32_t id;
     int copy, handle;
     int64_t started;
+    uint32_t sharings; /* from before the open: another thread may fork meanwhile */
     char link[DESCRIPTOR_LINK_SIZE];
 };
 
@@ -27,7 +28,7 @@ static bool writes(int flags) { return !(flags & O_PATH) && ((flags & O_ACCMODE)
 static bool needs_source(uint32_t id, int flags)
 {
     struct attributes source;
-    if (flags & O_DIRECT || (flags & O_CREAT && flags & O_EXCL)) return true;
+    if (flags & (O_DIRECT | O_CREAT)) return true; /* to create and only read is how lock files are opened */
     if (!(flags & (O_NOFOLLOW | O_NOATIME))) return false;
     return !index_current(&job, id, &source) || (flags & O_NOFOLLOW && source.is_symlink) ||
            (flags & O_NOATIME && source.uid != geteuid());
@@ -42,11 +43,12 @@ static void try_copy(struct opening *opening)
         return;
     }
     opening->id = find_entry(opening->folder, opening->path);
-    if (opening->id == NO_ENTRY) return;
-    if (needs_source(opening->id, opening->flags))
-        index_count(&job, opening->id, false);
-    else
-        opening->copy = WHILE_UNMOVED(begin_use(), index_open(&job, opening->id, opening->flags & ~O_CREAT, NULL));
+    /* A path that stager.resolve gave out may be opened much later. Its hit is counted already. */
+    bool is_resolved = opening->id == NO_ENTRY;
+    if (is_resolved && (opening->id = index_find_copy(&job, opening->path)) == NO_ENTRY) return;
+    if (!needs_source(opening->id, opening->flags))
+        opening->copy = WHILE_UNMOVED(begin_use(), index_reopen(&job, opening->id, opening->flags));
+    if (!is_resolved) index_count(&job, opening->id, opening->copy >= 0);
 }
 
 static void prepare_to_write(struct opening *opening)
@@ -60,7 +62,7 @@ static void prepare_to_write(struct opening *opening)
 
 static void begin(struct opening *opening, int folder, const char *path, int flags)
 {
-    *opening = (struct opening){folder, flags, path, NO_ENTRY, -1, -1, start_timing(), ""};
+    *opening = (struct opening){folder, flags, path, NO_ENTRY, -1, -1, start_timing(), sharings, ""};
     if (!path || !process_is(STAGED)) return;
     follow_rewrites();
     if (writes(flags)) prepare_to_write(opening);
@@ -72,12 +74,16 @@ static int finish(const struct opening *opening, int fd)
         struct seat *seat = begin_use();
         forget_descriptor(fd);
         struct descriptor *known = opening->copy >= 0 ? descriptor_to_note(fd) : NULL;
-        if (known) known->entry = opening->id + 1;
+        if (known) {
+            known->sharings = opening->sharings;
+            known->is_own = true;
+            known->entry = opening->id + 1;
+        }
         end_use(seat);
         if (writes(opening->flags) && process_is(STAGED)) note_writer(fd);
         else if (process_is(STAGED) && opening->path && may_lead_to_descriptor(opening->path) &&
                  strstr(opening->path, "/fd/"))
-            follow_rewrites_again();
+            copy_on(fd);
         if (opening->started && !(opening->flags & (O_PATH | O_DIRECTORY)))
             record_open(fd, opening->folder, opening->path, opening->flags, opening->started);
     }
@@ -121,7 +127,7 @@ FIXED_OPEN(creat64, (const char *path, mode_t mode), AT_FDCWD, O_WRONLY | O_CREA
 #define TEMPORARY(name, parameters, arguments)                                              \
     WRAP(int, name, parameters)                                                             \
     {                                                                                       \
-        struct opening it = {AT_FDCWD, O_RDWR, path, NO_ENTRY, -1, -1, start_timing(), ""}; \
+        struct opening it = {AT_FDCWD, O_RDWR, path, NO_ENTRY, -1, -1, start_timing(), sharings, ""}; \
         return finish(&it, NEXT(name) arguments);                                           \
     }
 
@@ -189,6 +195,7 @@ static FILE *reopen_stream(FILE *(*next)(const char *, const char *, FILE *), co
     struct opening it;
     int fd = stream_descriptor(stream);
     record_stream_gap(stream);
+    finish_writing(fd);
     /* Without a path, libc opens /proc/self/fd/N out of sight. */
     if (!path && writes(stream_flags(mode)) && process_is(STAGED)) leave_copy(fd);
     forget_descriptor(fd);

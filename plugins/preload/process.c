@@ -5,7 +5,7 @@
 
 #include "changes.h"
 #include "recorder.h"
-#include "rewrites.h"
+#include "sharing.h"
 #include "turns.h"
 
 _Atomic unsigned process_roles;
@@ -13,14 +13,6 @@ struct index job;
 static pid_t memory_owner;
 
 bool memory_is_borrowed(void) { return getpid() != memory_owner; }
-
-/* Its opener may have been out of sight: posix_spawn, or a static program. */
-static void note_inherited_writer(int fd, void *unused)
-{
-    (void)unused;
-    long flags = KERNEL(fcntl, fd, F_GETFL);
-    if (flags >= 0 && (flags & O_ACCMODE) != O_RDONLY) note_writer(fd);
-}
 
 unsigned set_up_process(void)
 {
@@ -51,8 +43,7 @@ __attribute__((constructor)) static void start(void)
 {
     int errno_before = errno;
     find_every_next();
-    /* Descriptors that follow a rewrite before the fork go on sharing their offset after it. */
-    if (process_is(STAGED | RECORDED)) pthread_atfork(follow_rewrites, NULL, enter_child);
-    if (process_is(STAGED)) each_descriptor(note_inherited_writer, NULL);
+    if (process_is(STAGED | RECORDED)) pthread_atfork(share_descriptors, NULL, enter_child);
+    if (process_is(STAGED)) each_descriptor(note_inherited, NULL);
     errno = errno_before;
 }

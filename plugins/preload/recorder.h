@@ -7,8 +7,7 @@
 
 #include "descriptors.h"
 #include "recording.h"
-
-#define AT_POSITION (-1)
+#include "rewrites.h"
 
 /* Returns the roles that the environment asks for. */
 unsigned set_up_recorder(const char *job_folder);

@@ -1,4 +1,5 @@
-/* Questions about a file. The answer is always the source's, and comes from the index where it can. */
+/* Questions about a file. The answer is always the source's. It comes from the index if the file is not checked at
+ * each open. */
 #include <string.h>
 #include <sys/sysmacros.h>
 
@@ -6,12 +7,7 @@
 #include "lookup.h"
 #include "recorder.h"
 #include "rewrites.h"
-
-static struct timespec to_timespec(int64_t ns)
-{
-    int64_t rest = ns % 1000000000;
-    return (struct timespec){ns / 1000000000 - (rest < 0), rest < 0 ? rest + 1000000000 : rest};
-}
+#include "turns.h"
 
 static struct stat to_stat(const struct attributes *source)
 {
@@ -36,11 +32,12 @@ static bool names_file(const char *path) { return path && *path; }
 static bool answer_from_index(int folder, const char *path, int flags, struct stat *status)
 {
     if (!process_is(STAGED)) return false;
-    follow_rewrites();
+    end_use(begin_read(names_file(path) ? -1 : folder, 0, 0));
     if (!status || !names_file(path) || flags & ~(AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH)) return false;
     struct attributes source;
     uint32_t id = find_entry(folder, path);
-    if (id == NO_ENTRY || !index_current(&job, id, &source) || (flags & AT_SYMLINK_NOFOLLOW && source.is_symlink))
+    if (id == NO_ENTRY || index_entry(&job, id)->check == CHECK_OPEN || !index_current(&job, id, &source) ||
+        (flags & AT_SYMLINK_NOFOLLOW && source.is_symlink))
         return false;
     *status = to_stat(&source);
     return true;
@@ -52,14 +49,17 @@ static bool show_source(int folder, const char *path, struct stat *status)
     uint32_t id = names_file(path) ? copy_at(folder, path, status) : copy_behind(folder, status);
     if (id == NO_ENTRY) return false;
     const struct entry *entry = index_entry(&job, id);
+    struct stat copy = *status;
     *status = to_stat(&entry->source);
-    if ((entry->status & STATE_MASK) != WITHDRAWN) return true;
-    int source = open_source(id, O_PATH);
+    if ((entry->status & STATE_MASK) == READY) return true;
+    int source = index_open_source(&job, id, O_PATH);
     if (source >= 0) {
         stat_descriptor(source, status);
         KERNEL(close, source);
     } else {
-        status->st_nlink = !(entry->status & GONE);
+        status->st_nlink = entry->source.links > 1 && !(entry->status & GONE);
+        status->st_size = copy.st_size;
+        status->st_mtim = copy.st_mtim;
     }
     return true;
 }

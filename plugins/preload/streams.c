@@ -44,31 +44,38 @@ void record_stream_gap(FILE *stream)
     if (gap > 0) record_transfer(recorded, __fwriting(stream) ? CALL_WRITE : CALL_READ, AT_POSITION, gap, wall_clock());
 }
 
-#define TRANSFER(type, name, kind, parameters, arguments, bytes)                                                     \
-    WRAP(type, name, parameters)                                                                                     \
-    {                                                                                                                \
-        follow_rewrites();                                                                                           \
-        struct descriptor *recorded = recorded_stream(stream);                                                       \
-        int64_t started = recorded ? wall_clock() : 0;                                                               \
-        type result =                                                                                                \
-            WHILE_UNMOVED(kind == CALL_READ ? begin_use_of(stream_descriptor(stream)) : NULL, NEXT(name) arguments); \
-        if (recorded) record_transfer(recorded, kind, AT_POSITION, bytes, started);                                  \
-        follow_rewrites(); /* it may have waited for the writer */                                                   \
-        return result;                                                                                               \
+/* stdio reads ahead, and a line's length is not known. */
+#define READ_AHEAD (256 << 10)
+
+static struct seat *begin_stream_read(FILE *stream, size_t size)
+{
+    return begin_read(stream_descriptor(stream), AT_POSITION, size + READ_AHEAD);
+}
+
+#define TRANSFER(type, name, kind, parameters, arguments, wanted, bytes)                            \
+    WRAP(type, name, parameters)                                                                    \
+    {                                                                                               \
+        struct descriptor *recorded = recorded_stream(stream);                                      \
+        int64_t started = recorded ? wall_clock() : 0;                                              \
+        struct seat *seat = kind == CALL_READ ? begin_stream_read(stream, wanted) : NULL;           \
+        type result = WHILE_UNMOVED(seat, NEXT(name) arguments);                                    \
+        if (recorded) record_transfer(recorded, kind, AT_POSITION, bytes, started);                 \
+        follow_rewrites(); /* it may have waited for the writer */                                  \
+        return result;                                                                              \
     }
 #define BLOCK(name, kind)                                                                                    \
     TRANSFER(size_t, name, kind, (void *data, size_t size, size_t n, FILE *stream), (data, size, n, stream), \
-             result *size)
+             n *size, result *size)
 #define CHECKED_BLOCK(name)                                                                           \
     TRANSFER(size_t, name, CALL_READ, (void *data, size_t room, size_t size, size_t n, FILE *stream), \
-             (data, room, size, n, stream), result *size)
+             (data, room, size, n, stream), n *size, result *size)
 #define LINE(name, parameters, arguments) \
-    TRANSFER(char *, name, CALL_READ, parameters, arguments, result ? strlen(result) : 0)
+    TRANSFER(char *, name, CALL_READ, parameters, arguments, 0, result ? strlen(result) : 0)
 #define DELIMITED(name, parameters, arguments) \
-    TRANSFER(ssize_t, name, CALL_READ, parameters, arguments, result < 0 ? 0 : result)
+    TRANSFER(ssize_t, name, CALL_READ, parameters, arguments, 0, result < 0 ? 0 : result)
 #define TEXT(name)                                                                    \
     TRANSFER(int, name, CALL_WRITE, (const char *text, FILE *stream), (text, stream), \
-             result < 0 ? -1 : (ssize_t)strlen(text))
+             0, result < 0 ? -1 : (ssize_t)strlen(text))
 
 BLOCK(fread, CALL_READ)
 BLOCK(fread_unlocked, CALL_READ)
@@ -86,9 +93,9 @@ BLOCK(fwrite, CALL_WRITE)
 BLOCK(fwrite_unlocked, CALL_WRITE)
 TEXT(fputs)
 TEXT(fputs_unlocked)
-TRANSFER(int, vfprintf, CALL_WRITE, (FILE * stream, const char *format, va_list rest), (stream, format, rest), result)
+TRANSFER(int, vfprintf, CALL_WRITE, (FILE * stream, const char *format, va_list rest), (stream, format, rest), 0, result)
 TRANSFER(int, __vfprintf_chk, CALL_WRITE, (FILE * stream, int level, const char *format, va_list rest),
-         (stream, level, format, rest), result)
+         (stream, level, format, rest), 0, result)
 
 #define PRINT(name, parameters, call) \
     WRAP(int, name, parameters)       \
@@ -109,8 +116,7 @@ PRINT(__fprintf_chk, (FILE * stream, int level, const char *format, ...),
     {                                                                                      \
         if (stream->_IO_read_ptr < stream->_IO_read_end) /* served from the buffer */      \
             return NEXT(name)(stream);                                                     \
-        follow_rewrites();                                                                 \
-        return WHILE_UNMOVED(begin_use_of(stream_descriptor(stream)), NEXT(name)(stream)); \
+        return WHILE_UNMOVED(begin_stream_read(stream, 0), NEXT(name)(stream));            \
     }
 
 CHARACTER(getc)
@@ -119,10 +125,12 @@ CHARACTER(__uflow)
 
 static int64_t begin_seek(FILE *stream)
 {
-    follow_rewrites();
     record_stream_gap(stream);
     return start_timing();
 }
+
+/* A seek fills the buffer, from a place that is not known yet. */
+static struct seat *begin_seek_of(FILE *stream) { return begin_read(stream_descriptor(stream), 0, WHOLE_FILE); }
 
 static int finish_seek(FILE *stream, int64_t started, int result)
 {
@@ -139,7 +147,7 @@ static int finish_seek(FILE *stream, int64_t started, int result)
     {                                                                                                     \
         int64_t started = begin_seek(stream);                                                             \
         return finish_seek(stream, started,                                                               \
-                           WHILE_UNMOVED(begin_use_of(stream_descriptor(stream)), NEXT(name) arguments)); \
+                           WHILE_UNMOVED(begin_seek_of(stream), NEXT(name) arguments));                   \
     }
 
 SEEK(fseek, (FILE * stream, long offset, int whence), (stream, offset, whence))
@@ -151,7 +159,7 @@ SEEK(fsetpos64, (FILE * stream, const void *position), (stream, position))
 WRAP(void, rewind, (FILE * stream))
 {
     int64_t started = begin_seek(stream);
-    struct seat *seat = begin_use_of(stream_descriptor(stream));
+    struct seat *seat = begin_seek_of(stream);
     NEXT(rewind)(stream);
     end_use(seat);
     finish_seek(stream, started, 0);

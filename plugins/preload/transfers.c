@@ -1,32 +1,44 @@
 /* Reading and writing through a descriptor. These calls are passed on as they are, and counted. */
+#include <aio.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 
 #include "copies.h"
+#include "locks.h"
 #include "recorder.h"
 #include "rewrites.h"
 #include "turns.h"
 
-#define TRANSFER(name, kind, parameters, offset, arguments)                    \
-    WRAP(ssize_t, name, parameters)                                            \
-    {                                                                          \
-        follow_rewrites();                                                     \
-        struct descriptor *recorded = recorded_descriptor(fd);                 \
-        int64_t started = recorded ? wall_clock() : 0;                         \
-        ssize_t count = WHILE_UNMOVED(begin_use_of(fd), NEXT(name) arguments); \
-        if (recorded) record_transfer(recorded, kind, offset, count, started); \
-        follow_rewrites(); /* it may have waited for the writer */             \
-        return count;                                                          \
+static size_t total_size(const struct iovec *parts, int count)
+{
+    size_t size = 0;
+    for (int n = 0; parts && n < count && n < IOV_MAX; n++) size += parts[n].iov_len;
+    return size;
+}
+
+#define TRANSFER(name, kind, parameters, offset, size, arguments)                                 \
+    WRAP(ssize_t, name, parameters)                                                               \
+    {                                                                                             \
+        struct descriptor *recorded = recorded_descriptor(fd);                                    \
+        int64_t started = recorded ? wall_clock() : 0;                                            \
+        struct seat *seat = begin_read(fd, offset, entry_of(fd) == NO_ENTRY ? 0 : size);          \
+        ssize_t count = WHILE_UNMOVED(seat, NEXT(name) arguments);                                \
+        if (kind == CALL_WRITE) write_through(fd, offset, count);                                 \
+        if (recorded) record_transfer(recorded, kind, offset, count, started);                    \
+        follow_rewrites(); /* it may have waited for the writer */                                \
+        return count;                                                                             \
     }
-#define PLAIN(name, kind) TRANSFER(name, kind, (int fd, void *data, size_t size), AT_POSITION, (fd, data, size))
-#define PLACED(name, kind) TRANSFER(name, kind, (int fd, void *data, size_t size, off_t at), at, (fd, data, size, at))
-#define VECTOR(name, kind) TRANSFER(name, kind, (int fd, const struct iovec *parts, int n), AT_POSITION, (fd, parts, n))
+#define PLAIN(name, kind) TRANSFER(name, kind, (int fd, void *data, size_t size), AT_POSITION, size, (fd, data, size))
+#define PLACED(name, kind) TRANSFER(name, kind, (int fd, void *data, size_t size, off_t at), at, size, (fd, data, size, at))
+#define VECTOR(name, kind) \
+    TRANSFER(name, kind, (int fd, const struct iovec *parts, int n), AT_POSITION, total_size(parts, n), (fd, parts, n))
 #define PLACED_VECTOR(name, kind) \
-    TRANSFER(name, kind, (int fd, const struct iovec *parts, int n, off_t at), at, (fd, parts, n, at))
-#define FLAGGED_VECTOR(name, kind) \
-    TRANSFER(name, kind, (int fd, const struct iovec *parts, int n, off_t at, int flags), at, (fd, parts, n, at, flags))
+    TRANSFER(name, kind, (int fd, const struct iovec *parts, int n, off_t at), at, total_size(parts, n), (fd, parts, n, at))
+#define FLAGGED_VECTOR(name, kind)                                                                             \
+    TRANSFER(name, kind, (int fd, const struct iovec *parts, int n, off_t at, int flags), at, total_size(parts, n), \
+             (fd, parts, n, at, flags))
 #define CHECKED_PLACED(name) \
-    TRANSFER(name, CALL_READ, (int fd, void *data, size_t size, off_t at, size_t room), at, (fd, data, size, at, room))
+    TRANSFER(name, CALL_READ, (int fd, void *data, size_t size, off_t at, size_t room), at, size, (fd, data, size, at, room))
 
 PLAIN(read, CALL_READ)
 PLACED(pread, CALL_READ)
@@ -36,7 +48,7 @@ PLACED_VECTOR(preadv, CALL_READ)
 PLACED_VECTOR(preadv64, CALL_READ)
 FLAGGED_VECTOR(preadv2, CALL_READ)
 FLAGGED_VECTOR(preadv64v2, CALL_READ)
-TRANSFER(__read_chk, CALL_READ, (int fd, void *data, size_t size, size_t room), AT_POSITION, (fd, data, size, room))
+TRANSFER(__read_chk, CALL_READ, (int fd, void *data, size_t size, size_t room), AT_POSITION, size, (fd, data, size, room))
 CHECKED_PLACED(__pread_chk)
 CHECKED_PLACED(__pread64_chk)
 
@@ -49,20 +61,22 @@ PLACED_VECTOR(pwritev64, CALL_WRITE)
 FLAGGED_VECTOR(pwritev2, CALL_WRITE)
 FLAGGED_VECTOR(pwritev64v2, CALL_WRITE)
 
-/* The kernel has already moved `*after` on. */
+/* Where a transfer began that has moved `*offset` on by `count`. */
+static int64_t place(const off_t *offset, ssize_t count) { return offset ? *offset - count : AT_POSITION; }
+
 static void record_end(struct descriptor *recorded, enum call_kind kind, const off_t *after, ssize_t count,
                        int64_t started)
 {
-    if (recorded && count >= 0) record_transfer(recorded, kind, after ? *after - count : AT_POSITION, count, started);
+    if (recorded && count >= 0) record_transfer(recorded, kind, place(after, count), count, started);
 }
 
 #define BETWEEN(name, parameters, from_offset, to_offset, call)                                   \
     WRAP(ssize_t, name, parameters)                                                               \
     {                                                                                             \
-        follow_rewrites();                                                                        \
         struct descriptor *reader = recorded_descriptor(from), *writer = recorded_descriptor(to); \
         int64_t started = start_timing();                                                         \
-        ssize_t count = WHILE_UNMOVED(begin_use_of(from), call);                                  \
+        ssize_t count = WHILE_UNMOVED(begin_read(from, place(from_offset, 0), size), call);       \
+        write_through(to, place(to_offset, count), count);                                        \
         record_end(reader, CALL_READ, from_offset, count, started);                               \
         record_end(writer, CALL_WRITE, to_offset, count, started);                                \
         return count;                                                                             \
@@ -94,10 +108,9 @@ BETWEEN(copy_file_range, (int from, off_t *from_at, int to, off_t *to_at, size_t
 #define SEEK(name)                                                                        \
     WRAP(off_t, name, (int fd, off_t offset, int whence))                                 \
     {                                                                                     \
-        follow_rewrites();                                                                \
         struct descriptor *recorded = recorded_descriptor(fd);                            \
         int64_t started = recorded ? wall_clock() : 0;                                    \
-        off_t position = WHILE_UNMOVED(begin_use_of(fd), NEXT(name)(fd, offset, whence)); \
+        off_t position = WHILE_UNMOVED(begin_read(fd, 0, 0), NEXT(name)(fd, offset, whence)); \
         if (recorded && position >= 0) {                                                  \
             recorded->offset = position;                                                  \
             record_metadata(recorded->record, CALL_SEEK, started);                        \
@@ -115,10 +128,12 @@ SEEK(lseek64)
         if (flags & MAP_ANONYMOUS && !next_##name.function)                                                         \
             return (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);                         \
         if (flags & MAP_ANONYMOUS) return NEXT(name)(address, size, protection, flags, fd, offset);                 \
-        follow_rewrites();                                                                                          \
+        share_lock(fd);                                                                                             \
         struct descriptor *recorded = recorded_descriptor(fd);                                                      \
         int64_t started = recorded ? wall_clock() : 0;                                                              \
-        void *mapping = WHILE_UNMOVED(begin_use_of(fd), NEXT(name)(address, size, protection, flags, fd, offset));  \
+        struct seat *seat = begin_read(fd, offset, protection & PROT_WRITE ? size : 0);                             \
+        void *mapping = WHILE_UNMOVED(seat, NEXT(name)(address, size, protection, flags, fd, offset));              \
+        if (entry_of(fd) != NO_ENTRY && index_entry(&job, entry_of(fd))->status & WRITTEN) follow_rewrites_again(); \
         if (recorded && mapping != MAP_FAILED)                                                                      \
             record_mapping(recorded->record, offset, size, protection & PROT_WRITE && flags & MAP_SHARED, started); \
         return mapping;                                                                                             \
@@ -139,9 +154,56 @@ WRAP(int, munmap, (void *address, size_t size))
         struct file_record *record = record_of_known(fd);        \
         int64_t started = record ? wall_clock() : 0;             \
         int result = NEXT(name)(fd);                             \
+        finish_writing(fd);                                      \
         if (record) record_metadata(record, CALL_SYNC, started); \
         return result;                                           \
     }
 
 SYNC(fsync)
 SYNC(fdatasync)
+
+#define RESIZE(name, parameters, offset, size, arguments) \
+    WRAP(int, name, parameters)                           \
+    {                                                     \
+        int result = NEXT(name) arguments;                \
+        if (!result) write_through(fd, offset, size);     \
+        return result;                                    \
+    }
+
+RESIZE(ftruncate, (int fd, off_t size), 0, 0, (fd, size))
+RESIZE(ftruncate64, (int fd, off_t size), 0, 0, (fd, size))
+
+/* glibc does these in threads of its own, out of sight. So they are prepared and counted as they are queued. */
+static void queue(const struct aiocb *request, enum call_kind kind)
+{
+    int fd = request->aio_fildes;
+    struct stat status;
+    end_use(begin_read(fd, request->aio_offset, request->aio_nbytes));
+    struct descriptor *recorded = recorded_descriptor(fd);
+    if (!recorded || !stat_descriptor(fd, &status)) return;
+    int64_t left = status.st_size > request->aio_offset ? status.st_size - request->aio_offset : 0;
+    int64_t count = kind == CALL_READ && (size_t)left < request->aio_nbytes ? left : (int64_t)request->aio_nbytes;
+    record_transfer(recorded, kind, request->aio_offset, count, wall_clock());
+}
+
+#define QUEUE(name, kind)                      \
+    WRAP(int, name, (struct aiocb * request))  \
+    {                                          \
+        queue(request, kind);                  \
+        return NEXT(name)(request);            \
+    }
+#define QUEUE_LIST(name)                                                                     \
+    WRAP(int, name, (int mode, struct aiocb *const *requests, int count, void *event))       \
+    {                                                                                        \
+        for (int n = 0; n < count; n++)                                                      \
+            if (requests[n] && requests[n]->aio_lio_opcode != LIO_NOP)                       \
+                queue(requests[n], requests[n]->aio_lio_opcode == LIO_READ ? CALL_READ : CALL_WRITE); \
+        return NEXT(name)(mode, requests, count, event);                                     \
+    }
+
+QUEUE(aio_read, CALL_READ)
+QUEUE(aio_read64, CALL_READ)
+QUEUE(aio_write, CALL_WRITE)
+QUEUE(aio_write64, CALL_WRITE)
+QUEUE_LIST(lio_listio)
+QUEUE_LIST(lio_listio64)

@@ -3,8 +3,6 @@
 #include <signal.h>
 #include <time.h>
 
-#include "descriptors.h"
-
 #define SEATS 256
 #define PARKED 1
 
@@ -64,12 +62,6 @@ struct seat *begin_use(void)
     }
     if (moving && !memory_is_borrowed()) wait_for_mover();
     return seat;
-}
-
-struct seat *begin_use_of(int fd)
-{
-    struct descriptor *known = known_descriptor(fd);
-    return known && known->entry ? begin_use() : NULL;
 }
 
 void end_use(struct seat *seat)

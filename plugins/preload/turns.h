@@ -9,9 +9,6 @@
 struct seat *begin_use(void);
 void end_use(struct seat *);
 
-/* The same, if the descriptor is known to be on a copy. */
-struct seat *begin_use_of(int fd);
-
 #define WHILE_UNMOVED(begin, call)        \
     ({                                    \
         struct seat *taken_seat = begin;  \

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "changes.h"
 #include "rewrites.h"
 
 #define WAIT(type, name, parameters, arguments) \
@@ -19,7 +20,6 @@ WAIT(pid_t, waitpid, (pid_t child, int *status, int flags), (child, status, flag
 WAIT(pid_t, wait3, (int *status, int flags, void *usage), (status, flags, usage))
 WAIT(pid_t, wait4, (pid_t child, int *status, int flags, void *usage), (child, status, flags, usage))
 WAIT(int, waitid, (idtype_t kind, id_t child, siginfo_t *about, int flags), (kind, child, about, flags))
-WAIT(int, system, (const char *command), (command))
 WAIT(int, pclose, (FILE * stream), (stream))
 WAIT(ssize_t, recv, (int fd, void *data, size_t size, int flags), (fd, data, size, flags))
 WAIT(ssize_t, recvfrom, (int fd, void *data, size_t size, int flags, void *sender, socklen_t *length),
@@ -28,7 +28,11 @@ WAIT(ssize_t, recvfrom, (int fd, void *data, size_t size, int flags, void *sende
 WRAP(ssize_t, recvmsg, (int fd, struct msghdr *message, int flags))
 {
     ssize_t count = NEXT(recvmsg)(fd, message, flags);
-    if (count >= 0 && message->msg_controllen) follow_rewrites_again();
-    else follow_rewrites();
+    for (struct cmsghdr *part = count < 0 ? NULL : CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
+        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS || !process_is(STAGED)) continue;
+        for (const int *sent = (const int *)CMSG_DATA(part); (const char *)(sent + 1) <= (char *)part + part->cmsg_len; sent++)
+            note_inherited(*sent, NULL);
+    }
+    follow_rewrites();
     return count;
 }

@@ -16,6 +16,8 @@ from stager.agent.silence import Silence
 from stager.agent.supplies import Deliver, open_pack_meanwhile, open_supplies
 from stager.errors import unstaged_warning
 from stager.staging.copier import Caps, Copier
+from stager.staging.following import follow_open_copies
+from stager.staging.table import trust_mounts
 
 _WATCH_SECONDS = 0.25
 _UNCAPPED = 10**6
@@ -31,6 +33,7 @@ def start_copier(job: Job, prepare: Prepare | None = None, deliver: Deliver | No
     make_further_tiers(job.index)
     if not job.index.has_table():
         load_plan(job, prepare(request) if prepare else request)
+    trust_mounts(job.index, request.coherent_mounts)
     time.sleep(request.start_delay)
     supplies = open_supplies(job, deliver)
     files_per_second = _UNCAPPED if supplies.requests_per_second else request.opens_per_second / request.nodes
@@ -97,6 +100,7 @@ def serve(folder: str, prepare: Prepare | None = None, deliver: Deliver | None =
     try:
         os.chdir(job.request.work_folder)
         copier = start_copier(job, prepare, deliver)
+        threading.Thread(target=follow_open_copies, args=(job.index,), daemon=True).start()
         import asyncio
 
         asyncio.run(copier.run())

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 SHARED_PLAN_SECONDS = 300
 
 
+def _publish(job: Job, chosen: Iterable[Entry], overflow: Iterable[Entry] = ()) -> None:
+    publish_plan(job.index, chosen, overflow, job.request.immutable)
+
+
 def _share(job: Job, path: str, entries: Iterable[Entry]) -> None:
     """The manifest comes last, since the other nodes wait for it."""
     marks = job.index.marks
@@ -42,7 +46,7 @@ def _take_shared_plan(job: Job, path: str) -> None:
         limits = json.load(file)
     job.index.marks.size_limit = limits.get("size_limit", 0)
     entries = read_manifest(path)
-    publish_plan(job.index, itertools.islice(entries, limits.get("chosen")), entries)
+    _publish(job, itertools.islice(entries, limits.get("chosen")), entries)
 
 
 def _find_profile(job: Job, request: Request) -> "Profile | None":
@@ -89,7 +93,7 @@ def _plan_from_profile(job: Job, request: Request, profile: "Profile") -> None:
     if plan.wait_advice and not parse_wait(request.wait):
         job.note(plan.wait_advice)
     job.index.marks.size_limit = plan.size_limit or 0
-    publish_plan(job.index, plan.entries(), plan.overflow())
+    _publish(job, plan.entries(), plan.overflow())
     if request.shared_plan:
         _share(job, request.shared_plan, itertools.chain(plan.entries(), plan.overflow()))
 
@@ -100,11 +104,11 @@ def _take_manifest(job: Job, request: Request, manifest: str) -> None:
         from stager.profiles.remap import Remap
 
         moves = Remap(request.remap)
-        publish_plan(job.index, (Entry(moves.apply([path])[0], size) for path, size in entries))
+        _publish(job, (Entry(moves.apply([path])[0], size) for path, size in entries))
         for warning in moves.warnings():
             job.note(f"warning: {warning}")
         return
-    publish_plan(job.index, entries)
+    _publish(job, entries)
 
 
 def load_plan(job: Job, request: Request) -> None:
@@ -120,7 +124,7 @@ def load_plan(job: Job, request: Request) -> None:
         if profile := _find_profile(job, request):
             _plan_from_profile(job, request, profile)
         else:
-            publish_plan(job.index, ())
+            _publish(job, ())
     finally:
         if request.shared_plan and not os.path.exists(request.shared_plan):  # the other nodes must not wait in vain
             write_manifest(request.shared_plan, ())

@@ -56,7 +56,9 @@ class Request:
     remap: tuple[tuple[str, str], ...] = ()
     budget: int | None = None
     wait: str = "none"
-    check: str = "step"
+    check: str = "open"
+    coherent_mounts: tuple[str, ...] = ()
+    immutable: tuple[str, ...] = ()
     cache: str | None = None  # may hold variables, as in the site file
     cache_budget: int | None = None
     cache_days: float = Config.cache_days
@@ -92,6 +94,8 @@ class Request:
             cache=self.cache or config.cache,
             cache_budget=config.cache_budget,
             cache_days=config.cache_days,
+            coherent_mounts=config.coherent_mounts,
+            immutable=config.immutable,
             opens_per_second=config.opens_per_second,
             bytes_per_second=config.bytes_per_second,
         )

@@ -21,7 +21,7 @@ from stager.staging.scratch import choose_tiers
 from stager.units import count, format_size
 
 _FAILURES_NAMED = 20
-_LEFT = (State.NO_ROOM, State.PLANNED, State.CHANGED)  # not copied, though nothing failed
+_LEFT = (State.NO_ROOM, State.PLANNED, State.CHANGED, State.UNSETTLED)  # not copied, though nothing failed
 
 
 def _copy(job: Job, update: Callable[[], None]) -> None:
@@ -49,12 +49,16 @@ def _open(manifest: str, dest: str, budget: int | None) -> Job:
     with contextlib.suppress(FileExistsError):
         os.makedirs(dest)
     tiers = choose_tiers(dest=dest, budget=budget)
-    request = Request(manifest=os.path.join(working_folder(), os.path.expanduser(manifest)), keep=True)
-    job = Job.open(request, tiers, manifest_key(manifest))
-    # What was asked now counts, not what was asked when the folder was made.
-    job.request = Request(
-        request.manifest, opens_per_second=config.opens_per_second, bytes_per_second=config.bytes_per_second, keep=True
+    request = Request(
+        manifest=os.path.join(working_folder(), os.path.expanduser(manifest)),
+        opens_per_second=config.opens_per_second,
+        bytes_per_second=config.bytes_per_second,
+        coherent_mounts=config.coherent_mounts,
+        immutable=config.immutable,
+        keep=True,
     )
+    job = Job.open(request, tiers, manifest_key(manifest))
+    job.request = request  # what was asked now counts, not what was asked when the folder was made
     if job.index.has_table():
         room = job.index.tiers[0]
         room.byte_limit = tiers[0].byte_limit + (room.bytes if budget is None else 0)
@@ -87,7 +91,7 @@ def stage_only(manifest: str, dest: str, budget: int | None) -> int:
         say(f"could not copy {count(summary.failed_files - _FAILURES_NAMED, 'more file')}")
     if left := sum(states[state] for state in _LEFT):
         first = next(number for number in range(len(index.entries)) if index.state(number) in _LEFT)
-        if index.state(first) == State.CHANGED:
+        if index.state(first) in (State.CHANGED, State.UNSETTLED):
             why = "it changed while it was copied"
         elif states[State.NO_ROOM]:
             why = f"no room in {format_size(index.tiers[0].byte_limit)} on {dest}"
@@ -98,5 +102,5 @@ def stage_only(manifest: str, dest: str, budget: int | None) -> int:
         f"{summary.local_files:,} of {count(summary.planned_files, 'file')} ({format_size(summary.local_bytes)}) "
         f"are in {job.folder}; {summary.staged_files - copied_before:,} copied now"
     )
-    within_budget = budget is not None and not states[State.CHANGED]
+    within_budget = budget is not None and not states[State.CHANGED] and not states[State.UNSETTLED]
     return 1 if summary.failed_files or (left and not within_budget) else 0

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 from stager.atomic import replacing
 from stager.errors import StagerError, refuse_newer
-from stager.mirror import SCRATCH_ERROR, Index, State
+from stager.mirror import FS_COHERENT, FS_FUSE, SCRATCH_ERROR, Index, State
+from stager.sources.mounts import mounts_by_name
 from stager.units import count, format_size
 
 VERSION = 1
+_NOTICEABLE_NS = 500_000_000
 FAILURES = (State.FAILED, State.MISSING, State.IRREGULAR, State.LOST)
 
 _MISS_REASONS = {
@@ -26,6 +28,8 @@ _MISS_REASONS = {
     State.NO_ROOM: "no room",
     State.IRREGULAR: "not a regular file",
     State.LOST: "the copy was gone",
+    State.UNSETTLED: "written too recently",
+    State.LOCKED: "locked by the job",
 }
 _FAILURE_REASONS = {State.IRREGULAR: "not a regular file", State.LOST: "its copy was deleted"}
 
@@ -49,6 +53,7 @@ class Summary(NamedTuple):
     finished: bool = False
     files_from_pack: int = 0
     files_from_cache: int = 0
+    check_seconds: float = 0.0  # that readers waited for the checks at their opens, summed over them
 
     def lines(self) -> Iterator[str]:
         if self.warning:
@@ -115,6 +120,28 @@ def _why_no_hits(index: Index) -> str:
     )
 
 
+def _check_cost(index: Index) -> str:
+    head = index.head
+    path = os.fsdecode(index.source_path(head.slowly_checked))
+    remedy = f"if the data never changes, `immutable: [{_data_folder(index, path)}]` in the config removes them"
+    if index.entries[head.slowly_checked].file_system & (FS_COHERENT | FS_FUSE) == FS_FUSE:
+        (mount,) = mounts_by_name([path])
+        remedy += f"; if a plain stat there sees other nodes' writes, `coherent_mounts: [{mount.folder}]` spares most"
+    return (
+        f"{count(head.slow_checks, 'check')} at open kept readers waiting {head.check_ns / 1e9:.1f} s in all; {remedy}"
+    )
+
+
+def _data_folder(index: Index, path: str) -> str:
+    """The folder that holds this file and the other planned ones of its mount, going by a sample."""
+    numbers = range(0, index.head.entry_count, index.head.entry_count // 256 + 1)
+    paths = [path, *(os.fsdecode(index.source_path(number)) for number in numbers)]
+    mounts = mounts_by_name(paths)
+    return os.path.commonpath(
+        [os.path.dirname(each) for each, on in zip(paths, mounts, strict=True) if on == mounts[0]]
+    )
+
+
 def _remarks(index: Index, states: dict[State, int], gone: int) -> Iterator[str]:
     head, marks = index.head, index.marks
     if gone:
@@ -124,6 +151,8 @@ def _remarks(index: Index, states: dict[State, int], gone: int) -> Iterator[str]
             f"{count(head.outdated_members, 'file')} came from the source, having changed since being packed "
             "(chmod, touch and copying count too); `stager pack` brings a pack up to date"
         )
+    if head.check_ns > _NOTICEABLE_NS:
+        yield _check_cost(index)
     if marks.gave_up:  # the warning has said why
         return
     if head.entry_count and not head.hits and not any(head.misses):
@@ -168,6 +197,7 @@ def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False, bu
         evicted_files=marks.evicted_files,
         files_from_pack=head.from_pack,
         files_from_cache=head.from_cache,
+        check_seconds=round(head.check_ns / 1e9, 3),
         miss_reasons=reasons,
         tiers=[
             {"path": os.path.dirname(os.fsdecode(tier.folder)), "bytes": tier.bytes, "hits": tier.hits}

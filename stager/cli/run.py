@@ -45,8 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--check",
         type=str.lower,
         choices=("open", "step", "never"),
-        default="step",
-        help="when a copy is compared with its source (default: step)",
+        default="open",
+        help="when a copy is compared with its source (default: open)",
     )
     parser.add_argument("--cache", metavar="DIR", help="keep the copies in this node-local folder for later jobs")
     parser.add_argument("--stats", type=os.path.expanduser, metavar="FILE", help="write the summary there as JSON")

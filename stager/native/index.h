@@ -19,9 +19,10 @@
 #define INDEX_API __attribute__((visibility("default")))
 #endif
 
-#define INDEX_VERSION 1
+#define INDEX_VERSION 2
 #define MAX_TIERS 4
 #define MAX_ALIASES 32
+#define MAX_COHERENT_MOUNTS 64
 #define NO_ENTRY UINT32_MAX
 #define DEMAND_SLOTS 63
 #define DEMAND_TAKEN 0x80000000u
@@ -42,6 +43,8 @@ enum state {
     IRREGULAR, /* a folder, FIFO or device */
     LOST,      /* the copy would not open */
     TOO_LARGE, /* for the policy, which was applied before the size was known */
+    UNSETTLED, /* its time stamps are too young to prove anything */
+    LOCKED,    /* counts the misses of files on which the job takes record locks */
     STATE_COUNT
 };
 
@@ -52,7 +55,17 @@ enum state {
 #define SPOILT 0x40u  /* the copy in flight must not appear */
 #define TOLD 0x80u    /* `rewrites` has grown since WRITTEN was set */
 #define GONE 0x100u   /* the job removed the source's last name, so its inode number may be another file's */
-#define NEXT_COPY 0x200u
+#define HELD 0x200u   /* the copy is out of use, but kept for those who still have it open */
+#define RECORD_LOCKED 0x400u
+#define SEARCHED 0x800u /* the source has left its name, and its folder was searched for it in vain */
+#define NEXT_COPY 0x1000u
+
+/* What is known of the file system that a source lies on. */
+enum { FS_KNOWN = 1, FS_LOCAL = 2, FS_COHERENT = 4, FS_NO_ATIME = 8, FS_FUSE = 16 };
+
+/* A reader marks its copy as open by locking a byte from here on. The lock lasts as long as the open file does,
+ * through dup, fork and mmap. */
+#define FIRST_HOLD_BYTE (1LL << 62)
 
 #define ABSENT_DEVICE UINT32_MAX /* of a file that only a pack holds */
 
@@ -63,7 +76,7 @@ enum { CHANGED_BYTES = 1, CHANGED_NAMES = 2 };
 struct attributes {
     uint64_t device, inode;
     int64_t size, blocks;
-    int64_t atime_ns, mtime_ns, ctime_ns;
+    int64_t atime_ns, mtime_ns, ctime_ns, btime_ns;
     uint32_t mode, uid, gid, links, block_size;
     uint32_t is_symlink; /* the planned name is a link; the rest describes its target */
 };
@@ -76,6 +89,14 @@ struct entry {
     _Atomic uint16_t tier;
     uint64_t path; /* offset among the names */
     _Atomic int64_t charged;
+    _Atomic int64_t due_ns;     /* monotonic: when an open copy is next checked, or an UNSETTLED file is tried again */
+    _Atomic uint64_t refreshed; /* stands for the version that the copy holds; 0 if that is unsure */
+    uint64_t birth;             /* tells the source from a later file with the same inode number; 0 if unknown */
+    uint64_t copy_inode;
+    _Atomic uint32_t refreshes;
+    _Atomic uint16_t read_day; /* on which the source was last read, in days since 1970 */
+    _Atomic uint8_t check;     /* the job's, unless the file is declared immutable */
+    uint8_t file_system;       /* FS_ flags */
     struct attributes source;
 };
 
@@ -111,14 +132,19 @@ struct head {
     _Atomic int64_t patience;       /* above 0, readers may demand a copy; 0 until the agent has decided */
     _Atomic int64_t awaited_until;  /* monotonic nanoseconds until which a look-up in this folder waits for that: */
     char awaited_folder[256];
+    _Atomic int64_t check_ns, slow_checks; /* of the readers' checks that had to ask a server */
+    _Atomic uint32_t slowly_checked;       /* the entry of the last of them */
+    _Atomic uint32_t moved_epoch;          /* which began when the job last moved a planned folder */
     _Atomic int64_t marks[24];      /* the agent's own; named in mirror.py */
     struct tier tiers[MAX_TIERS];
     struct alias aliases[MAX_ALIASES];
     _Atomic uint32_t demands_made, demands[DEMAND_SLOTS]; /* each an entry's number plus one */
     _Atomic uint64_t view;          /* of the file system, as the copier has it; see views.c */
-    _Atomic uint64_t walked[1024];  /* folders whose ancestors are in `watched` */
-    _Atomic uint64_t watched[1024]; /* Bloom filter: folders and links on the way to a copied file */
-    _Atomic uint64_t changed[];     /* Bloom filter: files that the job has changed; then as many keys of early opens */
+    uint64_t hold_byte;             /* the job's own, since jobs share the files of the node cache */
+    uint64_t coherent_devices[MAX_COHERENT_MOUNTS];
+    _Atomic uint32_t changed_is_full, watched_is_full;
+    _Atomic uint64_t walked[1024];  /* folders whose ancestors are being watched */
+    _Atomic uint64_t changed[];     /* the set of files that the job has changed; then as many keys of early opens */
 };
 
 /* One process's view. Zeroed memory is a valid, detached view. */
@@ -145,11 +171,14 @@ INDEX_API uint32_t index_find_copy(struct index *, const char *path);
 INDEX_API struct entry *index_entry(struct index *, uint32_t id);
 INDEX_API const char *index_source_path(struct index *, uint32_t id);
 
-/* Whether the copy may stand in for its source now. Checks the source if this epoch has not yet. */
+/* Whether the copy may stand in for its source now. Checks the source if the entry's `check` asks for that. */
 INDEX_API bool index_current(struct index *, uint32_t id, struct attributes *source_or_null);
 
 /* Opens the copy and counts a hit, or returns -1 and counts a miss. `flags` must be read-only. */
-INDEX_API int index_open(struct index *, uint32_t id, int flags, struct attributes *source_or_null);
+INDEX_API int index_open(struct index *, uint32_t id, int flags);
+
+/* The same, without counting. */
+int index_reopen(struct index *, uint32_t id, int flags);
 
 /* Pins the copy and writes its path, counting a hit; or returns false. */
 INDEX_API bool index_pin(struct index *, uint32_t id, char path[PATH_MAX]);
@@ -166,6 +195,12 @@ INDEX_API bool index_copy_path(struct index *, uint32_t id, char path[PATH_MAX])
  * `in_place` means that its bytes change, not only its name or attributes. Works before the table is there. */
 INDEX_API void index_file_changes(struct index *, uint64_t device, uint64_t inode, bool in_place);
 
+/* The job is taking a record lock on this file, which only the source can hold. */
+void index_file_is_locked(struct index *, uint64_t device, uint64_t inode);
+
+/* A file has an entry for each planned name. Start with `probe` at 0; the end is NO_ENTRY. */
+uint32_t index_next_entry_of(struct index *, uint64_t device, uint64_t inode, uint64_t *probe);
+
 /* Whether the job may have a copy of this file open. */
 INDEX_API bool index_was_copied(struct index *, uint64_t device, uint64_t inode);
 
@@ -175,5 +210,30 @@ INDEX_API bool index_mark_gone(struct index *, uint64_t device, uint64_t inode, 
 /* The job has just renamed, removed or changed the permissions of this folder or symbolic link. If a copied
  * file's path leads through it, every copy is checked again before its next use. */
 INDEX_API void index_folder_changed(struct index *, uint64_t device, uint64_t inode);
+
+/* Opens the very file that was copied, under whatever name it has got since. A negative errno if that fails. */
+int index_open_source(struct index *, uint32_t id, int flags);
+
+/* Whether this descriptor is on the very file that was copied. */
+bool index_is_source(struct index *, uint32_t id, int fd);
+
+/* For a copy that is open somewhere: compares it with its source now, and sets WRITTEN if that has changed in place. */
+void index_check_open_copy(struct index *, uint32_t id);
+
+/* Removes a HELD copy if no one has it open any more. Returns whether it is still there. */
+bool index_still_held(struct index *, uint32_t id);
+
+#define WHOLE_FILE INT64_MAX
+
+/* Gives a HELD copy the size that the open source has now, and these bytes of it. False if that failed. */
+bool index_refresh(struct index *, uint32_t id, int source, int64_t offset, int64_t length);
+
+/* The rename journal, by which a source is found that the job has moved. Call journal_begin before the rename or link;
+ * it gives NULL if nobody can need the record. */
+struct rename *journal_begin(struct index *, int folder, const char *path, const struct stat *moved);
+void journal_finish(struct index *, struct rename *, int folder, const char *path, bool succeeded);
+
+/* Notes the real name of the file or folder that this path leads to: the planned name may not outlive it. */
+void journal_name(struct index *, int folder, const char *path);
 
 #endif

@@ -2,6 +2,18 @@
 
 #include <linux/magic.h>
 #include <string.h>
+#include <sys/mman.h>
+
+void *map_memory(size_t size)
+{
+    long address = KERNEL(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+    return address < 0 ? NULL : (void *)address;
+}
+
+void unmap_memory(void *memory, size_t size)
+{
+    if (memory) KERNEL(munmap, memory, size);
+}
 
 char *append_number(char *text, uint64_t number)
 {

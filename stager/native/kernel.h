@@ -8,7 +8,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 /* A system call that returns -errno. */
@@ -25,6 +27,37 @@
 #define OWN_FRAME __attribute__((noinline))
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
+
+#define SECOND 1000000000LL
+
+static inline int64_t clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+static inline struct timespec to_timespec(int64_t ns)
+{
+    int64_t rest = ns % SECOND;
+    return (struct timespec){ns / SECOND - (rest < 0), rest < 0 ? rest + SECOND : rest};
+}
+
+static inline bool stat_descriptor(int fd, struct stat *status) { return KERNEL(fstat, fd, status) == 0; }
+
+static inline bool stat_path(int folder, const char *path, struct stat *status, int flags)
+{
+    return KERNEL(newfstatat, folder, path, status, flags) == 0;
+}
+
+static inline int set_modification_time(int fd, int64_t ns)
+{
+    return syscall(SYS_utimensat, fd, NULL, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, to_timespec(ns)}, 0);
+}
+
+/* Zeroed private memory, or NULL. malloc is no use in a signal handler. */
+void *map_memory(size_t size);
+void unmap_memory(void *memory, size_t size);
 
 /* Writes the number in decimal and returns the end. printf is no use in a signal handler. */
 char *append_number(char *text, uint64_t number);

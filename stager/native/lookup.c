@@ -23,9 +23,10 @@ INDEX_API uint32_t index_find_planned(struct index *index, const char *path)
 static bool alias_holds(struct index *index, struct alias *alias, const char *resolved, const char *planned)
 {
     uint32_t epoch = index->head->epoch;
-    if (alias->checked == epoch && index->head->check != CHECK_OPEN) return true;
+    bool lasts = index->head->check != CHECK_OPEN;
+    if (lasts && alias->checked == epoch) return true;
     struct attributes one, other;
-    if (inspect_source(index, resolved, 0, &one) || inspect_source(index, planned, 0, &other)) return false;
+    if (inspect_source(index, resolved, 0, lasts, &one) || inspect_source(index, planned, 0, lasts, &other)) return false;
     if (one.device != other.device || one.inode != other.inode) return false;
     alias->checked = epoch;
     return true;

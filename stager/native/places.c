@@ -30,3 +30,9 @@ void incoming_path(struct index *index, uint32_t id, char path[PATH_MAX])
 {
     append_number(stpcpy(stpcpy(path, tier_folder(index, id)), "/incoming/"), id);
 }
+
+void held_path(struct index *index, uint32_t id, char path[PATH_MAX])
+{
+    incoming_path(index, id, path);
+    strcat(path, ".held");
+}

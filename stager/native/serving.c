@@ -1,6 +1,32 @@
 /* Giving a copy to a reader. */
 #include "table.h"
 
+#define SLOW_CHECK_NS 100000
+
+bool matches_source(struct index *index, uint32_t id, uint32_t status)
+{
+    struct entry *entry = index_entry(index, id);
+    struct attributes copied = entry->source, now;
+    uint32_t epoch = index->head->epoch;
+    int64_t started = clock_ns(CLOCK_MONOTONIC);
+    int error = inspect_source(index, index_source_path(index, id), coherent_stat(entry->file_system),
+                               entry->check != CHECK_OPEN, &now);
+    if (error || copied.device != now.device || !same_version(VERSION_OF(&copied), VERSION_OF(&now)) ||
+        copied.is_symlink != now.is_symlink) {
+        retire_copy(index, id, status, CHANGED);
+        return false;
+    }
+    entry->checked = epoch;
+    entry->due_ns = started + CHECK_INTERVAL_NS;
+    keep_from_purge(index, id, &now);
+    return true;
+}
+
+static bool needs_check(const struct head *head, const struct entry *entry)
+{
+    return entry->check == CHECK_OPEN || entry->checked < (entry->check == CHECK_STEP ? head->epoch : head->moved_epoch);
+}
+
 /* Returns the status under which the copy was found current, or 0. */
 static uint32_t current_status(struct index *index, uint32_t id, struct attributes *source_or_null)
 {
@@ -19,14 +45,9 @@ static uint32_t current_status(struct index *index, uint32_t id, struct attribut
             retire_copy(index, id, status, WITHDRAWN);
             return 0;
         }
-    } else if (entry->checked != epoch || index->head->check == CHECK_OPEN) {
-        /* Forced, because a network file system's cached attributes can hide another node's write. */
-        int error = inspect_source(index, index_source_path(index, id), AT_STATX_FORCE_SYNC, &now);
-        if (error || !same_contents(&copied, &now) || copied.is_symlink != now.is_symlink) {
-            retire_copy(index, id, status, CHANGED);
-            return 0;
-        }
-        entry->checked = epoch;
+    } else if (needs_check(index->head, entry) && !matches_source(index, id, status)) {
+        if (entry->status & HELD) index_check_open_copy(index, id); /* an earlier descriptor must not lag behind this open */
+        return 0;
     }
     if (source_or_null) *source_or_null = copied;
     return (entry->status | PINNED) == (status | PINNED) ? status : 0;
@@ -44,27 +65,50 @@ void index_count(struct index *index, uint32_t id, bool hit)
         index->head->hits++;
         index->head->tiers[entry->tier % MAX_TIERS].hits++;
     } else {
-        index->head->misses[state_of(entry->status) % STATE_COUNT]++;
+        uint32_t status = entry->status;
+        index->head->misses[status & RECORD_LOCKED ? LOCKED : state_of(status) % STATE_COUNT]++;
     }
     entry->opens++;
 }
 
-static int open_copy(struct index *index, uint32_t id, int flags, uint32_t status)
+/* As current_status, for a reader, who waits while it runs. */
+static uint32_t status_to_serve(struct index *index, uint32_t id)
+{
+    struct head *head = index->head;
+    if (!demand_copy(index, id)) return 0;
+    int64_t started = clock_ns(CLOCK_MONOTONIC);
+    uint32_t status = current_status(index, id, NULL);
+    int64_t taken = clock_ns(CLOCK_MONOTONIC) - started;
+    if (taken > SLOW_CHECK_NS && (index_entry(index, id)->file_system & (FS_KNOWN | FS_LOCAL)) == FS_KNOWN) {
+        head->check_ns += taken;
+        head->slow_checks++;
+        head->slowly_checked = id;
+    }
+    return status;
+}
+
+static OWN_FRAME int open_copy(struct index *index, uint32_t id, int flags, uint32_t status)
 {
     char path[PATH_MAX];
     if (!index_copy_path(index, id, path)) return -1;
     int fd = KERNEL(openat, AT_FDCWD, path, flags);
     if (fd == -ENOENT || fd == -ENOTDIR || fd == -EIO) retire_copy(index, id, status, LOST);
     if (fd < 0) return -1;
-    if ((index_entry(index, id)->status | PINNED) == (status | PINNED)) return fd;
+    bool held = is_object(index, id) || hold_copy(index, id, fd);
+    if (held && (index_entry(index, id)->status | PINNED) == (status | PINNED)) return fd;
     KERNEL(close, fd);
     return -1;
 }
 
-int index_open(struct index *index, uint32_t id, int flags, struct attributes *source_or_null)
+int index_reopen(struct index *index, uint32_t id, int flags)
 {
-    uint32_t status = demand_copy(index, id) ? current_status(index, id, source_or_null) : 0;
-    int fd = status ? open_copy(index, id, flags, status) : -1;
+    uint32_t status = status_to_serve(index, id);
+    return status ? open_copy(index, id, flags, status) : -1;
+}
+
+int index_open(struct index *index, uint32_t id, int flags)
+{
+    int fd = index_reopen(index, id, flags);
     index_count(index, id, fd >= 0);
     return fd;
 }
@@ -83,7 +127,7 @@ static bool has_companions(int fd)
 
 bool index_pin(struct index *index, uint32_t id, char path[PATH_MAX])
 {
-    uint32_t status = demand_copy(index, id) ? current_status(index, id, NULL) : 0;
+    uint32_t status = status_to_serve(index, id);
     int fd = status ? open_copy(index, id, O_RDONLY | O_CLOEXEC, status) : -1;
     if (fd < 0) return false;
     bool alone = status & PINNED || is_object(index, id) || !has_companions(fd);

@@ -1,4 +1,5 @@
-/* Looking at source files, and watching the folders and links that lead to them. */
+/* Looking at source files. For those that are not checked at each open, the job's own moves of the folders and links
+ * that lead to them are watched for. */
 #include <sys/sysmacros.h>
 
 #include "table.h"
@@ -12,7 +13,7 @@ int read_attributes(int folder_fd, const char *path, int flags, struct attribute
 {
     /* Reading outdates the access time, and asking for it would then cost a network file system a request. */
     struct statx found;
-    long result = KERNEL(statx, folder_fd, path, flags, STATX_BASIC_STATS & ~STATX_ATIME, &found);
+    long result = KERNEL(statx, folder_fd, path, flags, (STATX_BASIC_STATS & ~STATX_ATIME) | STATX_BTIME, &found);
     if (result) return result;
     *attributes = (struct attributes){
         .device = makedev(found.stx_dev_major, found.stx_dev_minor),
@@ -22,6 +23,7 @@ int read_attributes(int folder_fd, const char *path, int flags, struct attribute
         .atime_ns = nanoseconds(found.stx_atime),
         .mtime_ns = nanoseconds(found.stx_mtime),
         .ctime_ns = nanoseconds(found.stx_ctime),
+        .btime_ns = found.stx_mask & STATX_BTIME ? nanoseconds(found.stx_btime) : 0,
         .mode = found.stx_mode,
         .uid = found.stx_uid,
         .gid = found.stx_gid,
@@ -31,10 +33,10 @@ int read_attributes(int folder_fd, const char *path, int flags, struct attribute
     return 0;
 }
 
-bool same_contents(const struct attributes *one, const struct attributes *other)
+static bool probe_watched(struct index *index, uint64_t device, uint64_t inode, bool adds)
 {
-    return one->device == other->device && one->inode == other->inode && one->size == other->size &&
-           one->mtime_ns == other->mtime_ns && one->ctime_ns == other->ctime_ns && one->mode == other->mode;
+    struct table table = table_in(index->whole);
+    return set_probe(table.watched, watched_words(table.slot_count), hash_file(device, inode), adds);
 }
 
 static int watch(struct index *, const char *path, size_t length, unsigned depth);
@@ -60,7 +62,7 @@ static int watch_one(struct index *index, const char *path, unsigned depth)
         moves = head->folder_moves;
         int error = read_attributes(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, &found);
         if (error || !(S_ISDIR(found.mode) || S_ISLNK(found.mode))) return error ? error : LEADS_NO_FURTHER;
-        bloom_add(head->watched, COUNT(head->watched), hash_file(found.device, found.inode));
+        if (!probe_watched(index, found.device, found.inode, true)) head->watched_is_full = true;
     } while (moves != head->folder_moves);
     return S_ISLNK(found.mode) ? watch_link_target(index, path, depth) : 0;
 }
@@ -87,16 +89,16 @@ static int watch(struct index *index, const char *path, size_t length, unsigned 
     return 0;
 }
 
-int inspect_source(struct index *index, const char *path, int flags, struct attributes *attributes)
+int inspect_source(struct index *index, const char *path, int flags, bool watches, struct attributes *attributes)
 {
     if (*path != '/') return -EINVAL;
     if (strlen(path) >= PATH_MAX) return -ENAMETOOLONG;
-    int error = watch(index, path, base_name(path) - path - 1, 0);
+    int error = watches ? watch(index, path, base_name(path) - path - 1, 0) : 0;
     if (!error) error = read_attributes(AT_FDCWD, path, flags | AT_SYMLINK_NOFOLLOW, attributes);
     if (error || S_ISREG(attributes->mode)) return error;
 
     bool is_symlink = S_ISLNK(attributes->mode);
-    if ((error = watch_one(index, path, 0)) < 0) return error;
+    if (watches && (error = watch_one(index, path, 0)) < 0) return error;
     if (!is_symlink) return 0;
     error = read_attributes(AT_FDCWD, path, flags, attributes);
     attributes->is_symlink = true;
@@ -108,5 +110,7 @@ void index_folder_changed(struct index *index, uint64_t device, uint64_t inode)
     struct head *head = index->head;
     if (!head) return;
     head->folder_moves++;
-    if (bloom_has(head->watched, COUNT(head->watched), hash_file(device, inode))) head->epoch++;
+    if (!index_has_table(index) || !(head->watched_is_full || probe_watched(index, device, inode, false))) return;
+    uint32_t epoch = ++head->epoch;
+    for (uint32_t known = head->moved_epoch; known < epoch;) atomic_compare_exchange_weak(&head->moved_epoch, &known, epoch);
 }

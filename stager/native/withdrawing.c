@@ -1,4 +1,4 @@
-/* Taking copies out of use.
+/* Invalidating copies.
  *
  * The job notes a change in `changed` and then looks in `by_inode`; the copier enters a file in `by_inode` and
  * then looks in `changed`. So whichever comes second sees the other.
@@ -14,7 +14,7 @@ static void let_go(struct entry *entry, enum state next)
 
 /* A path that the resolver gave out must go on working, so it becomes a link to the source.
  * No link leads to an object, so its old copy stays until a new one takes its place. */
-static bool replace_with_link(struct index *index, uint32_t id, const char *copy)
+static OWN_FRAME bool replace_with_link(struct index *index, uint32_t id, const char *copy)
 {
     if (is_object(index, id)) return true;
     char link[PATH_MAX];
@@ -23,19 +23,37 @@ static bool replace_with_link(struct index *index, uint32_t id, const char *copy
            !KERNEL(renameat2, AT_FDCWD, link, AT_FDCWD, copy, 0);
 }
 
-void discard_copy(struct index *index, uint32_t id, enum state next)
+void release_copy(struct index *index, uint32_t id, enum state next)
+{
+    struct entry *entry = index_entry(index, id);
+    struct tier *tier = &index->head->tiers[entry->tier % MAX_TIERS];
+    int64_t charged = atomic_exchange(&entry->charged, 0);
+    tier->bytes -= charged;
+    tier->inodes -= charged != 0;
+    let_go(entry, next);
+}
+
+/* A copy that is still open keeps a name, by which it can be refreshed, and stays charged, as it still takes space. */
+static OWN_FRAME bool keep_if_open(struct index *index, uint32_t id, const char *copy)
+{
+    char held[PATH_MAX];
+    held_path(index, id, held);
+    return copy_is_open(index, copy) && !KERNEL(linkat, AT_FDCWD, copy, AT_FDCWD, held, 0);
+}
+
+OWN_FRAME void discard_copy(struct index *index, uint32_t id, enum state next)
 {
     struct entry *entry = index_entry(index, id);
     char copy[PATH_MAX];
-    int64_t charged = atomic_exchange(&entry->charged, 0);
-    if (charged) {
-        if (index_copy_path(index, id, copy) && !(entry->status & PINNED && replace_with_link(index, id, copy)))
-            KERNEL(unlinkat, AT_FDCWD, copy, 0);
-        struct tier *tier = &index->head->tiers[entry->tier % MAX_TIERS];
-        tier->bytes -= charged;
-        tier->inodes--;
+    if (entry->charged && index_copy_path(index, id, copy)) {
+        if (state_of(entry->status) == REMOVING && keep_if_open(index, id, copy)) {
+            entry->status |= HELD;
+            note_opened(index, id);
+        }
+        if (!(entry->status & PINNED && replace_with_link(index, id, copy))) KERNEL(unlinkat, AT_FDCWD, copy, 0);
     }
-    let_go(entry, next);
+    if (entry->status & HELD) let_go(entry, next == PLANNED ? NO_ROOM : next);
+    else release_copy(index, id, next);
 }
 
 bool retire_copy(struct index *index, uint32_t id, uint32_t status, enum state next)
@@ -69,24 +87,31 @@ static void remove_emptied_folders(struct index *index, uint32_t id, struct tier
     }
 }
 
-/* Frees a copy's room for another, unless its path was given out. */
+/* Frees a copy's room for another, unless its path was given out or it is open, when that would free nothing. */
 INDEX_API bool index_evict(struct index *index, uint32_t id)
 {
     struct entry *entry = index_entry(index, id);
     uint32_t status = entry->status;
-    if (state_of(status) != READY || status & PINNED || !retire_copy(index, id, status, PLANNED)) return false;
+    char copy[PATH_MAX];
+    if (state_of(status) != READY || status & PINNED || (index_copy_path(index, id, copy) && copy_is_open(index, copy)) ||
+        !retire_copy(index, id, status, PLANNED))
+        return false;
     remove_emptied_folders(index, id, &index->head->tiers[entry->tier % MAX_TIERS]);
     return true;
+}
+
+void mark_written(struct index *index, uint32_t id)
+{
+    struct entry *entry = index_entry(index, id);
+    /* A second writer must not go ahead while the first has yet to tell the readers. */
+    if (atomic_fetch_or(&entry->status, WRITTEN) & TOLD) return;
+    index->head->rewrites++;
+    entry->status |= TOLD;
 }
 
 static void withdraw(struct index *index, uint32_t id, bool in_place)
 {
     struct entry *entry = index_entry(index, id);
-    /* A second writer must not go ahead while the first has yet to tell the readers. */
-    if (in_place && !(atomic_fetch_or(&entry->status, WRITTEN) & TOLD)) {
-        index->head->rewrites++;
-        entry->status |= TOLD;
-    }
     for (bool done = false; !done;) {
         uint32_t status = entry->status;
         enum state state = state_of(status);
@@ -94,10 +119,10 @@ static void withdraw(struct index *index, uint32_t id, bool in_place)
         done = state == READY ? retire_copy(index, id, status, WITHDRAWN)
                               : atomic_compare_exchange_strong(&entry->status, &status, next);
     }
+    if (in_place) mark_written(index, id);
 }
 
-/* A file has an entry for each planned name. Start with `probe` at 0. */
-static uint32_t next_entry_of(struct index *index, uint64_t device, uint64_t inode, uint64_t *probe)
+uint32_t index_next_entry_of(struct index *index, uint64_t device, uint64_t inode, uint64_t *probe)
 {
     if (!index_has_table(index)) return NO_ENTRY;
     struct table table = table_in(index->whole);
@@ -113,16 +138,24 @@ void index_file_changes(struct index *index, uint64_t device, uint64_t inode, bo
 {
     if (!index->head) return;
     index->head->job_changes |= in_place ? CHANGED_BYTES : CHANGED_NAMES;
-    uint64_t hash = hash_file(device, inode);
-    bloom_add(index->head->changed, index->head->changed_words, hash);
+    if (!set_probe(index->head->changed, index->head->changed_words, hash_file(device, inode), true))
+        index->head->changed_is_full = true;
     uint64_t probe = 0;
-    for (uint32_t id; (id = next_entry_of(index, device, inode, &probe)) != NO_ENTRY;) withdraw(index, id, in_place);
+    for (uint32_t id; (id = index_next_entry_of(index, device, inode, &probe)) != NO_ENTRY;) withdraw(index, id, in_place);
+}
+
+void index_file_is_locked(struct index *index, uint64_t device, uint64_t inode)
+{
+    uint64_t probe = 0;
+    for (uint32_t id; (id = index_next_entry_of(index, device, inode, &probe)) != NO_ENTRY;)
+        index_entry(index, id)->status |= RECORD_LOCKED;
+    index_file_changes(index, device, inode, true);
 }
 
 bool index_was_copied(struct index *index, uint64_t device, uint64_t inode)
 {
     uint64_t probe = 0;
-    for (uint32_t id; (id = next_entry_of(index, device, inode, &probe)) != NO_ENTRY;)
+    for (uint32_t id; (id = index_next_entry_of(index, device, inode, &probe)) != NO_ENTRY;)
         if (index_entry(index, id)->checked && !(index_entry(index, id)->status & GONE)) return true;
     return false;
 }
@@ -131,7 +164,7 @@ bool index_mark_gone(struct index *index, uint64_t device, uint64_t inode, bool 
 {
     bool changed = false;
     uint64_t probe = 0;
-    for (uint32_t id; (id = next_entry_of(index, device, inode, &probe)) != NO_ENTRY;) {
+    for (uint32_t id; (id = index_next_entry_of(index, device, inode, &probe)) != NO_ENTRY;) {
         _Atomic uint32_t *status = &index_entry(index, id)->status;
         changed |= gone ? !(atomic_fetch_or(status, GONE) & GONE) : atomic_fetch_and(status, ~GONE) & GONE;
     }
@@ -146,23 +179,24 @@ static bool track_source(struct index *index, uint32_t id)
         uint32_t found = 0;
         if (atomic_compare_exchange_strong(&table.by_inode[(hash + probe) & (table.slot_count - 1)], &found, id + 1) ||
             found == id + 1)
-            return !bloom_has(index->head->changed, index->head->changed_words, hash);
+            return !set_probe(index->head->changed, index->head->changed_words, hash, false);
     }
     return false;
 }
 
-/* A descriptor on an earlier copy finds its source by the entry's attributes. So they give way only to what was
- * changed from outside the job, in an earlier step. */
-enum state adopt_source(struct index *index, uint32_t id, const struct attributes *source, uint32_t epoch)
+enum state adopt_source(struct index *index, uint32_t id, const struct attributes *source)
 {
     struct entry *entry = index_entry(index, id);
-    struct attributes *known = &entry->source;
+    const char *path = index_source_path(index, id);
     if (entry->status & SPOILT) return WITHDRAWN;
-    if (!entry->checked || !same_contents(known, source) || known->is_symlink != source->is_symlink) {
-        bool is_another_file = known->device != source->device || known->inode != source->inode;
-        if (entry->checked && is_another_file && index->head->folder_moves) return WITHDRAWN;
-        if (entry->checked == epoch && !is_object(index, id)) return CHANGED;
-        *known = *source;
+    entry->source = *source;
+    entry->refreshed = version_hash(VERSION_OF(source));
+    if (source->device != ABSENT_DEVICE && !is_object(index, id)) {
+        entry->file_system = file_system_of(index, path, source->device);
+        entry->birth = entry->check == CHECK_NEVER ? 0 : birth_of(AT_FDCWD, path, source, entry->file_system);
     }
-    return track_source(index, id) ? READY : WITHDRAWN;
+    if (!track_source(index, id)) return WITHDRAWN;
+    /* The set may lack this file, so only the source can say whether the job has changed it. */
+    if (index->head->changed_is_full) entry->check = CHECK_OPEN;
+    return READY;
 }

@@ -1,12 +1,15 @@
 """The plan's order, bent around a job that is already reading."""
 
-from collections import deque
+import heapq
+import time
+from collections import Counter, deque
 from collections.abc import Iterator
 
 from stager.mirror import SCRATCH_ERROR, Index, State
 from stager.staging.engine import Task
 
 _REFUSALS_BEFORE_STOPPING = 64
+_TRIES_WHILE_UNSETTLED = 3  # a file that is being written must not hold up a job that waits for its copies
 
 
 class PlanOrder:
@@ -18,6 +21,8 @@ class PlanOrder:
         self._next = 0
         self._leapt: deque[range] = deque()
         self._already_read: deque[int] = deque()
+        self._unsettled: list[tuple[int, int]] = []  # a heap: when each may be tried again, and the file
+        self._tries: Counter[int] = Counter()
         self._refusals = 0
         self.only_checking = False
         self.exhausted = False
@@ -25,6 +30,8 @@ class PlanOrder:
 
     def take(self, count: int) -> list[Task]:
         tasks: list[Task] = []
+        while len(tasks) < count and self._unsettled and self._unsettled[0][0] <= time.monotonic_ns():
+            tasks.append(Task(heapq.heappop(self._unsettled)[1]))
         while len(tasks) < count:
             task = next(self._tasks, None)
             if task is None:
@@ -32,7 +39,7 @@ class PlanOrder:
                 break
             if not self.only_checking or self._index.state(task.number) == State.READY:
                 tasks.append(task)
-        self.exhausted = count > len(tasks) or (self.exhausted and not self._already_read)
+        self.exhausted = not self._unsettled and (count > len(tasks) or (self.exhausted and not self._already_read))
         return tasks
 
     def _in_order(self) -> Iterator[Task]:
@@ -54,6 +61,11 @@ class PlanOrder:
         if state == State.PLANNED:  # it will not be needed again before the next epoch
             self._already_read.append(number)
             self.exhausted = False
+        elif state == State.UNSETTLED and not self.only_checking:
+            self._tries[number] += 1
+            if self._tries[number] < _TRIES_WHILE_UNSETTLED:
+                heapq.heappush(self._unsettled, (self._index.entries[number].due_ns, number))
+                self.exhausted = False
         elif state == State.READY:
             self._refusals = 0
         elif state == State.NO_ROOM or (state == State.FAILED and self._index.entries[number].error & SCRATCH_ERROR):

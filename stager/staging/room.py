@@ -4,6 +4,7 @@ The copy that was set aside last goes first, and the window takes at most half o
 with the files that got there first: under a new shuffle each epoch, keeping the latest would give no hits.
 """
 
+import time
 from array import array
 from collections import deque
 
@@ -122,6 +123,10 @@ class Room:
             self._file_capacity -= 1
             return True
         self._set_aside[number] = False
-        if number not in self._held and self._index.evict(number):
+        if number in self._held:
+            return True
+        if self._index.evict(number):
             self._index.marks.evicted_files += 1
+        else:  # the job may still have it open
+            self._put_aside(number, time.monotonic())
         return True

@@ -1,5 +1,6 @@
 """Filling an index's table from a plan."""
 
+import contextlib
 import os
 from array import array
 from collections.abc import Iterable, Iterator
@@ -22,7 +23,33 @@ def _aliases(folders: set[bytes]) -> Iterator[tuple[bytes, bytes]]:
         yield from ((os.path.realpath(folder), folder) for folder in level if os.path.islink(folder))
 
 
-def publish_plan(index: Index, chosen: Iterable[Entry], overflow: Iterable[Entry] = ()) -> None:
+def _expanded(path: str) -> str:
+    return os.path.expanduser(os.path.expandvars(path))
+
+
+def trust_mounts(index: Index, mounts: Iterable[str]) -> None:
+    """One list serves a whole site, so a node may lack some of them."""
+    devices = []
+    for mount in mounts:
+        with contextlib.suppress(OSError):
+            devices.append(os.stat(os.path.join(_expanded(mount), ".")).st_dev)  # the dot wakes an automounter
+    index.trust_devices(devices)
+
+
+def _prefixes(folders: Iterable[str], aliases: Iterable[tuple[bytes, bytes]]) -> set[bytes]:
+    """Each way in which a plan may spell these folders or URLs."""
+    named = {os.fsencode(_expanded(folder)) for folder in folders}
+    named |= {os.path.realpath(folder) for folder in named if folder.startswith(b"/")}
+    prefixes = {(os.path.normpath(name) if name.startswith(b"/") else name).rstrip(b"/") + b"/" for name in named}
+    for resolved, planned in aliases:
+        prefixes |= {planned + prefix[len(resolved) :] for prefix in prefixes if prefix.startswith(resolved + b"/")}
+        prefixes |= {planned + b"/" for prefix in prefixes if resolved.startswith(prefix)}
+    return prefixes
+
+
+def publish_plan(
+    index: Index, chosen: Iterable[Entry], overflow: Iterable[Entry] = (), immutable: Iterable[str] = ()
+) -> None:
     """Files beyond the budget are entered too, since the job may ask for them."""
     names, sizes = bytearray(), array("q")
     folders: set[bytes] = set()
@@ -38,4 +65,5 @@ def publish_plan(index: Index, chosen: Iterable[Entry], overflow: Iterable[Entry
     index.marks.planned_files = len(sizes)
     index.marks.planned_bytes = 0 if -1 in sizes else min(sum(sizes), 2**63 - 1)
     add(overflow)
-    index.publish(names, sizes, _aliases(folders))
+    aliases = list(_aliases(folders))
+    index.publish(names, sizes, aliases, _prefixes(immutable, aliases))

@@ -64,7 +64,7 @@ class Window:
             return False
         state = self._index.state(number)
         if state not in (State.READY, State.COPYING) and number not in self._in_flight:
-            if state not in (State.PLANNED, State.NO_ROOM) or not self._room.could_hold(number):
+            if state not in (State.PLANNED, State.NO_ROOM, State.UNSETTLED) or not self._room.could_hold(number):
                 self._readers.pass_over(reader, 1)
                 return True
             if not self._room.make_for(number):

@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import fcntl
 import mmap
 import os
 import signal
@@ -91,6 +92,8 @@ CALLS = {
     "write": lambda handle, data: os.write(handles[handle], data),
     "ftruncate": lambda handle, size: os.ftruncate(handles[handle], size),
     "fstat": lambda handle: _describe(os.fstat(handles[handle])),
+    "flock": lambda handle, kind: fcntl.flock(handles[handle], kind | fcntl.LOCK_NB),
+    "lockf": lambda handle, kind: fcntl.lockf(handles[handle], kind if kind == fcntl.LOCK_UN else kind | fcntl.LOCK_NB),
     "map": _map,
     "peek": _peek,
 }

@@ -14,6 +14,7 @@ SEQUENCES = {
     "written-under-an-unplanned-name": ("a", ("unlink", "a"), ("save", "hard", "wb", NEW)),
     "planned-link-removed": ("soft", ("unlink", "soft"), ("save", "target", "wb", NEW)),
     "linked-folder-removed": ("way/c", ("unlink", "way"), ("save", "sub/c", "wb", NEW)),
+    "rewritten-and-removed": ("b", ("save", "b", "wb", NEW), ("unlink", "b")),
     "copier-sees-the-rewrite-first": ("b", ("save", "b", "wb", NEW), COPIER_LOOKS_AGAIN),
     "folder-replaced-and-copied-again": (
         "sub/c",
@@ -23,7 +24,6 @@ SEQUENCES = {
         ("save", "sub/c", "wb", NEW),
     ),
 }
-LIMIT = pytest.mark.xfail(strict=True, raises=AssertionError, reason="a limit in docs/limits.md")
 
 
 def answers(process, *call):
@@ -34,20 +34,13 @@ def answers(process, *call):
 def reader_and_writer(worlds, name):
     _, writer = worlds.enter()
     worlds.let_copier_work(20)
-    if worlds.index.state(worlds.numbers[name]) != State.READY:
-        pytest.fail(f"{name} was not copied")  # an assertion would pass for a limit
+    assert worlds.index.state(worlds.numbers[name]) == State.READY
     reader = [actor.fork() for actor in writer]
     answers(reader, "open", 0, name, os.O_RDONLY)
     return reader, writer
 
 
-@pytest.mark.parametrize(
-    "sequence",
-    [
-        *(pytest.param(sequence, id=name) for name, sequence in SEQUENCES.items()),
-        pytest.param(("b", ("save", "b", "wb", NEW), ("unlink", "b")), id="rewritten-and-removed", marks=LIMIT),
-    ],
-)
+@pytest.mark.parametrize("sequence", SEQUENCES.values(), ids=SEQUENCES)
 @pytest.mark.parametrize("look", ["pread", "peek"])
 def test_reader_stays_with_its_file(worlds, sequence, look):
     name, *calls = sequence
@@ -65,7 +58,6 @@ def test_reader_stays_with_its_file(worlds, sequence, look):
     answers(reader, look, 0)
 
 
-@LIMIT
 def test_offset_is_shared_after_fork_and_rewrite(worlds):
     reader, writer = reader_and_writer(worlds, "b")
     child = [actor.fork() for actor in reader]

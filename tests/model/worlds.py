@@ -57,7 +57,7 @@ class Worlds:
     def __init__(self, folder, scratch):
         self._folder, self._scratch = folder, scratch
         self._unused, self._jobs, self._started = [], [], 0
-        self.hits = self.evictions = self.fully_copied = 0
+        self.hits = self.evictions = self.fully_copied = self.seconds_waited = 0
         self.index = None
 
     def _start(self):
@@ -96,6 +96,13 @@ class Worlds:
         self.let_copier_work(0.3)
         self.fully_copied += all(self.index.state(number) == State.READY for number in self.numbers.values())
         return world / "plain", (plain, staged)
+
+    def strangers(self, folder):
+        """A process in the plain folder and one in its twin, neither of which belongs to the staged job."""
+        pair = [self._jobs[0][0].fork() for _ in range(2)]
+        for actor, name in zip(pair, ("plain", "staged"), strict=True):
+            actor("chdir", folder.with_name(name))
+        return tuple(pair)
 
     def let_copier_work(self, seconds):
         due, deadline = (State.PLANNED, State.NO_ROOM, State.COPYING), time.monotonic() + seconds

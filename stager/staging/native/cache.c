@@ -6,15 +6,6 @@
 
 #include "cache.h"
 
-#define SECOND 1000000000LL
-
-int64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now); /* the clock of files' times */
-    return now.tv_sec * SECOND + now.tv_nsec;
-}
-
 INDEX_API struct cache *cache_create(struct cache_settings *settings)
 {
     struct cache *cache = malloc(sizeof *cache);
@@ -24,16 +15,14 @@ INDEX_API struct cache *cache_create(struct cache_settings *settings)
     return cache;
 }
 
-bool has_settled(const struct attributes *source)
-{
-    return llabs(now_ns() - source->ctime_ns) > (source->ctime_ns % SECOND ? SECOND / 100 : 2 * SECOND);
-}
-
-/* The device is left out: a file system that is mounted again gets another. */
 static void name_object(struct cache *cache, const char *path, const struct attributes *source, char *name)
 {
-    uint64_t facts[] = {cache->settings->salt, source->inode, source->size, source->mtime_ns, source->ctime_ns, source->mode};
-    unsigned long long of_file = hash_text((const char *)facts, sizeof facts), of_path = hash_text(path, strlen(path));
+    const struct {
+        uint64_t salt;
+        struct version version;
+        uint64_t mode;
+    } facts = {cache->settings->salt, VERSION_OF(source), source->mode};
+    unsigned long long of_file = hash_text((const char *)&facts, sizeof facts), of_path = hash_text(path, strlen(path));
     snprintf(name, OBJECT_NAME_SIZE, "%02llx/%016llx%016llx", of_path % BUCKETS, of_path, of_file);
 }
 

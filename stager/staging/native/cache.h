@@ -38,10 +38,8 @@ struct cache {
     bool nothing_to_evict;
 };
 
-int64_t now_ns(void);
-
-/* False if a further write could still leave these attributes as they are. */
-bool has_settled(const struct attributes *source);
+/* The clock of files' times. */
+static inline int64_t now_ns(void) { return clock_ns(CLOCK_REALTIME_COARSE); }
 
 /* Opens the cached copy of this very version of the file, or returns -1. */
 int cache_open(struct cache *, const char *path, const struct attributes *source, struct attributes *object);

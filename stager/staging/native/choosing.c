@@ -2,11 +2,20 @@
 #include "cache.h"
 #include "pack.h"
 
-int inspect_afresh(struct worker *worker, const char *path, struct attributes *source)
+int inspect_afresh(struct worker *worker, uint32_t id, struct attributes *source)
 {
-    /* No open follows, which is when a network file system would drop attributes that hide another node's write. */
+    /* No open follows, which is when NFS would drop attributes that hide another node's write. Which file system it is
+     * shows only in the answer, so the file before stands for it. */
+    static _Atomic unsigned usual;
+    const char *path = index_source_path(worker->index, id);
+    bool watches = index_entry(worker->index, id)->check != CHECK_OPEN;
+    int flags = coherent_stat(usual);
     meter_request(worker->meter);
-    return -inspect_source(worker->index, path, AT_STATX_FORCE_SYNC, source);
+    int error = inspect_source(worker->index, path, flags, watches, source);
+    unsigned found = error ? 0 : file_system_of(worker->index, path, source->device);
+    if (!error) usual = found;
+    if (!flags && coherent_stat(found)) error = inspect_source(worker->index, path, AT_STATX_FORCE_SYNC, watches, source);
+    return -error;
 }
 
 static enum state counted(enum state state, _Atomic int64_t *count)
@@ -22,8 +31,9 @@ static enum state copy_without_opening(struct worker *worker, struct copy *copy,
     const char *path = index_source_path(copy->index, copy->id);
     struct attributes source, object;
     enum match match = DIFFERENT;
-    int error = member ? member_source(worker, copy->id, member, &source, &match) : inspect_afresh(worker, path, &source);
+    int error = member ? member_source(worker, copy->id, member, &source, &match) : inspect_afresh(worker, copy->id, &source);
     if (error) return copy_source_failed(copy, error);
+    copy->unasked = match == UNASKED;
     if (!S_ISREG(source.mode) || source.size > worker->meter->size_limit) return copy_abandon(copy, PLANNED, 0);
 
     int fd = worker->cache ? cache_open(worker->cache, path, &source, &object) : -1;
@@ -37,7 +47,7 @@ static enum state copy_without_opening(struct worker *worker, struct copy *copy,
         return copy_abandon(copy, PLANNED, 0);
     }
     /* Bytes that nothing has checked must not reach a later job that does check. */
-    if (match == SAME || source.device == ABSENT_DEVICE) copy->cache = worker->cache;
+    if (match != DECLARED_SAME || source.device == ABSENT_DEVICE) copy->cache = worker->cache;
     return counted(unpack_member(worker, copy, member, &source), &head->from_pack);
 }
 
@@ -46,7 +56,10 @@ enum state supply_file(struct worker *worker, uint32_t id)
     struct copy copy;
     const struct member *member = pack_member(worker, id);
     bool claimed = (member || worker->cache) && copy_claim(&copy, worker->index, id);
-    return claimed ? copy_without_opening(worker, &copy, member) : PLANNED;
+    enum state state = claimed ? copy_without_opening(worker, &copy, member) : PLANNED;
+    if (state == READY && copy.entry->source.device != ABSENT_DEVICE && !copy.unasked)
+        keep_from_purge(worker->index, id, &copy.entry->source);
+    return state;
 }
 
 enum state stage_file(struct worker *worker, uint32_t id)
@@ -60,7 +73,8 @@ enum state stage_file(struct worker *worker, uint32_t id)
     if (member && state_of(entry->status) == PLANNED) read_ahead(worker, member);
     /* A thread that serves a reader may hold the entry, and give it up again. */
     while ((worker->pack || worker->cache) && state_of(entry->status) == COPYING) usleep(1000);
-    if (supply_file(worker, id) != PLANNED) return state_of(entry->status);
+    bool was_unsettled = state_of(entry->status) == UNSETTLED; /* and so is too young to be in a pack or the cache */
+    if (!was_unsettled && supply_file(worker, id) != PLANNED) return state_of(entry->status);
     /* A file that changes under the first try gets one more, with attributes that are surely fresh. */
     for (int tries = 0; tries < 2 && copy_claim(&copy, worker->index, id); tries++)
         if (copy_file(worker, &copy, tries ? AT_STATX_FORCE_SYNC : 0) != CHANGED) break;

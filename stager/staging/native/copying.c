@@ -6,13 +6,12 @@
 
 #define HOLE_SIZE 4096
 #define BURST_NS 100000000
+#define WORTH_SLEEPING_NS 50000000
 
 static void wait_for_tokens(_Atomic int64_t *spent_until_ns, int64_t amount, int64_t per_second)
 {
     if (!per_second) return;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    int64_t oldest = now.tv_sec * 1000000000LL + now.tv_nsec - BURST_NS, spent = *spent_until_ns, due;
+    int64_t oldest = clock_ns(CLOCK_MONOTONIC) - BURST_NS, spent = *spent_until_ns, due;
     do due = (spent > oldest ? spent : oldest) + amount * 1e9 / per_second;
     while (!atomic_compare_exchange_weak(spent_until_ns, &spent, due));
     if (due > oldest + BURST_NS)
@@ -68,12 +67,15 @@ enum state copy_contents(struct worker *worker, struct copy *copy, int fd, const
 
 static enum state transfer(struct worker *worker, struct copy *copy, int fd, const struct attributes *source)
 {
+    write_back(fd);
     enum state state = copy_contents(worker, copy, fd, source, worker->meter);
     if (state != READY) return state;
+    copy->entry->read_day = today();
     struct attributes after;
     int error = -read_attributes(fd, "", AT_EMPTY_PATH, &after);
     if (error) return copy_abandon(copy, FAILED, error);
-    return same_contents(source, &after) ? copy_publish(copy) : copy_abandon(copy, CHANGED, 0);
+    bool is_same = source->device == after.device && same_version(VERSION_OF(source), VERSION_OF(&after));
+    return is_same ? copy_publish(copy) : copy_abandon(copy, CHANGED, 0);
 }
 
 /* Their files have no blocks, which spares other sources a request. */
@@ -88,18 +90,35 @@ enum state copy_source_failed(struct copy *copy, int error)
     return copy_abandon(copy, error == ENOENT || error == ENOTDIR ? MISSING : FAILED, error);
 }
 
+/* A stamp from a clock that is ahead of ours never looks old, but has settled once it has stood for long enough. */
+static bool has_settled(struct copy *copy, const char *path, const struct attributes *source)
+{
+    struct entry *entry = copy->entry;
+    int64_t wait = unsettled_ns(VERSION_OF(source), file_system_of(copy->index, path, source->device));
+    if (wait <= WORTH_SLEEPING_NS) { /* the look at the source after the copy tells if it has stood */
+        if (wait) usleep(wait / 1000 + 1);
+        return true;
+    }
+    if (copy->was_unsettled && same_version(VERSION_OF(source), VERSION_OF(&entry->source)))
+        return clock_ns(CLOCK_MONOTONIC) >= entry->due_ns;
+    entry->source = *source;
+    entry->due_ns = clock_ns(CLOCK_MONOTONIC) + wait;
+    return false;
+}
+
 enum state copy_file(struct worker *worker, struct copy *copy, int stat_flags)
 {
     /* Looked at before it is opened, since merely opening a FIFO or a device has effects. */
     const char *path = index_source_path(copy->index, copy->id);
     struct attributes source;
     meter_request(worker->meter);
-    int error = -inspect_source(copy->index, path, stat_flags, &source);
+    int error = -inspect_source(copy->index, path, stat_flags, copy->entry->check != CHECK_OPEN, &source);
     if (error) return copy_source_failed(copy, error);
     if (!S_ISREG(source.mode) || on_kernel_file_system(path, &source)) return copy_abandon(copy, IRREGULAR, 0);
     if (source.size > worker->meter->size_limit) return copy_abandon(copy, TOO_LARGE, 0);
+    if (!has_settled(copy, path, &source)) return copy_abandon(copy, UNSETTLED, 0);
 
-    if (has_settled(&source)) copy->cache = worker->cache;
+    copy->cache = worker->cache;
     enum state state = copy_create(copy, &source, room_for(&source));
     if (state != READY) return state;
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);

@@ -35,6 +35,8 @@ struct copy {
     int fd;
     int64_t filled, end; /* allocated bytes, and where the last write ended */
     struct cache *cache; /* that is to keep it, or NULL */
+    bool was_unsettled;  /* when it was last tried */
+    bool unasked;        /* the source's attributes are those that a pack recorded */
     bool linked;         /* it is a link to a cached file, and has no descriptor */
 };
 
@@ -57,13 +59,9 @@ enum state copy_source_failed(struct copy *, int error);
 
 bool looks_sparse(const struct attributes *);
 int64_t room_for(const struct attributes *);
-int set_modification_time(int fd, int64_t ns);
 
-/* Adds to `used`, unless that would pass the limit. */
-bool take(_Atomic int64_t *used, int64_t amount, int64_t limit);
-
-/* Asks the source's server, not a cache. Returns 0 or an errno value. */
-int inspect_afresh(struct worker *, const char *path, struct attributes *);
+/* Sees what other nodes have written, too. Returns 0 or an errno value. */
+int inspect_afresh(struct worker *, uint32_t id, struct attributes *);
 
 /* Waits until the byte cap allows for this much more, and counts it. */
 void meter_read(struct meter *, int64_t bytes);

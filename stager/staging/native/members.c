@@ -42,7 +42,7 @@ static int inspect_folder(struct worker *worker, const char *path, struct attrib
     char name[length + 2];
     *(char *)mempcpy(name, path, length ? length : 1) = 0;
     if (!length) return -read_attributes(AT_FDCWD, name, 0, folder);
-    int error = -inspect_source(worker->index, name, 0, folder);
+    int error = -inspect_source(worker->index, name, 0, true, folder);
     if (error == ENOENT) *absent = key;
     return error;
 }
@@ -52,12 +52,12 @@ static bool may_read(const char *path, const struct attributes *source)
     return source->mode & (source->uid == geteuid() ? S_IRUSR : S_IROTH) || !faccessat(AT_FDCWD, path, R_OK, AT_EACCESS);
 }
 
-static bool is_unchanged(const struct member *member, const struct attributes *source)
+static bool is_unchanged(const struct pack *pack, const struct member *member, const struct attributes *source)
 {
-    if (member->kind == PACKED)
-        return source->inode == member->inode && source->mtime_ns == member->mtime_ns && source->ctime_ns == member->ctime_ns;
+    if (member->kind == PACKED) return same_version(VERSION_OF(member), VERSION_OF(source));
     /* A tar keeps a rounded time, so its member has the earliest and the latest that it can stand for. */
-    return member->mtime_ns <= source->mtime_ns && source->mtime_ns <= member->ctime_ns;
+    return member->mtime_ns <= source->mtime_ns && source->mtime_ns <= member->ctime_ns &&
+           unchanged_since(VERSION_OF(source), pack->shards[member->shard].mtime_ns);
 }
 
 int member_source(struct worker *worker, uint32_t id, const struct member *member, struct attributes *source,
@@ -66,15 +66,15 @@ int member_source(struct worker *worker, uint32_t id, const struct member *membe
     struct head *head = worker->index->head;
     const char *path = index_source_path(worker->index, id);
     struct attributes folder;
-    int error = head->check == CHECK_NEVER ? inspect_folder(worker, path, &folder) : 0;
+    bool unchanging = index_entry(worker->index, id)->check == CHECK_NEVER;
+    int error = unchanging ? inspect_folder(worker, path, &folder) : 0;
     /* The job's own writes are known by inode. While no name in a folder has changed, its files have kept theirs. */
-    if (head->check == CHECK_NEVER && !error && member->folder_stamp == (folder.inode ^ folder.ctime_ns) &&
-        member->folder_stamp) {
+    if (unchanging && !error && member->folder_stamp && member->folder_stamp == (folder.inode ^ folder.ctime_ns)) {
         *source = as_packed(member, folder.device, member->inode, folder.block_size);
-        *match = SAME;
+        *match = UNASKED;
         return 0;
     }
-    if (!error) error = inspect_afresh(worker, path, source);
+    if (!error) error = inspect_afresh(worker, id, source);
 
     /* Once the job has moved or removed something, what differs from the pack may be its own doing. */
     bool immutable = head->check == CHECK_NEVER && !head->folder_moves && !(head->job_changes & CHANGED_NAMES);
@@ -85,7 +85,7 @@ int member_source(struct worker *worker, uint32_t id, const struct member *membe
     }
     if (error) return error;
     if (member->kind == TARRED_LINK || source->size != member->size || !may_read(path, source)) *match = DIFFERENT;
-    else if (is_unchanged(member, source)) *match = SAME;
+    else if (is_unchanged(worker->pack, member, source)) *match = SAME;
     else if (!immutable) *match = DIFFERENT;
     return 0;
 }

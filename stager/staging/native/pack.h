@@ -91,7 +91,12 @@ const struct member *pack_member(struct worker *, uint32_t id);
 bool pack_has_at_hand(struct worker *, uint32_t id);
 
 /* How a member compares with its source. */
-enum match { DIFFERENT, SAME, DECLARED_SAME };
+enum match {
+    DIFFERENT,
+    SAME,
+    UNASKED, /* the file is declared unchanging, and its folder is as it was */
+    DECLARED_SAME
+};
 
 /* Finds the attributes that the job is to see. Returns 0 or an errno value. */
 int member_source(struct worker *, uint32_t id, const struct member *, struct attributes *, enum match *);

@@ -5,15 +5,6 @@
 
 static struct tier *tier_of(struct copy *copy) { return &copy->index->head->tiers[copy->entry->tier]; }
 
-bool take(_Atomic int64_t *used, int64_t amount, int64_t limit)
-{
-    int64_t before = *used;
-    do {
-        if (amount > limit - before) return false;
-    } while (!atomic_compare_exchange_weak(used, &before, before + amount));
-    return true;
-}
-
 static bool reserve(struct tier *tier, int64_t bytes)
 {
     if (!take(&tier->bytes, bytes, tier->byte_limit)) return false;
@@ -36,10 +27,13 @@ static int64_t whole_blocks(const struct tier *tier, int64_t bytes)
 bool copy_claim(struct copy *copy, struct index *index, uint32_t id)
 {
     *copy = (struct copy){.index = index, .entry = index_entry(index, id), .id = id, .epoch = index->head->epoch, .fd = -1};
+    if (index_still_held(index, id)) return false; /* its readers know their source by the entry */
     uint32_t status = copy->entry->status;
     enum state state = state_of(status);
-    if (state == COPYING || state == READY || state == REMOVING || state == WITHDRAWN) return false;
-    return atomic_compare_exchange_strong(&copy->entry->status, &status, (status & ~STATE_MASK) + NEXT_COPY + COPYING);
+    if (state == COPYING || state == READY || state == REMOVING || state == WITHDRAWN || status & HELD) return false;
+    copy->was_unsettled = state == UNSETTLED;
+    uint32_t claimed = (status & ~(STATE_MASK | WRITTEN | TOLD | GONE | SEARCHED)) + NEXT_COPY + COPYING;
+    return atomic_compare_exchange_strong(&copy->entry->status, &status, claimed);
 }
 
 enum state copy_abandon(struct copy *copy, enum state why, unsigned error)
@@ -93,7 +87,7 @@ static bool folders_fit(struct copy *copy)
 enum state copy_reserve(struct copy *copy, const struct attributes *source, int64_t room)
 {
     struct head *head = copy->index->head;
-    enum state state = adopt_source(copy->index, copy->id, source, copy->epoch);
+    enum state state = adopt_source(copy->index, copy->id, source);
     if (state != READY) return copy_abandon(copy, state, 0);
 
     for (unsigned tier = 0; tier < head->tier_count; tier++) {
@@ -148,12 +142,6 @@ static bool move_into_place(struct tier *tier, const char *incoming, char *final
     return true;
 }
 
-int set_modification_time(int fd, int64_t ns)
-{
-    int64_t rest = (ns % 1000000000 + 1000000000) % 1000000000;
-    return futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {(ns - rest) / 1000000000, rest}});
-}
-
 enum state copy_publish(struct copy *copy)
 {
     struct entry *entry = copy->entry;
@@ -167,6 +155,9 @@ enum state copy_publish(struct copy *copy)
     incoming_path(copy->index, copy->id, incoming);
     if (!index_copy_path(copy->index, copy->id, final)) return copy_abandon(copy, FAILED, ENAMETOOLONG);
     if (entry->status & SPOILT) return copy_abandon(copy, WITHDRAWN, 0);
+    struct stat made;
+    if (copy->linked ? stat(incoming, &made) : fstat(copy->fd, &made)) return scratch_failed(copy);
+    entry->copy_inode = made.st_ino;
     if (copy->cache) cache_store(copy->cache, copy, incoming);
     if (!move_into_place(tier_of(copy), incoming, final))
         return errno ? scratch_failed(copy) : copy_abandon(copy, NO_ROOM, 0);

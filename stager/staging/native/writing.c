@@ -30,9 +30,23 @@ INDEX_API int index_create(const char *file, enum check check, uint64_t changed_
     head->tier_count = tier_count;
     head->epoch = 1;
     head->view = own_view();
+    head->hold_byte = mix(clock_ns(CLOCK_REALTIME) ^ getpid());
     head->tiers->bytes += head_size(changed_words);
     munmap(head, head_size(changed_words));
     return 0;
+}
+
+/* `prefixes` are each ended by NUL, and the last is empty. */
+static bool is_under(const char *path, const char *prefixes)
+{
+    for (; *prefixes; prefixes += strlen(prefixes) + 1)
+        if (!strncmp(path, prefixes, strlen(prefixes))) return true;
+    return false;
+}
+
+INDEX_API void index_trust_devices(struct index *index, const uint64_t *devices, uint32_t count)
+{
+    for (uint32_t n = 0; n < MAX_COHERENT_MOUNTS; n++) index->head->coherent_devices[n] = n < count ? devices[n] : 0;
 }
 
 /* A path that is listed again keeps its entry, which nothing can find and the copier passes over. */
@@ -57,7 +71,7 @@ static void add_entry(struct table table, uint32_t id, uint64_t offset, int64_t 
 
 /* `names` holds the paths and then each alias's two spellings, all ended by NUL. */
 INDEX_API int index_publish(struct index *index, const char *names, uint64_t names_size, const int64_t *size_hints,
-                            uint32_t entry_count, uint32_t alias_count)
+                            uint32_t entry_count, uint32_t alias_count, const char *immutable_prefixes)
 {
     struct head *head = index->head;
     if (head->size || alias_count > MAX_ALIASES) return EINVAL;
@@ -72,8 +86,10 @@ INDEX_API int index_publish(struct index *index, const char *names, uint64_t nam
 
     struct table table = table_in(whole);
     memcpy(table.names, names, names_size);
-    for (uint32_t id = 0; id < entry_count; id++, offset += strlen(names + offset) + 1)
+    for (uint32_t id = 0; id < entry_count; id++, offset += strlen(names + offset) + 1) {
         add_entry(table, id, offset, size_hints[id]);
+        table.entries[id].check = is_under(names + offset, immutable_prefixes) ? CHECK_NEVER : head->check;
+    }
     for (uint32_t n = 0; n < alias_count * 2; n++, offset += strlen(names + offset) + 1)
         *(n % 2 ? &head->aliases[n / 2].planned : &head->aliases[n / 2].resolved) = offset;
     munmap(whole, size);
@@ -106,6 +122,7 @@ INDEX_API void index_recover(struct index *index)
     for (uint32_t id = 0; id < index->head->entry_count; id++) {
         uint32_t status = index_entry(index, id)->status;
         if (state_of(status) == READY && copy_is_gone(index, id)) retire_copy(index, id, status, PLANNED);
+        index_still_held(index, id);
         if (state_of(status) != COPYING) continue;
         incoming_path(index, id, incoming);
         unlink(incoming);

@@ -1,0 +1,91 @@
+/* Calls that hand descriptors to another process or program. A descriptor can be moved to its source only while one
+ * process has it, so this is the last moment for those that will need it. */
+#include "sharing.h"
+
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "descriptors.h"
+#include "locks.h"
+#include "rewrites.h"
+
+static void share_locks(void)
+{
+    for (int fd = 0; fd < descriptor_limit; fd++) share_lock(fd);
+}
+
+/* A descriptor that is opened only to be inherited may be for a lock, as in the shell's `exec 9<file; flock 9`. */
+static void share_from(int first)
+{
+    if (!process_is(STAGED) || memory_is_borrowed()) return;
+    follow_rewrites();
+    share_locks();
+    for (int fd = first; fd < descriptor_limit; fd++) {
+        struct descriptor *known = known_descriptor(fd);
+        if (known && known->entry && !is_shared(known) && !(known->is_own && known->was_read) &&
+            !KERNEL(fcntl, fd, F_GETFD))
+            leave_copy(fd);
+    }
+    sharings++;
+}
+
+void share_descriptors(void) { share_from(0); }
+
+#define SHARE(type, name, parameters, arguments) \
+    WRAP(type, name, parameters)                 \
+    {                                            \
+        share_descriptors();                     \
+        type result = NEXT(name) arguments;      \
+        follow_rewrites();                       \
+        return result;                           \
+    }
+#define SPAWN(name)                                                                                             \
+    SHARE(int, name,                                                                                            \
+          (pid_t *child, const char *path, void *actions, void *settings, char *const *words, char *const *env), \
+          (child, path, actions, settings, words, env))
+
+SHARE(int, system, (const char *command), (command))
+SHARE(FILE *, popen, (const char *command, const char *mode), (command, mode))
+SPAWN(posix_spawn)
+SPAWN(posix_spawnp)
+
+WRAP(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags))
+{
+    if (message && message->msg_controllen) share_descriptors();
+    return NEXT(sendmsg)(fd, message, flags);
+}
+
+/* The mappings that hold locks do not outlive the program. */
+#define EXEC(name, parameters, arguments) \
+    WRAP(int, name, parameters)           \
+    {                                     \
+        share_locks();                    \
+        return NEXT(name) arguments;      \
+    }
+
+EXEC(execv, (const char *path, char *const *words), (path, words))
+EXEC(execvp, (const char *path, char *const *words), (path, words))
+EXEC(execve, (const char *path, char *const *words, char *const *env), (path, words, env))
+EXEC(execvpe, (const char *path, char *const *words, char *const *env), (path, words, env))
+
+WRAP(int, fexecve, (int fd, char *const *words, char *const *env))
+{
+    share_locks();
+    if (process_is(STAGED)) leave_copy(fd); /* a copy's mode lets no one run it */
+    return NEXT(fexecve)(fd, words, env);
+}
+
+#ifdef __x86_64__
+static struct next next_vfork __attribute__((section("stager_next"), used, aligned(16))) = {"vfork", NULL};
+
+/* dash opens the file of `command <file` itself, which must still be served. */
+__attribute__((used)) static void *before_vfork(void)
+{
+    share_from(1);
+    return next_function(&next_vfork);
+}
+
+/* vfork returns twice on one stack, so its wrapper must leave no frame there. */
+__asm__(".text\n.globl vfork\n.type vfork, @function\nvfork:\n"
+        "endbr64\nsub $8, %rsp\ncall before_vfork\nadd $8, %rsp\njmp *%rax\n.size vfork, . - vfork");
+#endif

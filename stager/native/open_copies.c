@@ -1,0 +1,256 @@
+/* Copies that the job has open or mapped, and how they follow their sources.
+ *
+ * A process moves to the source when it can. It cannot while it makes no call, nor with a descriptor whose offset it
+ * shares with another process. So a copy that is still open is also refreshed in place, as a page cache would be.
+ */
+#include <dirent.h>
+#include <sys/resource.h>
+
+#include "table.h"
+
+#define BLOCK (256 << 10)
+#define PAGE 4096
+
+static struct flock hold_lock(struct index *index, short type)
+{
+    return (struct flock){.l_type = type, .l_start = FIRST_HOLD_BYTE + (uint32_t)index->head->hold_byte, .l_len = 1};
+}
+
+static _Atomic uint64_t *opened_word(struct index *index, uint32_t id) { return &table_in(index->whole).opened[id / 64]; }
+
+void note_opened(struct index *index, uint32_t id) { *opened_word(index, id) |= 1ull << id % 64; }
+
+bool hold_copy(struct index *index, uint32_t id, int fd)
+{
+    struct flock lock = hold_lock(index, F_RDLCK);
+    if (KERNEL(fcntl, fd, F_OFD_SETLK, &lock)) return false;
+    note_opened(index, id);
+    return true;
+}
+
+bool copy_is_open(struct index *index, const char *copy_path)
+{
+    struct flock lock = hold_lock(index, F_WRLCK);
+    int fd = KERNEL(openat, AT_FDCWD, copy_path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0) return fd == -EMFILE || fd == -ENFILE;
+    bool is_open = !KERNEL(fcntl, fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+    KERNEL(close, fd);
+    return is_open;
+}
+
+OWN_FRAME bool index_still_held(struct index *index, uint32_t id)
+{
+    struct entry *entry = index_entry(index, id);
+    char path[PATH_MAX];
+    uint32_t status = entry->status;
+    if (!(status & HELD)) return false;
+    held_path(index, id, path);
+    if (state_of(status) == REMOVING || copy_is_open(index, path)) return true;
+    /* Whoever gets the entry removes the copy, and only then may another be made. */
+    if (!atomic_compare_exchange_strong(&entry->status, &status, (status & ~(STATE_MASK | HELD)) | REMOVING))
+        return entry->status & HELD;
+    KERNEL(unlinkat, AT_FDCWD, path, 0);
+    release_copy(index, id, state_of(status));
+    return false;
+}
+
+bool index_is_source(struct index *index, uint32_t id, int fd)
+{
+    const struct entry *entry = index_entry(index, id);
+    struct attributes found;
+    if (read_attributes(fd, "", AT_EMPTY_PATH | coherent_stat(entry->file_system), &found)) return false;
+    if (found.device != entry->source.device || found.inode != entry->source.inode) return false;
+    uint64_t birth = entry->birth ? birth_of(fd, "", &found, entry->file_system) : 0;
+    return !birth || birth == entry->birth;
+}
+
+struct wanted {
+    struct index *index;
+    uint32_t id;
+    int flags, error;
+};
+
+static int open_if_source(const char *path, void *context)
+{
+    struct wanted *wanted = context;
+    const struct attributes *source = &index_entry(wanted->index, wanted->id)->source;
+    struct stat status;
+    /* Look first: the name may be a FIFO's by now. */
+    if (!stat_path(AT_FDCWD, path, &status, 0) || !S_ISREG(status.st_mode) || status.st_ino != source->inode) return -1;
+    int fd = KERNEL(openat, AT_FDCWD, path, wanted->flags | O_CLOEXEC);
+    if (fd < 0) wanted->error = fd;
+    if (fd < 0 || index_is_source(wanted->index, wanted->id, fd)) return fd;
+    KERNEL(close, fd);
+    return -1;
+}
+
+int index_open_source(struct index *index, uint32_t id, int flags)
+{
+    struct wanted wanted = {index, id, flags, -ENOENT};
+    const struct entry *entry = index_entry(index, id);
+    const char *path = index_source_path(index, id);
+    if (entry->status & GONE) return -ENOENT;
+    int fd = open_if_source(path, &wanted);
+    if (fd < 0) fd = try_later_names(index, path, entry->source.inode, open_if_source, &wanted);
+    return fd < 0 ? wanted.error : fd;
+}
+
+/* A rename that the job did not make is in no journal. Most stay in their folder, as when a log is rotated. */
+static OWN_FRAME void search_folder(struct index *index, uint32_t id)
+{
+    const char *path = index_source_path(index, id);
+    char *listing = map_memory(BLOCK);
+    if (!listing) return;
+    memcpy(listing, path, strnlen(path, PATH_MAX) - strlen(base_name(path)));
+    int folder = KERNEL(openat, AT_FDCWD, listing, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (long size; folder >= 0 && (size = KERNEL(getdents64, folder, listing, BLOCK)) > 0;) {
+        for (char *at = listing; at < listing + size; at += ((struct dirent64 *)at)->d_reclen)
+            if (((struct dirent64 *)at)->d_ino == index_entry(index, id)->source.inode)
+                journal_name(index, folder, ((struct dirent64 *)at)->d_name);
+    }
+    if (folder >= 0) KERNEL(close, folder);
+    unmap_memory(listing, BLOCK);
+}
+
+static int find_source(struct index *index, uint32_t id, int flags)
+{
+    struct entry *entry = index_entry(index, id);
+    int fd = index_open_source(index, id, flags);
+    if (fd != -ENOENT || atomic_fetch_or(&entry->status, SEARCHED) & (SEARCHED | GONE)) return fd;
+    search_folder(index, id);
+    if ((fd = index_open_source(index, id, flags)) >= 0) entry->status &= ~SEARCHED;
+    return fd;
+}
+
+void index_check_open_copy(struct index *index, uint32_t id)
+{
+    struct entry *entry = index_entry(index, id);
+    uint32_t status = entry->status;
+    int64_t started = clock_ns(CLOCK_MONOTONIC);
+    if (entry->source.device == ABSENT_DEVICE || is_object(index, id)) return;
+    if (state_of(status) == READY && matches_source(index, id, status)) return;
+    struct attributes now;
+    int source = find_source(index, id, O_PATH);
+    if (source >= 0) {
+        if (!read_attributes(source, "", AT_EMPTY_PATH, &now) && !same_version(VERSION_OF(&now), VERSION_OF(&entry->source)))
+            mark_written(index, id);
+        KERNEL(close, source);
+    }
+    entry->due_ns = started + CHECK_INTERVAL_NS;
+}
+
+static OWN_FRAME int open_to_refresh(struct index *index, uint32_t id)
+{
+    char path[PATH_MAX];
+    held_path(index, id, path);
+    /* The mode also tells the node cache, whose file this may be, that the contents have changed. */
+    KERNEL(fchmodat, AT_FDCWD, path, 0600);
+    return KERNEL(openat, AT_FDCWD, path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* What a copy grows by is charged like a new one. A write past the limit on file size would kill the process. */
+static bool resize(struct index *index, struct entry *entry, int copy, int64_t size)
+{
+    struct tier *tier = &index->head->tiers[entry->tier % MAX_TIERS];
+    struct rlimit limit;
+    if (KERNEL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) || limit.rlim_cur < (uint64_t)size) return false;
+    long old_size = KERNEL(lseek, copy, 0L, SEEK_END);
+    if (size > old_size && size > entry->charged) {
+        int64_t more = size - (old_size > entry->charged ? old_size : entry->charged);
+        if (!take(&tier->bytes, more, tier->byte_limit)) return false;
+        entry->charged += more;
+    }
+    return size == old_size || !KERNEL(ftruncate, copy, size);
+}
+
+/* Writes only the pages that differ, so holes stay holes. Returns how many, or -1. */
+static long refresh_block(int copy, int source, int64_t offset, int64_t length, char *old)
+{
+    char *new = old + BLOCK;
+    long had = KERNEL(pread64, copy, old, length, offset), got = KERNEL(pread64, source, new, length, offset), pages = 0;
+    if (had < 0 || got < 0) return -1;
+    for (long at = 0; at < got && at < had; at += PAGE) {
+        long size = got - at < PAGE ? got - at : PAGE;
+        if (!memcmp(old + at, new + at, size)) continue;
+        if (KERNEL(pwrite64, copy, new + at, size, offset + at) != size) return -1;
+        pages++;
+    }
+    return pages;
+}
+
+bool index_refresh(struct index *index, uint32_t id, int source, int64_t offset, int64_t length)
+{
+    struct entry *entry = index_entry(index, id);
+    struct attributes now;
+    bool is_whole = !offset && length == WHOLE_FILE;
+    if (is_whole) write_back(source);
+    if (read_attributes(source, "", AT_EMPTY_PATH, &now)) return false;
+    struct version version = VERSION_OF(&now);
+    if (is_whole && entry->refreshed == version_hash(version)) return true;
+    bool is_settled = !unsettled_ns(version, entry->file_system);
+
+    int copy = open_to_refresh(index, id);
+    char *buffers = copy < 0 ? NULL : map_memory(2 * BLOCK);
+    bool done = buffers;
+    /* No lock keeps others from refreshing too. If one did meanwhile, what was just written may be the older bytes. */
+    uint32_t turn = ++entry->refreshes;
+    for (int64_t at = offset, tries = 0; done;) {
+        done = !read_attributes(source, "", AT_EMPTY_PATH, &now) && resize(index, entry, copy, now.size);
+        int64_t left = length - (at - offset), size = left < BLOCK ? left : BLOCK;
+        long pages = done && at < now.size ? refresh_block(copy, source, at, size, buffers) : 0;
+        done &= pages >= 0;
+        uint32_t latest = entry->refreshes;
+        bool again = latest != turn && tries++ < 3;
+        turn = latest;
+        if (again) continue;
+        if (left <= BLOCK || at + size >= now.size) break;
+        at += size, tries = 0;
+    }
+    if (done) {
+        int errno_before = errno;
+        set_modification_time(copy, now.mtime_ns);
+        errno = errno_before;
+        if (is_whole) entry->refreshed = is_settled ? version_hash(version) : 0;
+    }
+    unmap_memory(buffers, 2 * BLOCK);
+    if (copy >= 0) KERNEL(close, copy);
+    return done;
+}
+
+static bool is_open_or_held(struct index *index, uint32_t id)
+{
+    char path[PATH_MAX];
+    uint32_t status = index_entry(index, id)->status;
+    if (state_of(status) != READY) return state_of(status) == REMOVING || index_still_held(index, id);
+    return (index_copy_path(index, id, path) && copy_is_open(index, path)) || index_entry(index, id)->status != status;
+}
+
+/* For the agent: the next entry from `id` on whose copy is open, and is soon to be checked or needs refreshing. */
+INDEX_API uint32_t index_next_to_follow(struct index *index, uint32_t id)
+{
+    int64_t soon = clock_ns(CLOCK_MONOTONIC) + CHECK_INTERVAL_NS * 2 / 3;
+    for (; id < index->head->entry_count; id++) {
+        _Atomic uint64_t *word = opened_word(index, id);
+        if (!*word) id |= 63;
+        if (!(*word & 1ull << id % 64)) continue;
+        const struct entry *entry = index_entry(index, id);
+        bool is_checked = entry->check == CHECK_OPEN, is_due = is_checked && entry->due_ns < soon;
+        if (is_checked && !is_due && !(entry->status & HELD)) continue;
+        *word &= ~(1ull << id % 64); /* first, since others lock and then set it */
+        if (!(is_checked || entry->status & HELD) || !is_open_or_held(index, id)) continue;
+        note_opened(index, id);
+        if (is_due || entry->status & WRITTEN) return id;
+    }
+    return NO_ENTRY;
+}
+
+INDEX_API void index_follow(struct index *index, uint32_t id)
+{
+    struct entry *entry = index_entry(index, id);
+    if (!(entry->status & WRITTEN)) index_check_open_copy(index, id);
+    if ((entry->status & (WRITTEN | HELD)) != (WRITTEN | HELD)) return;
+    int source = find_source(index, id, O_RDONLY);
+    if (source < 0) return;
+    index_refresh(index, id, source, 0, WHOLE_FILE);
+    KERNEL(close, source);
+}
