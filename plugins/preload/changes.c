@@ -173,8 +173,6 @@ static struct rename *begin_moving(const struct change *change)
         struct rename *forth = begin_moving(&from), *back = swaps ? begin_moving(&onto) : NULL; \
         int result = NEXT(name) arguments;                                                    \
         if (result == 0) record_new_name(new_folder, new_path);                               \
-        finish_move(forth, new_folder, new_path, result == 0);                                \
-        finish_move(back, old_folder, path, result == 0);                                     \
         journal_finish(&job, forth, new_folder, new_path, result == 0);                       \
         journal_finish(&job, back, old_folder, path, result == 0);                            \
         return finish(&from, finish(&onto, result));                                          \
