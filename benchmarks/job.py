@@ -32,6 +32,16 @@ def staged(*options: object) -> Method:
     return lambda trial: trial.train_staged(trial.arena.shared_list, *COMPUTE, options=options)
 
 
+def staged_on_unlisted_mount(*options: object) -> Method:
+    """Each check must then ask the source, as on NFS."""
+
+    def method(trial: Trial) -> None:
+        trial.coherent = False
+        staged(*options)(trial)
+
+    return method
+
+
 def copy_first(copy: peers.Copier) -> Method:
     def method(trial: Trial) -> None:
         copy(trial)
@@ -79,13 +89,18 @@ def main(argv: list[str]) -> int:
     methods = {
         "local": local,
         "stager": staged("--manifest", arena.plan()),
+        "stager-forced": staged_on_unlisted_mount("--manifest", arena.plan()),
+        "stager-never": staged("--manifest", arena.plan(), "--check", "never"),
         "stager-profile": staged("--profile", arena.shared_list),
         **rivals,
     }
     met = True
     for preset in options.presets:
         results = race(arena, preset, methods, options)
-        targets = [ratio(results, "stager", "local", at_most=1.2)]
+        targets = [
+            ratio(results, "stager", "local", at_most=1.15),
+            ratio(results, "stager-forced", "unstaged", at_most=1),
+        ]
         targets += [ratio(results, rival, "stager", at_least=1.25) for rival in rivals]
         title = f"Whole job: {arena.description} on {preset} (emulated)"
         met &= report(title, results, targets, options.json)

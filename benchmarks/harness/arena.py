@@ -35,6 +35,9 @@ class Arena:
         self.local = self.store / "data"
         self.shared = self.mountpoint / "data"
 
+        self.config = self.work / "config.yaml"
+        self.config.write_text(f"coherent_mounts: [{self.mountpoint}]\n")
+
         self.name_list = self.store / "names.txt"
         if not self.name_list.exists():  # written last, so it marks a whole data set
             self.name_list.write_text(execute([sys.executable, MAKE_DATASET, shape, count, self.local]))

@@ -50,11 +50,13 @@ class Trial:
     arena: "Arena"
     deadline: float
     checksum: int | None = None
+    coherent: bool = True  # the emulated storage is in `coherent_mounts`, and so stands for Lustre or GPFS
     epoch_seconds: list[float] = field(default_factory=list)
     notes: dict[str, float] = field(default_factory=dict)  # further figures, shown beside the time
 
     def run(self, *command: object, cwd: Path | None = None) -> str:
         own_state = {"XDG_STATE_HOME": str(self.arena.work / "state")}  # keeps these jobs out of the user's history
+        own_state["STAGER_CONFIG"] = str(self.arena.config if self.coherent else os.devnull)
         return execute(command, self.deadline - time.perf_counter(), cwd, os.environ | own_state)
 
     def train(self, *arguments: object, script: Path = TRAIN, under: Sequence[object] = ()) -> None:

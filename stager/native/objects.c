@@ -15,7 +15,8 @@ INDEX_API void index_object_seen(struct index *index, uint32_t id, uint32_t stat
     struct entry *entry = index_entry(index, id);
     uint32_t now = entry->status;
     if (state_of(now) != READY || (now | PINNED) != (status | PINNED)) return;
-    if (entry->source.size != size || entry->source.ctime_ns != tag) retire_copy(index, id, now, CHANGED);
+    struct version seen = {entry->source.inode, size, entry->source.mtime_ns, tag};
+    if (!same_version(VERSION_OF(&entry->source), seen)) retire_copy(index, id, now, CHANGED);
     else if (epoch == index->head->epoch) entry->checked = epoch;
 }
 

@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 from stager.sources.failures import TRANSIENT, back_off, failure, translate
+from stager.version import FileVersion, same_version, unsettled_seconds
 
 T = TypeVar("T")
 
@@ -32,11 +33,11 @@ class Version(NamedTuple):
         return cls(int(size), number, int(mtime * 1e9), timed or not tag)
 
     def same_as(self, other: "Version") -> bool:
-        return self[:2] == other[:2]
+        return same_version(*(FileVersion(size=each.size, ctime_ns=each.tag) for each in (self, other)))
 
     def unsettled_seconds(self) -> float:
         """How much longer a rewrite could leave the tag unchanged. Stamps may be as coarse as two seconds."""
-        return min(max(self.mtime_ns / 1e9 + 2 - time.time(), 0), 2) if self.timed else 0
+        return unsettled_seconds(FileVersion(ctime_ns=self.mtime_ns)) if self.timed else 0
 
 
 Page = list[tuple[str, Version]]

@@ -80,7 +80,8 @@ class Copier:
 
         # Enough to last until the next tick and no more, so that a change of order takes effect at once.
         depth = min(2 * width + 3 * len(results), QUEUE_SIZE)
-        return self._take(min(max(depth - engine.outstanding, 0), self._allowance), now), width
+        checks = self._window.look_ahead()[: QUEUE_SIZE - engine.outstanding]
+        return checks + self._take(min(max(depth - engine.outstanding - len(checks), 0), self._allowance), now), width
 
     def _take(self, count: int, now: float) -> list[Task]:
         tasks = self._window.take(count, now)

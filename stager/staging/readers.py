@@ -41,12 +41,12 @@ class Readers:
         self._far_look_at = 0.0
         self.all: dict[int, Reader] = {}
 
-    def update(self, now: float) -> None:
+    def update(self, now: float, closely: bool) -> None:
         self._listen(now)
         far = now >= self._far_look_at
         if far:
             self._far_look_at = now + _FAR_LOOK_SECONDS
-        elif not self._room.short:  # nothing waits for the room
+        elif not closely:
             return
         for name, reader in list(self.all.items()):
             self._follow(reader, _FAR if far else _NEAR, now)

@@ -32,7 +32,7 @@ FORMATS = {
     ),
     "mirror": (
         "version-1.mirror",
-        "formats/mirror::version_1_still_opens",
+        "formats/mirror::version_1_is_staged_afresh_and_cleaned",
         "formats/mirror::a_newer_version_is_not_served_and_is_staged_afresh",
     ),
     "model": (

@@ -15,6 +15,7 @@ from stager.audience import OWNER, Audiences
 from stager.errors import StagerError, describe
 from stager.paths import is_url
 from stager.staging.packs.index import PACKED, Extents, Member, PackIndex, checksum, writing_part
+from stager.version import FileVersion, same_version, unsettled_seconds
 
 _READ_SIZE = 4 * 2**20  # smaller files are read ahead, side by side
 _FILES_AHEAD = 48
@@ -36,14 +37,12 @@ def _as_member(status: os.stat_result) -> Member:
     return member._replace(mode=status.st_mode & 0o7777, uid=status.st_uid, gid=status.st_gid, links=status.st_nlink)
 
 
+def _version(member: Member) -> FileVersion:
+    return FileVersion(member.inode, member.size, member.mtime_ns, member.ctime_ns)
+
+
 def is_same_file(one: Member, other: Member) -> bool:
-    return all(getattr(one, name) == getattr(other, name) for name in ("inode", "size", "mtime_ns", "ctime_ns"))
-
-
-def _unsettled_seconds(ctime_ns: int) -> float:
-    """For how long a further change could leave this time as it is."""
-    tick = 0.02 if ctime_ns % _SECOND else 2
-    return max(tick - abs(time.time() - ctime_ns / _SECOND), 0)
+    return same_version(_version(one), _version(other))
 
 
 class Surveyor:
@@ -54,7 +53,7 @@ class Surveyor:
     def _folder(self, path: bytes) -> os.stat_result:
         if path not in self._folders:
             status = os.stat(path)
-            time.sleep(_unsettled_seconds(status.st_ctime_ns))
+            time.sleep(unsettled_seconds(FileVersion(ctime_ns=status.st_ctime_ns), path, status.st_dev))
             self._folders[path] = status
         return self._folders[path]
 
@@ -103,9 +102,9 @@ def _blocks(descriptor: int, start: int, length: int) -> Iterator[bytes]:
 
 def _read(source: Source) -> Iterator[Extents | bytes]:
     """The extents, and then the data."""
-    time.sleep(_unsettled_seconds(source.member.ctime_ns))
     try:
         with open(os.open(source.path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as file:
+            time.sleep(unsettled_seconds(_version(source.member), source.path, os.fstat(file.fileno()).st_dev))
             extents = _find_extents(file.fileno(), source.member)
             yield extents
             missing = 0

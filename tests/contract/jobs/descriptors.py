@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import mmap
 import os
+import resource
 import subprocess
 import sys
 from functools import partial
@@ -145,4 +146,80 @@ def lock_survives_reuse_of_numbers():
 
 def lock_held_by_a_shell():
     reader()
-    return _shell("exec 9< a; flock 9; flock -n a true"), look("a")
+    script = "exec {}< a; flock {}; flock -n hard true"
+    scripts = [[shell, "-c", script.format(fd, fd)] for shell in ("sh", "bash") for fd in (3, 9)]
+    return [subprocess.run(script).returncode for script in scripts], look("a")
+
+
+def shared_lock_leaves_reads_local_and_follows_its_owners():
+    fd = os.open("a", os.O_RDONLY)
+    fcntl.flock(fd, fcntl.LOCK_SH)
+    noted(fd)
+    go, release = os.pipe()
+    if not (child := os.fork()):
+        os._exit(len(os.read(go, 1)))
+    fcntl.flock(fd, fcntl.LOCK_UN)  # for the child too
+    return _can_lock("flock", "r"), os.write(release, b"x"), os.waitpid(child, 0)[1]
+
+
+def _locks_at_the_limit(kind):
+    limits, held = resource.getrlimit(resource.RLIMIT_NOFILE), []
+    reader("b")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (40, limits[1]))
+    while isinstance(fd := attempt(os.open, "a", os.O_RDONLY), int):
+        held.append(fd)
+        getattr(fcntl, kind)(fd, fcntl.LOCK_SH)
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    for fd in held[:-1] if kind == "flock" else ():
+        os.close(fd)
+    return len(held), os.read(held[-1], 5), _can_lock(kind, "r+")
+
+
+def _append_after_closing_the_rest(kind):
+    fd = reader()
+    getattr(fcntl, kind)(fd, fcntl.LOCK_SH)
+    os.closerange(fd + 1, 1000)
+    os.write(os.open("a", os.O_WRONLY | os.O_APPEND), b"APPENDED")
+    return look("a")
+
+
+for _kind in ("flock", "lockf"):
+    MATRIX[f"{_kind}-at-the-limit"] = partial(_locks_at_the_limit, _kind)
+    MATRIX[f"{_kind}-and-close_range"] = partial(_append_after_closing_the_rest, _kind)
+
+
+def record_locks_of_two_descriptors():
+    one, other = reader(), reader()
+    fcntl.lockf(one, fcntl.LOCK_SH, 1, 0)
+    fcntl.lockf(other, fcntl.LOCK_SH, 1, 1)
+    fcntl.lockf(other, fcntl.LOCK_UN, 1, 1)
+    return _can_lock("lockf", "r+")
+
+
+def mapping_in_a_process_that_makes_no_call():
+    fd, flags = reader(), mmap.mmap(-1, 16)
+    if not (child := os.fork()):
+        mapped = mmap.mmap(fd, 0, flags=mmap.MAP_PRIVATE)
+        flags[0] = 1
+        while flags[0] != 2:
+            pass
+        flags[1:10] = mapped[:9]
+        os._exit(0)
+    while flags[0] != 1:
+        pass
+    os.write(os.open("a", os.O_WRONLY), b"REWRITTEN")
+    flags[0] = 2
+    return os.waitpid(child, 0)[1], flags[1:10]
+
+
+def removed_and_made_anew_out_of_sight():
+    """The new file may get the old one's inode number."""
+    fd = reader("b")
+    subprocess.run("rm b; printf ANOTHER > b", shell=True, env={}, check=True)
+    return look("b")[0], os.read(fd, 9)
+
+
+def rotated_and_written_out_of_sight():
+    fd = reader("b")
+    subprocess.run("mv b b.1; printf REWRITTEN 1<> b.1", shell=True, env={}, check=True)
+    return look("b"), os.read(fd, 9)
