@@ -20,6 +20,13 @@ scratch:
 opens_per_second: 20000
 bytes_per_second: 10GB
 
+# Each open is checked against the source. Lustre, GPFS, CephFS and BeeGFS answer from the client's cache; list other
+# mounts here if a plain stat on them shows what other nodes have written. Never list NFS.
+# coherent_mounts: [/panfs]
+
+# Files under these folders never change, and are not checked at all.
+# immutable: [/lustre/datasets]
+
 # A node-local folder in which each user's copies stay for later jobs. Make it like /tmp, with mode 1777.
 # On the same file system as scratch, a cached file and a job's copy of it share their bytes.
 # cache: /local/stager-cache

@@ -49,7 +49,8 @@ def available() -> bool:
 def mounted(preset: str | None, source: Path, mountpoint: Path, **options: int) -> Iterator[Mount]:
     """Show `source` at `mountpoint`, with cold caches.
 
-    Options override the preset's, or stand alone without one; `fail_every=N` fails every Nth read.
+    Options override the preset's, or stand alone without one; `fail_every=N` fails every Nth read, and
+    `attr_ms=N` makes the kernel forget names and attributes after N ms.
     """
     settings = {"source": source.resolve(), **(PRESETS[preset] if preset else {}), **options}
     flags = [f"{key}={value}" for key, value in settings.items()]

@@ -33,7 +33,7 @@ def test_only_a_mount_that_is_not_known_coherent_is_asked_at_each_open(job, data
         files = data.under(mount.path)
         plan = manifest([(file, 4096) for file in files])
         done, stats = job(plan, sys.executable, "-c", READ_THRICE, *files, config=key and f"{key}: [{mount.path}]")
-        requests[key] = mount.counters()["getattr"]
+        requests[key] = mount.counters()["stats"]
         assert stats["hits"] == 150
         assert (f"`immutable: [{mount.path}]`" in done.stderr) == (not key) == (stats["check_seconds"] > 0.5)
         assert (f"`coherent_mounts: [{mount.path}]`" in done.stderr) == (not key)
