@@ -6,14 +6,13 @@ from stager.mirror import Index, State
 from stager.sources.background import store_for
 from stager.sources.failures import GONE
 from stager.sources.objects import listed_versions
-from stager.sources.settings import check_of
 from stager.sources.store import Version
 
 
 def is_due(index: Index, number: int) -> bool:
     """Whether there is a copy that must be checked in this job step, and has not been."""
     unchecked = index.entries[number].checked != index.head.epoch
-    return unchecked and index.state(number) == State.READY and check_of(index, number) != "never"
+    return unchecked and index.state(number) == State.READY and index.check_of(number) != "never"
 
 
 async def check_copy(index: Index, number: int) -> bool:

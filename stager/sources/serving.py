@@ -23,9 +23,9 @@ def _find(index: Index, url: bytes) -> int | None:
 
 
 def _is_current(index: Index, number: int, url: bytes) -> bool:
-    from stager.sources.settings import check_of, means_same_store
+    from stager.sources.settings import means_same_store
 
-    entry, epoch, check = index.entries[number], index.head.epoch, check_of(index, number)
+    entry, epoch, check = index.entries[number], index.head.epoch, index.check_of(number)
     trusted = check == "never" or (check == "step" and entry.checked == epoch)
     # The Slurm plugin's copier lacks the job's variables, and may have found another store's bucket of the same name.
     if trusted and means_same_store(url, entry.source.uid):

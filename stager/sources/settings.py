@@ -6,7 +6,6 @@ import sys
 import zlib
 from typing import Any
 
-from stager.mirror import CHECKS, Index
 from stager.urls import scheme
 
 # Keys count because Ceph and Swift give each tenant its own names for buckets, and regions because China's do too.
@@ -26,10 +25,6 @@ _CHOOSING = (
     b"HF_ENDPOINT",
     b"STORAGE_EMULATOR_HOST",
 )
-
-
-def check_of(index: Index, number: int) -> str:
-    return CHECKS[index.head.check]
 
 
 def settings_digest() -> int:

@@ -13,7 +13,7 @@ from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint32, c_void_
 from stager.mirror import Index, Signatures, State, declare, library
 from stager.sources import background
 from stager.sources.checking import check_by_listing, check_copy, is_due
-from stager.sources.settings import check_of, settings_digest
+from stager.sources.settings import settings_digest
 from stager.sources.store import Chunks, Version
 from stager.staging.engine import Meter, Task
 from stager.staging.scratch import UNLIMITED
@@ -106,7 +106,7 @@ class Fetcher:
 
     async def _copy(self, number: int, copy: int) -> int:
         url = os.fsdecode(self._index.source_path(number))
-        store, check = background.store_for(url), check_of(self._index, number)
+        store, check = background.store_for(url), self._index.check_of(number)
         try:
             with store.circuit_breaker(url):
                 async with contextlib.aclosing(store.download(url)) as chunks:

@@ -11,7 +11,7 @@ import pytest
 
 from tests.objects.fake_store import etag
 
-OPTIONS = ("--manifest", "m", "--wait", "all", "--check", "open")
+OPTIONS = ("--manifest", "m", "--wait", "all")
 READERS = ("open", "resolve", "Resolver.open", "Resolver.resolve")
 AFTER = {"same-length": "NEW", "longer": "newer", "shorter": "n", "replaced": "two", "removed": None, "kept": "old"}
 
@@ -19,7 +19,6 @@ AFTER = {"same-length": "NEW", "longer": "newer", "shorter": "n", "replaced": "t
 JOB = """
 import io, json, sys, stager
 resolver = stager.Resolver("m", "staged")
-resolver._index.head.check = stager.resolver.job_index().head.check  # `stager stage` has no --check
 readers = {
     "open": stager.open,
     "resolve": lambda url: stager.open(stager.resolve(url)),
@@ -138,3 +137,21 @@ def test_a_backend_that_caches_listings_regardless_is_asked_afresh(python):
         print(stager.open(url).read())
     """)
     assert done.stdout == "old\nlonger\n"
+
+
+def test_an_immutable_prefix_is_never_asked_about(fake, listing, job):
+    fake.objects, fake.validators = (
+        {"fixed/a": b"1", "fixed2/a": b"2"},
+        lambda data: {"ETag": "x"} if data == b"2" else {},
+    )
+    listing(f"s3://bucket/{key}" for key in fake.objects)
+    Path("site.yaml").write_text("immutable: [s3://bucket/fixed]\n")
+    code = """
+        for _ in range(2):
+            print(stager.open("s3://bucket/fixed/a").read(), stager.open("s3://bucket/fixed2/a").read())
+            stager.resolver.job_index().begin_step()
+    """
+    done = job(code, *OPTIONS, env={"STAGER_CONFIG": "site.yaml"})
+    assert (done.stdout, done.stats["hits"]) == ("1 2\n1 2\n", 4)
+    assert fake.requests.count(("GET", "fixed/a")) == 1
+    assert {key for method, key in fake.requests if method == "HEAD"} == {"fixed2/a"}
