@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.harness import STAGER, Result, Target, parser, report
 from benchmarks.harness.trial import execute
-from stager.manifest import Entry, write_manifest
+from stager.store.manifest import Entry, write_manifest
 
 ROUNDS, CALLS = 40, 1000
 BASELINE = "whole, without the library"

@@ -19,7 +19,7 @@ from benchmarks.planning import PEAK, measure
 JOB = """
 import json, multiprocessing, os, sys, time
 import stager
-from stager.agent.job import Job
+from stager.job.session import Job
 
 def private_megabytes(process):
     with open(f"/proc/{process}/status") as file:

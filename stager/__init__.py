@@ -4,23 +4,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stager.analysis.frames import load_profile
+    from stager.client.hints import prefetch
+    from stager.client.regions import profile
+    from stager.client.resolver import Resolver, open, resolve
     from stager.planning.frame import predict
-    from stager.prefetching import prefetch
-    from stager.profiling import profile
-    from stager.resolver import Resolver, open, resolve
+    from stager.report.frames import load_profile
 
 __version__ = "0.1.0"
 __all__ = ["Resolver", "load_profile", "open", "predict", "prefetch", "profile", "resolve"]
 
 _HOMES = {
-    "Resolver": "resolver",
-    "load_profile": "analysis.frames",
-    "open": "resolver",
+    "Resolver": "client.resolver",
+    "load_profile": "report.frames",
+    "open": "client.resolver",
     "predict": "planning.frame",
-    "prefetch": "prefetching",
-    "profile": "profiling",
-    "resolve": "resolver",
+    "prefetch": "client.hints",
+    "profile": "client.regions",
+    "resolve": "client.resolver",
 }
 
 

@@ -8,13 +8,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar, cast
 
-from stager.announcements import Announcer
-from stager.errors import StagerError, say
-from stager.mirror import Index
-from stager.prefetching import CHUNK, LOOK_AHEAD, read_ahead
-from stager.proxy import Proxy, make_proxy
-from stager.resolver import job_index
-from stager.sample_order import is_known, only_batches, predict_order, samples_in
+from stager.client.hints import CHUNK, LOOK_AHEAD, read_ahead
+from stager.client.proxy import Proxy, make_proxy
+from stager.client.resolver import job_index
+from stager.client.sample_order import is_known, only_batches, predict_order, samples_in
+from stager.store.hint_queue import HintWriter
+from stager.store.index import Index
+from stager.util.errors import StagerError, say
 
 __all__ = ["StagedSampler"]
 
@@ -45,7 +45,7 @@ class _Hints:
 
     def __init__(self, index: Index, sampler: object, iterator: Iterator[Any], paths: Sequence[Any]) -> None:
         self._sampler, self._iterator, self._paths = sampler, iterator, paths
-        self._announcer = Announcer(index)
+        self._announcer = HintWriter(index)
         self._announced: deque[int] = deque()
         self._predicted: Iterator[int] | None = None
         self._started = False

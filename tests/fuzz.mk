@@ -13,8 +13,8 @@ $(FUZZ_PYTHON): build $(VENV)/.atheris
 
 fuzz-index:
 	mkdir -p $(FUZZ_FOLDER)/$@
-	clang -g -O1 -D_GNU_SOURCE -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Istager/native \
-		tests/fuzz/index.c stager/native/*.c stager/staging/native/writing.c -o $(FUZZ_FOLDER)/index-fuzzer
+	clang -g -O1 -D_GNU_SOURCE -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Inative/index \
+		tests/fuzz/index.c native/index/*.c native/copier/writing.c -o $(FUZZ_FOLDER)/index-fuzzer
 	cd $(FUZZ_FOLDER) && ./index-fuzzer -max_len=96 $(FUZZ_OPTIONS) $@ $(abspath $(wildcard tests/fuzz/findings/index))
 
 $(VENV)/.atheris: $(VENV)/.dev

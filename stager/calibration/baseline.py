@@ -9,10 +9,10 @@ import numpy as np
 from stager.calibration.bench import Bench
 from stager.calibration.cases import MOST_READS, Case
 from stager.calibration.pool import files_for, space_of
-from stager.errors import StagerError
 from stager.planning.features import features, runs_per_open
 from stager.planning.model import TIERS
 from stager.profiles.table import Files, Profile
+from stager.util.errors import StagerError
 
 _MOST_GROUPS = 48
 _COPIES = 4

@@ -11,10 +11,10 @@ from stager.calibration.cases import Case
 from stager.calibration.fio import time_cases
 from stager.calibration.pool import File, Pool, work_folder, write_files
 from stager.calibration.probe import Probe, probe
-from stager.errors import StagerError
 from stager.planning.model import TIERS
-from stager.sources.mounts import mount_of
-from stager.units import format_size
+from stager.util.errors import StagerError
+from stager.util.mounts import mount_of
+from stager.util.units import format_size
 
 LEAST_SPACE = 16 << 20
 _WRITING_SHARE = 0.125  # of the time, for each tier

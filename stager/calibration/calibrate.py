@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import importlib.metadata
 import os
 import sys
 import time
@@ -11,16 +12,15 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-from stager import __version__
 from stager.calibration.baseline import baseline, data_files
 from stager.calibration.bench import Limits, open_bench
 from stager.calibration.fio import fio_version
 from stager.calibration.interrupts import unwinding_on_signals
 from stager.calibration.survey import survey
-from stager.errors import StagerError, UsageError, say
 from stager.planning.model_file import is_model, save_model
 from stager.profiles import read_profile
 from stager.profiles.sizes import measure
+from stager.util.errors import StagerError, UsageError, say
 
 _BASELINE_SHARE = 0.25  # of the time, when a model is made as well
 
@@ -52,7 +52,7 @@ def calibrate(shared: str, local: str, limits: Limits, output: str | None, sourc
             about = {
                 "date": datetime.date.today().isoformat(),
                 "host": os.uname().nodename,
-                "stager": __version__,
+                "stager": importlib.metadata.version("slurm-stager"),
                 "fio": fio,
                 "repeats": limits.repeats,
                 "warnings": bench.warnings,

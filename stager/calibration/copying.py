@@ -10,15 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 from stager.calibration.interrupts import signals_held
 from stager.calibration.pool import File, empty
 from stager.calibration.probe import forget
-from stager.config import Config
-from stager.errors import StagerError
-from stager.manifest import Entry
-from stager.mirror import Index, State, TierRoom
 from stager.planning.features import PAGE
-from stager.staging.copier import Caps, Copier
-from stager.staging.folders import make_marked, remove_marked
-from stager.staging.scratch import UNLIMITED
-from stager.staging.table import publish_plan
+from stager.settings.config import Config
+from stager.store.folders import make_marked, remove_marked
+from stager.store.index import Index, State, TierUsage
+from stager.store.manifest import Entry
+from stager.store.scratch import UNLIMITED
+from stager.store.table import publish_plan
+from stager.transfer.copier import Caps, Copier
+from stager.util.errors import StagerError
 
 
 def time_copy(shared: str, local: str, files: Sequence[File], threads: int, limit: float) -> dict[str, float]:
@@ -30,14 +30,14 @@ def time_copy(shared: str, local: str, files: Sequence[File], threads: int, limi
     make_marked(folder)
     try:
         os.mkdir(f"{folder}/incoming")
-        room = TierRoom(os.fsencode(folder), os.stat(folder).st_dev, PAGE, UNLIMITED, UNLIMITED)
+        room = TierUsage(os.fsencode(folder), os.stat(folder).st_dev, PAGE, UNLIMITED, UNLIMITED)
         # The index stays mapped, and on FUSE or NFS that would keep its folder from being removed.
         with tempfile.TemporaryDirectory(prefix="stager-index-", ignore_cleanup_errors=True) as home:
             os.mkdir(f"{home}/queue")
             Index.create(home, "step", [room])
             index = Index(home)
             publish_plan(index, (Entry(os.fsencode(path), file.size) for path, file in zip(paths, files, strict=True)))
-            index.marks.hurry_until = UNLIMITED  # there is no job to yield to
+            index.agent.hurry_until = UNLIMITED  # there is no job to yield to
             with signals_held() as interrupts:
                 result = asyncio.run(_copy(index, limit, interrupts))
         if not result["files"] or index.tally()[State.FAILED]:

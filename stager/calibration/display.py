@@ -7,8 +7,8 @@ from rich.console import Console
 
 from stager.calibration.cases import NEAR_TIE
 from stager.planning.model import TIERS
-from stager.terminal import new_table, print_commands, print_line
-from stager.units import count, format_seconds, format_size
+from stager.util.terminal import new_table, print_commands, print_line
+from stager.util.units import count, format_seconds, format_size
 
 _CLEARLY_FASTER = 1.2
 

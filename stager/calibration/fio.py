@@ -17,8 +17,8 @@ import numpy as np
 from stager.calibration.cases import Case
 from stager.calibration.interrupts import signals_held
 from stager.calibration.pool import MARKER_SIZE, Pool
-from stager.errors import StagerError
 from stager.profiles.table import Floats
+from stager.util.errors import StagerError
 
 _TICK = 1e-3
 # Buffered reads without hints, as programs make them; the file's cached pages are dropped at each open.

@@ -11,7 +11,7 @@ from stager.calibration.learners import LEARNERS, Learner, non_negative_fit
 from stager.planning.features import FEATURES, Features, features
 from stager.planning.model import TIERS, CopyCost, Model, Tier, Timing
 from stager.profiles.table import Files, Floats, Rows
-from stager.sources.mounts import Mount
+from stager.util.mounts import Mount
 
 _FOLDS = 5
 _COUNTERS = ("size", "opens", "reads", "consecutive_reads", "sequential_reads", "bytes_read", "extent")

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from stager.calibration.interrupts import signals_held
-from stager.errors import StagerError
 from stager.planning.features import PAGE
-from stager.staging.folders import make_marked, remove_marked
+from stager.store.folders import make_marked, remove_marked
+from stager.util.errors import StagerError
 
 MARKER_SIZE = PAGE
 _FOLDER = re.compile(r"stager-calibrate-(\d+)-[0-9a-f]+")

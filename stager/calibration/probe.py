@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from stager.calibration.cases import Case
 from stager.calibration.pool import File
-from stager.errors import StagerError
 from stager.planning.features import PAGE
+from stager.util.errors import StagerError
 
 _PLACES = 16
 _COLD_OVER_WARM = 3

@@ -10,7 +10,7 @@ from stager.calibration.bench import Bench
 from stager.calibration.cases import Case, draw_cases
 from stager.calibration.copying import time_copy
 from stager.calibration.pool import MARKER_SIZE, File, files_for, space_of
-from stager.sources.mounts import mount_of
+from stager.util.mounts import mount_of
 
 _FEWEST_CASES = 20
 _MOST_CASES = 1500

@@ -11,7 +11,7 @@ import sys
 from typing import NoReturn
 
 from stager.cli import _streams
-from stager.errors import StagerError, describe, printable, say
+from stager.util.errors import StagerError, describe, printable, say
 
 _SECRET = r"(?i)((?<![\w/-])[\w-]*(?:token|secret|passw|key)[\w-]*=|--[\w-]*(?:token|secret|passw|key)[\w-]* )\S+"
 
@@ -24,7 +24,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _commands() -> list[str]:
     names = os.listdir(os.path.dirname(__file__))
-    return sorted(name.removesuffix(".py") for name in names if name.endswith(".py") and not name.startswith("_"))
+    return sorted(name.removesuffix(".py") for name in names if name[0].isalpha())
 
 
 def _parser(argv: list[str]) -> argparse.ArgumentParser:

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Callable
 from typing import TypeVar
 
-from stager.errors import UsageError, refuse_credentials
-from stager.units import parse_size
+from stager.util.errors import UsageError, refuse_credentials
+from stager.util.units import parse_size
 
 T = TypeVar("T")
 DEFAULT_POLICY = "small-files"

@@ -8,8 +8,8 @@ import os
 from collections.abc import Callable
 
 from stager.cli._options import checked
-from stager.errors import UsageError
-from stager.units import parse_size
+from stager.util.errors import UsageError
+from stager.util.units import parse_size
 
 
 def _between(low: int, high: int) -> Callable[[str], int]:

@@ -17,11 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.agent.caches import cache_places, remove_caches
-    from stager.agent.leftovers import remove_abandoned
-    from stager.config import load_config
-    from stager.errors import printable
-    from stager.staging.scratch import known_folders
+    from stager.job.leftovers import remove_abandoned
+    from stager.settings.config import load_config
+    from stager.sources.cache_places import cache_places, remove_caches
+    from stager.store.scratch import known_folders
+    from stager.util.errors import printable
 
     config = load_config()
     caches = cache_places(config, args.folders)

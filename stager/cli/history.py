@@ -5,7 +5,7 @@ A job is a name in a folder: that of `stager run --name`, or Slurm's job name un
 
 import argparse
 
-from stager.errors import UsageError
+from stager.util.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.agent.history.listing import forget, show
+    from stager.history.listing import forget, show
 
     if args.forget and (args.name is None) != args.all:
         raise UsageError("--forget needs either a job's name or --all")

@@ -20,9 +20,9 @@ def main(args: argparse.Namespace) -> int:
     from rich.console import Console
     from rich.progress import Progress
 
-    from stager.errors import say
-    from stager.staging.packs.packing import make_pack
-    from stager.units import count, format_size
+    from stager.sources.packs.packing import make_pack
+    from stager.util.errors import say
+    from stager.util.units import count, format_size
 
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:

@@ -9,7 +9,7 @@ import os
 import shlex
 
 from stager.cli._options import DEFAULT_POLICY, add_budget, add_model, add_policy, add_remap
-from stager.errors import UsageError
+from stager.util.errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,8 +27,6 @@ def main(args: argparse.Namespace) -> int:
 
     from rich.console import Console
 
-    from stager.config import load_config
-    from stager.manifest import is_manifest, write_manifest
     from stager.planning.breakdown import as_json
     from stager.planning.budget import room_for_files
     from stager.planning.display import print_plan
@@ -36,7 +34,9 @@ def main(args: argparse.Namespace) -> int:
     from stager.planning.plan import make_plan
     from stager.planning.policy import load_policy
     from stager.profiles import read_profile
-    from stager.terminal import print_commands
+    from stager.settings.config import load_config
+    from stager.store.manifest import is_manifest, write_manifest
+    from stager.util.terminal import print_commands
 
     if args.output and os.path.isfile(args.output) and os.path.getsize(args.output) and not is_manifest(args.output):
         raise UsageError(f"{args.output} exists and is not a manifest", "remove it, or give -o another name")

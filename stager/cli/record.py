@@ -16,6 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.agent.recording_only import run_recorded
+    from stager.job.record import run_recorded
 
     return run_recorded(args.output, _options.command(args), args.calls)

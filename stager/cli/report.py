@@ -7,8 +7,8 @@ Two runs are compared: the unstaged or earlier one is "before".
 import argparse
 import os
 
-from stager.atomic import holds_other_than
-from stager.errors import UsageError, say
+from stager.util.atomic import holds_other_than
+from stager.util.errors import UsageError, say
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from rich.console import Console
 
-    from stager.analysis.report import make_report
-    from stager.analysis.terminal import print_report
+    from stager.report.report import make_report
+    from stager.report.terminal import print_report
 
     named_otherwise = args.output and not args.output.lower().endswith((".html", ".htm"))
     if named_otherwise and holds_other_than(args.output, b"<!doctype html>"):
@@ -33,11 +33,11 @@ def main(args: argparse.Namespace) -> int:
     report = make_report(args.sources, args.rule)
     # The files come first, so that `| head` does not lose them.
     if args.output:
-        from stager.analysis.page import write_page
+        from stager.report.page import write_page
 
         write_page(report, args.output)
     if args.tensorboard:
-        from stager.analysis.events import write_events
+        from stager.report.events import write_events
 
         write_events(report, args.tensorboard)
     print_report(report, Console())

@@ -7,11 +7,11 @@ import argparse
 import os
 
 from stager.cli import _options
-from stager.errors import StagerError, UsageError, say
+from stager.util.errors import StagerError, UsageError, say
 
 
 def _wait(text: str) -> str:
-    from stager.agent.request import parse_wait
+    from stager.settings.request import parse_wait
 
     parse_wait(text)
     return text
@@ -57,9 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.agent.request import Request
-    from stager.agent.running import run_staged
-    from stager.paths import working_folder
+    from stager.job.run import run_staged
+    from stager.settings.request import Request
+    from stager.util.paths import working_folder
 
     command = _options.command(args)
     if not (args.manifest or args.profile or args.name):

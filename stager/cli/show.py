@@ -3,8 +3,8 @@
 import argparse
 import sys
 
-from stager.errors import UsageError, printable, say
-from stager.units import count, format_size
+from stager.util.errors import UsageError, printable, say
+from stager.util.units import count, format_size
 
 _EXAMPLES = 10
 
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.staging.packs import read_plan
+    from stager.sources.packs import read_plan
 
     if args.nul and not args.paths:
         raise UsageError("-0 goes with --paths")

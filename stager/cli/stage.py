@@ -16,6 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.agent.staging_only import stage_only
+    from stager.job.stage import stage_only
 
     return stage_only(args.manifest, args.dest, args.budget)

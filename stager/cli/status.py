@@ -13,20 +13,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.agent.caches import cache_places, contents
-    from stager.config import load_config
-    from stager.errors import printable
+    from stager.settings.config import load_config
     from stager.slurm import status
-    from stager.slurm.board import boards
+    from stager.slurm.job_directory import boards
+    from stager.sources.cache_places import cache_places, contents
+    from stager.util.errors import printable
 
     caches = [contents(place) for place in cache_places(load_config(), args.cache)]
     only_caches = not args.job and (args.cache or (caches and not boards()))
-    board = None if only_caches else status.find_board(args.job)
+    directory = None if only_caches else status.find_job_directory(args.job)
     if args.json:
-        print(status.as_json(board, caches))
+        print(status.as_json(directory, caches))
         return 0
-    if board:
-        status.show(board)
-    for line in map(str, caches) if caches or board else ["nothing is cached there"]:
+    if directory:
+        status.show(directory)
+    for line in map(str, caches) if caches or directory else ["nothing is cached there"]:
         print(printable(line))
     return 0

@@ -12,8 +12,8 @@ from stager.planning.plan import Plan, total_size
 from stager.planning.prediction import Prediction
 from stager.profiles.table import UNKNOWN, Files
 from stager.recording import SIZE_BIN_TOPS
-from stager.terminal import new_table, print_line
-from stager.units import count, format_seconds, format_size
+from stager.util.terminal import new_table, print_line
+from stager.util.units import count, format_seconds, format_size
 
 _BINS = (
     *(f"≤ {edge}" for edge in ("100 B", "1 KiB", "10 KiB", "100 KiB", "1 MiB", "4 MiB", "10 MiB", "100 MiB", "1 GiB")),

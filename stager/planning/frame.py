@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from stager.config import load_config
 from stager.planning import prediction
 from stager.planning.classes import classify
 from stager.planning.model_file import load_model
 from stager.planning.policy import CLASSES
 from stager.profiles import read_profile
 from stager.profiles.sizes import measure
+from stager.settings.config import load_config
 
 Path = str | os.PathLike[str]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from stager.planning.prediction import Prediction
 from stager.profiles.table import Files, Mask, Rows
-from stager.units import count, format_seconds
+from stager.util.units import count, format_seconds
 
 _HELD_OPEN_SECONDS = 0.25
 

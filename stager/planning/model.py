@@ -7,7 +7,7 @@ import numpy as np
 
 from stager.planning.features import Features, cost_terms, tree_inputs
 from stager.profiles.table import Floats, Integers, Rows
-from stager.sources.mounts import Mount
+from stager.util.mounts import Mount
 
 TIERS = ("shared", "local")
 _STEPS_PER_OCTAVE = 16

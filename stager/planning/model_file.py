@@ -6,12 +6,12 @@ from typing import Any
 
 from voluptuous import All, ExactSequence, Invalid, Length, Range, Schema
 
-from stager.atomic import replacing
-from stager.audience import EVERYONE
-from stager.errors import StagerError, refuse_newer
 from stager.planning.features import FEATURES, INPUT_COUNT, TERMS
 from stager.planning.model import CopyCost, Model, Tier, Timing
-from stager.sources.mounts import Mount
+from stager.util.atomic import replacing
+from stager.util.audience import EVERYONE
+from stager.util.errors import StagerError, refuse_newer
+from stager.util.mounts import Mount
 
 FORMAT = "stager-model"
 VERSION = 1

@@ -7,9 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.audience import OWNER, Audiences, audience_of, narrowest
-from stager.manifest import Entry
-from stager.paths import common_folder
 from stager.planning.budget import fit, seconds_saved
 from stager.planning.classes import classify
 from stager.planning.gains import Gain, wait_advice
@@ -19,7 +16,10 @@ from stager.planning.policy import Policy, load_policy, policy_names
 from stager.planning.prediction import Prediction, doubts, predict
 from stager.profiles.sizes import measure
 from stager.profiles.table import UNKNOWN, Files, Mask, Profile, Rows
-from stager.units import count, format_size
+from stager.store.manifest import Entry
+from stager.util.audience import OWNER, Audiences, audience_of, narrowest
+from stager.util.paths import common_folder
+from stager.util.units import count, format_size
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import voluptuous
 
-from stager.errors import StagerError
 from stager.installation import bundled
-from stager.yamlfile import load_yaml
-from stager.yamlfile.validators import boolean, fold, number, one_of, one_or_many, size, text
+from stager.settings.validators import boolean, fold, number, one_of, one_or_many, size, text
+from stager.settings.yaml_file import load_yaml
+from stager.util.errors import StagerError
 
 VERSION = 1
 CLASSES = ("small", "small-reads", "reread", "streamed", "barely-touched", "written")

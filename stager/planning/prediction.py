@@ -9,8 +9,8 @@ import numpy as np
 from stager.planning.features import PAGE, Features, features
 from stager.planning.model import Model
 from stager.profiles.table import Files, Floats, Mask, Profile
-from stager.sources.mounts import Mount, mount_of, mounts_by_name
-from stager.units import count, format_size
+from stager.util.mounts import Mount, mount_of, mounts_by_name
+from stager.util.units import count, format_size
 
 _SAMPLED_FILES = 32
 _BEYOND = 2  # times the highest measured value

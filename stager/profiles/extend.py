@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from stager.paths import common_folder, is_url
 from stager.profiles.table import Files, Profile
 from stager.sources.local import list_files
-from stager.sources.mounts import is_mount_or_home
-from stager.units import count
+from stager.util.mounts import is_mount_or_home
+from stager.util.paths import common_folder, is_url
+from stager.util.units import count
 
 _MIN_SHARE = 0.1
 _MIN_FILES = 2
@@ -88,7 +88,7 @@ def may_extend(files: Files) -> bool:
 def _list(folder: bytes) -> list[bytes]:
     if not is_url(folder):
         return list_files(folder).files
-    from stager.sources.objects import list_objects
+    from stager.sources.objects.access import list_objects
 
     return list(list_objects(folder + b"/"))
 

@@ -4,11 +4,11 @@ import codecs
 import os
 from collections.abc import Sequence
 
-from stager.errors import CredentialError, StagerError, printable
-from stager.manifest import MAX_LINE, numbered_lines
-from stager.paths import absolute, is_url, working_folder
 from stager.profiles.table import Files, Profile, Totals
-from stager.units import count
+from stager.store.manifest import MAX_LINE, numbered_lines
+from stager.util.errors import CredentialError, StagerError, printable
+from stager.util.paths import absolute, is_url, working_folder
+from stager.util.units import count
 
 MAX_PATHS = 50_000_000
 

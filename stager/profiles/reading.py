@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stager import manifest
-from stager.errors import StagerError, UsageError, describe
-from stager.paths import absolute, is_url, planned_url, working_folder
 from stager.profiles.darshan import child as darshan_child
 from stager.profiles.darshan import read_darshan
 from stager.profiles.extend import extend
 from stager.profiles.lists import check_list_is_reachable, listed_profile, read_file_list
 from stager.profiles.recordings import read_recordings
-from stager.profiles.remap import Remap
 from stager.profiles.table import UNKNOWN, Files, Profile, Totals
 from stager.recording import LIVE_SUFFIX, SAVED_SUFFIX, is_recording
+from stager.settings.remap import Remap
 from stager.sources.local import list_files
-from stager.sources.mounts import on_kernel_file_systems
-from stager.units import count
+from stager.store import manifest
+from stager.util.errors import StagerError, UsageError, describe
+from stager.util.mounts import on_kernel_file_systems
+from stager.util.paths import absolute, is_url, planned_url, working_folder
+from stager.util.units import count
 
 
 class Reader(NamedTuple):
@@ -100,7 +100,7 @@ class Sources:
         self.logs.setdefault(reader, {}).setdefault(os.path.realpath(path).removesuffix(".gz"), path)
 
     def _add_url(self, url: str) -> None:
-        from stager.sources.objects import list_objects
+        from stager.sources.objects.access import list_objects
 
         sizes = list_objects(planned_url(os.fsencode(url)))
         if not sizes:

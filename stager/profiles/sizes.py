@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.paths import common_folder, is_url
 from stager.profiles.table import UNKNOWN, Files, Mask, Profile, Rows, is_code
 from stager.recording import SIZE_BIN_TOPS
 from stager.sources.local import STATUS, are_links, are_programs, is_regular, stat_files
-from stager.units import count
+from stager.util.paths import common_folder, is_url
+from stager.util.units import count
 
 
 def measure(profile: Profile, wanted: Mask | None = None) -> Profile:
@@ -72,7 +72,7 @@ def _stat_objects(files: Files) -> NDArray[np.void]:
     status = np.zeros(len(files), STATUS)
     status["size"] = files.size
     if not files.measured.all():
-        from stager.sources.objects import object_sizes
+        from stager.sources.objects.access import object_sizes
 
         status["size"][~files.measured] = object_sizes(files.path[~files.measured].tolist())
     status["mode"][status["size"] >= 0] = stat.S_IFREG

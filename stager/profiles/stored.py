@@ -7,8 +7,8 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.npz import DAMAGE, join_paths, split_paths, write_arrays
 from stager.profiles.table import Files
+from stager.util.npz import DAMAGE, join_paths, split_paths, write_arrays
 
 _COLUMNS = (
     *("size", "extent", "opens", "reads", "empty_reads", "sequential_reads", "consecutive_reads", "read_sizes"),

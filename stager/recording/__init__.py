@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from stager.errors import StagerError, describe
-from stager.mirror import INCOMPLETE_MARK, LIVE_SUFFIX
 from stager.recording.live import MAGIC, read_live
 from stager.recording.rows import CALL, CALL_KINDS, FILE, SIZE_BIN_TOPS, Process, Recording, combine
 from stager.recording.saved import SAVED_SUFFIX, read_saved, save_recording
+from stager.store.index import INCOMPLETE_MARK, LIVE_SUFFIX
+from stager.util.errors import StagerError, describe
 
 __all__ = [
     "CALL",

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.errors import StagerError
 from stager.recording.rows import CALL, CALL_KINDS, FILE, Process, Recording, Rows, check_version, integers
+from stager.util.errors import StagerError
 
 MAGIC = b"\0STGREC\0"
 _CHUNK = struct.Struct("<8s6Iq3iI64s")

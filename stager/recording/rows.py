@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.errors import refuse_newer
+from stager.util.errors import refuse_newer
 
 VERSION = 1
 

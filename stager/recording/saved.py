@@ -7,9 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.atomic import replacing
-from stager.errors import StagerError, describe
-from stager.npz import DAMAGE, join_paths, split_paths, write_arrays
 from stager.recording.rows import (
     CALL,
     FILE,
@@ -18,7 +15,10 @@ from stager.recording.rows import (
     Recording,
     check_version,
 )
-from stager.urls import without_credentials
+from stager.util.atomic import replacing
+from stager.util.errors import StagerError, describe
+from stager.util.npz import DAMAGE, join_paths, split_paths, write_arrays
+from stager.util.urls import without_credentials
 
 SAVED_SUFFIX = ".rec.npz"
 

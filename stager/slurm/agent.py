@@ -8,15 +8,15 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from stager.agent.job import Job
-from stager.agent.request import Request, parse_wait
-from stager.config import load_config
-from stager.errors import StagerError, unstaged_warning
-from stager.slurm.ticket import Ticket
-from stager.units import count
+from stager.job.session import Job
+from stager.settings.config import load_config
+from stager.settings.request import Request, parse_wait
+from stager.slurm.job_record import JobRecord
+from stager.util.errors import StagerError, unstaged_warning
+from stager.util.units import count
 
 if TYPE_CHECKING:
-    from stager.agent.supplies import Deliver
+    from stager.job.backends import Deliver
 
 _EXTERN_STEP_SECONDS = 5
 _STARTED, _LEFT_TO_STEPS = "agent-started", "agent-left-to-steps"
@@ -32,25 +32,25 @@ def exit_with(lifeline: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def run_agent(job: Job, ticket: Ticket, site_file: str) -> None:
+def run_agent(job: Job, record: JobRecord, site_file: str) -> None:
     if not (job.hold() and job.locks.become_agent()):
         return
-    job.index.marks.heartbeat = int(time.time())
+    job.index.agent.heartbeat = int(time.time())
     _mark(job, _STARTED)
-    from stager.agent.life import serve
+    from stager.job.agent import serve
 
-    serve(job.folder, lambda request: _prepare(request, job, ticket, site_file), _broadcaster(job, ticket))
+    serve(job.folder, lambda request: _prepare(request, job, record, site_file), _broadcaster(job, record))
 
 
-def _broadcaster(job: Job, ticket: Ticket) -> "Deliver | None":
+def _broadcaster(job: Job, record: JobRecord) -> "Deliver | None":
     request = job.request
     if not (request.broadcast and request.manifest and request.status_file and parse_wait(request.wait)):
-        if ticket.options.get("broadcast", "").lower() == "yes" and request.nodes > 1:
-            job.note("warning: a broadcast needs a pack, --stage-wait and a home folder, so none takes place")
+        if record.options.get("broadcast", "").lower() == "yes" and request.nodes > 1:
+            job.post("warning: a broadcast needs a pack, --stage-wait and a home folder, so none takes place")
         return None
     from stager.slurm.broadcast import Broadcast
 
-    return lambda supply: Broadcast(job, ticket, supply).start()
+    return lambda backend: Broadcast(job, record, backend).start()
 
 
 def leave_to_steps(job: Job) -> None:
@@ -72,11 +72,11 @@ def ensure_agent(job: Job, site_file: str) -> None:
     deadline = time.monotonic() + _EXTERN_STEP_SECONDS
     while not (_marked(job, _STARTED) or _marked(job, _LEFT_TO_STEPS)) and time.monotonic() < deadline:
         time.sleep(0.005)
-    if job.agent_alive() or job.index.marks.gave_up:
+    if job.agent_alive() or job.index.agent.gave_up:
         return
     if not _marked(job, _STARTED):
         leave_to_steps(job)
-    job.index.marks.heartbeat = int(time.time())
+    job.index.agent.heartbeat = int(time.time())
     command = [sys.executable, "-I", "-m", "stager.slurm.hooks", "restart", site_file]
     quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in (1, 2, 3)]
     os.posix_spawn(command[0], command, os.environ, file_actions=quiet, setpgroup=0)
@@ -90,35 +90,35 @@ def _marked(job: Job, name: str) -> bool:
     return os.path.exists(f"{job.folder}/{name}")
 
 
-def _prepare(request: Request, job: Job, ticket: Ticket, site_file: str) -> Request:
+def _prepare(request: Request, job: Job, record: JobRecord, site_file: str) -> Request:
     """Runs beside the job, just before planning."""
-    if request.status_file and not ticket.board.claim_planning(ticket.node):
+    if request.status_file and not record.directory.claim_planning(record.node):
         return dataclasses.replace(request, plans_for_all=False)
     if request.manifest:
-        job.note(f"staging the manifest {request.manifest}")
+        job.post(f"staging the manifest {request.manifest}")
     elif request.profiles:
-        job.note(f"planning from {request.profiles[0]}")
+        job.post(f"planning from {request.profiles[0]}")
     elif job.memory.is_empty():
         try:
-            return dataclasses.replace(request, fallback_profiles=_site_logs(job, ticket, site_file))
+            return dataclasses.replace(request, fallback_profiles=_site_logs(job, record, site_file))
         except (StagerError, OSError) as error:  # an empty plan still goes out to the nodes that wait for one
-            job.note(unstaged_warning(error))
+            job.post(unstaged_warning(error))
     return request
 
 
-def _site_logs(job: Job, ticket: Ticket, site_file: str) -> tuple[str, ...]:
+def _site_logs(job: Job, record: JobRecord, site_file: str) -> tuple[str, ...]:
     from stager.slurm.discovery import find_logs
     from stager.slurm.facts import batch_script
-    from stager.staging.scratch import expand
+    from stager.store.scratch import expand
 
-    if not (ticket.has_script and (template := load_config(site_file).darshan_logs)):
+    if not (record.has_script and (template := load_config(site_file).darshan_logs)):
         return ()
     folder = expand(template, os.environ)
-    found = find_logs(folder, os.environ["USER"], batch_script(ticket.job_id))
+    found = find_logs(folder, os.environ["USER"], batch_script(record.job_id))
     if not found.logs and found.damaged:
         raise StagerError(f"no profile was found, and {found.damaged[0]} is damaged", "name one with --stage-profile")
     if not found.logs:
         return ()
     runs = ", ".join(f"job {run}" for run in found.jobs)
-    job.note(f"planning from {count(len(found.logs), 'Darshan log')} of {runs}, such as {found.logs[0]}")
+    job.post(f"planning from {count(len(found.logs), 'Darshan log')} of {runs}, such as {found.logs[0]}")
     return tuple(found.logs)

@@ -12,13 +12,13 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
-from stager.agent.job import Job
-from stager.errors import StagerError, describe
+from stager.job.session import Job
 from stager.slurm.commands import ask_slurm
-from stager.slurm.ticket import Ticket
-from stager.staging.engine import Engine
-from stager.staging.packs.supply import PackSupply
-from stager.units import format_size
+from stager.slurm.job_record import JobRecord
+from stager.transfer.engine import Engine
+from stager.transfer.pack_backend import PackBackend
+from stager.util.errors import StagerError, describe
+from stager.util.units import format_size
 
 MOST_CALLS = 16
 SILENT_SECONDS = 12  # without a byte or a sign from the sender, after which a node stages for itself
@@ -34,12 +34,12 @@ def share_out(shard_count: int) -> list[range]:
 
 
 class Broadcast:
-    def __init__(self, job: Job, ticket: Ticket, supply: PackSupply) -> None:
-        self._job, self._ticket, self._supply = job, ticket, supply
-        self._sizes = supply.pack.contents.shard_sizes
+    def __init__(self, job: Job, record: JobRecord, backend: PackBackend) -> None:
+        self._job, self._record, self._backend = job, record, backend
+        self._sizes = backend.pack.contents.shard_sizes
         self._parts = share_out(len(self._sizes))
         self._inbox = f"{job.folder}/broadcast"  # the same on every node, as it is named after the job
-        self._shared = f"{ticket.board.folder}/broadcast"
+        self._shared = f"{record.directory.folder}/broadcast"
         self._threads: list[threading.Thread] = []
         self._signs_of_life = 0
 
@@ -48,7 +48,7 @@ class Broadcast:
             shutil.rmtree(self._inbox, ignore_errors=True)
             return None
         os.makedirs(self._shared, exist_ok=True)
-        if self._has_failed() or os.path.lexists(f"{self._shared}/{self._ticket.node}.inbox"):
+        if self._has_failed() or os.path.lexists(f"{self._shared}/{self._record.node}.inbox"):
             return None
         room = self._job.index.tiers[0]
         needed = 2 * sum(self._sizes) + max(map(self._size_of, self._parts), default=0)
@@ -56,10 +56,10 @@ class Broadcast:
             self._fail(f"a node lacks the {format_size(needed)} that it takes")
             return None
         os.mkdir(self._inbox, 0o700)
-        os.symlink(self._inbox, f"{self._shared}/{self._ticket.node}.inbox")
+        os.symlink(self._inbox, f"{self._shared}/{self._record.node}.inbox")
         for shard in range(len(self._sizes)):
-            self._supply.hold_back(shard)
-        sends = self._ticket.board.claim_planning(self._ticket.node)
+            self._backend.hold_back(shard)
+        sends = self._record.directory.claim_planning(self._record.node)
         self._threads = [
             threading.Thread(target=work, daemon=True) for work in (self._receive, self._send)[: 1 + sends]
         ]
@@ -76,18 +76,18 @@ class Broadcast:
     def _fail(self, cause: str) -> None:
         """Ends the broadcast for all. Only the first node to do so says why."""
         with contextlib.suppress(OSError):
-            os.symlink(self._ticket.node, f"{self._shared}/failed")
-            self._job.note(f"warning: the broadcast failed ({cause}), so each node reads the pack itself")
+            os.symlink(self._record.node, f"{self._shared}/failed")
+            self._job.post(f"warning: the broadcast failed ({cause}), so each node reads the pack itself")
 
     def _tick(self, engine: Engine) -> None:
         """Keeps the wait from passing for a stall, and frees the room once the copies are made."""
         engine.meter.bytes_read += self._signs_of_life
         self._signs_of_life = 0
-        if self._threads and self._job.index.marks.settled_epoch and not any(t.is_alive() for t in self._threads):
+        if self._threads and self._job.index.agent.settled_generation and not any(t.is_alive() for t in self._threads):
             self._threads = []
             for shard in range(len(self._sizes)):
-                self._supply.read_from_source(shard)
-            self._supply.rest()
+                self._backend.read_from_source(shard)
+            self._backend.rest()
             shutil.rmtree(self._inbox, ignore_errors=True)
 
     def _receive(self) -> None:
@@ -95,10 +95,10 @@ class Broadcast:
             path = f"{self._inbox}/{number}"
             if not self._await(path, self._size_of(part)):
                 for shard in range(part.start, len(self._sizes)):
-                    self._supply.read_from_source(shard)
+                    self._backend.read_from_source(shard)
                 return
             for shard, start in zip(part, itertools.accumulate(self._sizes[part.start :], initial=0), strict=False):
-                self._supply.read_locally(shard, path, start)
+                self._backend.read_locally(shard, path, start)
 
     def _await(self, path: str, size: int) -> bool:
         """The copier verifies what came, file by file. The shared folder is asked only once a second."""
@@ -128,7 +128,7 @@ class Broadcast:
                     return
                 self._join(part, outgoing, pulse)
                 seconds = SILENT_SECONDS + 3 + self._size_of(part) / _SLOWEST_BYTES_PER_SECOND
-                command = "sbcast", "--force", f"--jobid={self._ticket.job_id}", outgoing, f"{self._inbox}/{number}"
+                command = "sbcast", "--force", f"--jobid={self._record.job_id}", outgoing, f"{self._inbox}/{number}"
                 ask_slurm(*command, seconds=seconds)
         except (StagerError, OSError) as error:
             self._fail(describe(error))
@@ -141,10 +141,10 @@ class Broadcast:
         deadline = time.monotonic() + _GATHERING_SECONDS
         while (
             len(links := [link for link in os.scandir(self._shared) if link.name.endswith(".inbox")])
-            < self._ticket.nodes
+            < self._record.nodes
         ):
             if self._has_failed() or time.monotonic() > deadline:
-                raise StagerError(f"only {len(links)} of {self._ticket.nodes} nodes were ready for it")
+                raise StagerError(f"only {len(links)} of {self._record.nodes} nodes were ready for it")
             pulse()
             time.sleep(0.05)
         if any(os.readlink(link) != self._inbox for link in links):
@@ -153,7 +153,7 @@ class Broadcast:
     def _join(self, part: Sequence[int], outgoing: str, pulse: Callable[[], None]) -> None:
         with open(outgoing, "wb") as joined:
             for shard in part:
-                with open(self._supply.pack.shards[shard], "rb", buffering=0) as file:
+                with open(self._backend.pack.shards[shard], "rb", buffering=0) as file:
                     if os.fstat(file.fileno()).st_size != self._sizes[shard]:
                         raise StagerError(f"{file.name} is damaged")
                     while block := file.read(_READ_SIZE):

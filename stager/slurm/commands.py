@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 
-from stager.errors import StagerError
+from stager.util.errors import StagerError
 
 
 def ask_slurm(*command: str, seconds: float = 10) -> str:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from stager.errors import StagerError
 from stager.slurm.commands import ask_slurm
+from stager.util.errors import StagerError
 
 MIB = 2**20
 _PATIENCE_SECONDS = 2  # a job is waiting to start

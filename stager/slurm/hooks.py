@@ -1,6 +1,6 @@
 """What the SPANK plugin runs, always as the job's user: `python -m stager.slurm.hooks EVENT SITE_FILE`.
 
-Standard input is the ticket. Descriptor 3 is the user's standard error, or for the agent its lifeline.
+Standard input is the record. Descriptor 3 is the user's standard error, or for the agent its lifeline.
 Each event imports only what it needs, because a job is waiting.
 """
 
@@ -8,19 +8,19 @@ import os
 import signal
 import sys
 
-from stager.errors import StagerError, describe, say
-from stager.slurm.ticket import Ticket
+from stager.slurm.job_record import JobRecord
+from stager.util.errors import StagerError, describe, say
 
 _CHANNEL = 3
 _REFUSED = 65
 
 
-def _check(ticket: Ticket, site_file: str) -> int:
+def _check(record: JobRecord, site_file: str) -> int:
     from stager.installation import bundled
     from stager.slurm.options import check_option
 
     bundled("policies")  # a broken install must not pass for a misspelt option
-    for name, value in ticket.options.items():
+    for name, value in record.options.items():
         try:
             if warning := check_option(name, value, site_file):
                 say(f"warning: {warning}")
@@ -30,46 +30,46 @@ def _check(ticket: Ticket, site_file: str) -> int:
     return 0
 
 
-def _be_agent(event: str, ticket: Ticket, site_file: str) -> None:
+def _be_agent(event: str, record: JobRecord, site_file: str) -> None:
     from stager.slurm import agent
     from stager.slurm.node import open_job
 
     if event == "agent":
         agent.exit_with(_CHANNEL)
-    job = open_job(ticket, site_file)  # what fails here fails in the next step too, which can tell the user
+    job = open_job(record, site_file)  # what fails here fails in the next step too, which can tell the user
     if event == "unadopted":
         agent.leave_to_steps(job)
     else:
-        agent.run_agent(job, ticket, site_file)
+        agent.run_agent(job, record, site_file)
 
 
 def main(event: str, site_file: str) -> int:
     for number in (signal.SIGUSR1, signal.SIGUSR2):  # meant for the job, and sent to all of its processes
         signal.signal(number, signal.SIG_IGN)
-    ticket = Ticket.read(0)
+    record = JobRecord.read(0)
     if event in ("check", "step", "leave-step", "leave-script"):
         # Only stager's own lines reach the user; a traceback goes nowhere.
         sys.excepthook = lambda *error: None
         sys.stderr = open(_CHANNEL, "w", errors="backslashreplace", closefd=False)  # noqa: SIM115
     if event == "check":
-        return _check(ticket, site_file)
-    ticket.adopt_environment()
+        return _check(record, site_file)
+    record.adopt_environment()
     if event == "step":
         from stager.slurm.steps import enter_step
 
         sys.stdout.buffer.write(
-            b"".join(os.fsencode(entry) + b"\0" for entry in [*enter_step(ticket, site_file), "ok"])
+            b"".join(os.fsencode(entry) + b"\0" for entry in [*enter_step(record, site_file), "ok"])
         )
     elif event in ("leave-step", "leave-script"):
         from stager.slurm.steps import leave_step
 
-        leave_step(ticket, site_file, is_script=event == "leave-script")
+        leave_step(record, site_file, is_script=event == "leave-script")
     elif event == "end":
         from stager.slurm.node import end_job
 
-        end_job(ticket, site_file)
+        end_job(record, site_file)
     else:
-        _be_agent(event, ticket, site_file)
+        _be_agent(event, record, site_file)
     return 0
 
 

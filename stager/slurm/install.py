@@ -10,9 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from stager.errors import StagerError, say
 from stager.installation import bundled
 from stager.slurm.trust import closed_to_users, open_to_users
+from stager.util.errors import StagerError, say
 
 PLUGIN = "lib/stager_spank.so"
 SITE_FILE = "etc/stager/site.yaml"
@@ -66,7 +66,7 @@ def _build(plugin: Path, headers: Path) -> None:
 
 
 def _write_site_file(path: Path, scratch: str | None) -> None:
-    from stager.config import load_config
+    from stager.settings.config import load_config
 
     if scratch is not None:
         scratch = os.path.abspath(os.path.expanduser(scratch))

@@ -6,67 +6,67 @@ import os
 import re
 import time
 
-from stager.agent.job import Job
-from stager.config import Config, load_config
-from stager.errors import StagerError
-from stager.slurm.board import forget_old_jobs
-from stager.slurm.ticket import Ticket
-from stager.staging.scratch import choose_tiers, expand, known_folders
+from stager.job.session import Job
+from stager.settings.config import Config, load_config
+from stager.slurm.job_directory import forget_old_jobs
+from stager.slurm.job_record import JobRecord
+from stager.store.scratch import choose_tiers, expand, known_folders
+from stager.util.errors import StagerError
 
 _EXTERN_STEP_SECONDS = 3
 
 
-def _key(ticket: Ticket) -> str:
-    return f"job-{ticket.board.name}"
+def _key(record: JobRecord) -> str:
+    return f"job-{record.directory.name}"
 
 
-def find_job(ticket: Ticket, site_file: str) -> Job | None:
+def find_job(record: JobRecord, site_file: str) -> Job | None:
     with contextlib.suppress(OSError):
-        scratch = os.path.dirname(os.readlink(ticket.board.folder_link(ticket.node)))
-        if scratch and (job := Job.find([scratch], _key(ticket))):
+        scratch = os.path.dirname(os.readlink(record.directory.folder_link(record.node)))
+        if scratch and (job := Job.find([scratch], _key(record))):
             return job
-    return Job.find(known_folders(load_config(site_file).scratch), _key(ticket))
+    return Job.find(known_folders(load_config(site_file).scratch), _key(record))
 
 
-def join_job(ticket: Ticket, site_file: str) -> Job:
+def join_job(record: JobRecord, site_file: str) -> Job:
     """For a step. The first starts beside the extern step, and leaves it the work of making the folder."""
-    link = ticket.board.folder_link(ticket.node)
-    deadline = time.monotonic() + (_EXTERN_STEP_SECONDS if ticket.board.create() else 0)
+    link = record.directory.folder_link(record.node)
+    deadline = time.monotonic() + (_EXTERN_STEP_SECONDS if record.directory.create() else 0)
     while not os.path.lexists(link) and time.monotonic() < deadline:
         time.sleep(0.005)
-    return open_job(ticket, site_file)
+    return open_job(record, site_file)
 
 
-def open_job(ticket: Ticket, site_file: str) -> Job:
-    link = ticket.board.folder_link(ticket.node)
+def open_job(record: JobRecord, site_file: str) -> Job:
+    link = record.directory.folder_link(record.node)
     folder = "nowhere"  # which tells the steps not to wait
     try:
-        job = find_job(ticket, site_file) or _make_job(ticket, site_file)
+        job = find_job(record, site_file) or _make_job(record, site_file)
         folder = job.folder
         return job
     finally:
         with contextlib.suppress(OSError):
-            ticket.board.create()
+            record.directory.create()
             os.symlink(folder, link)
 
 
-def _make_job(ticket: Ticket, site_file: str) -> Job:
+def _make_job(record: JobRecord, site_file: str) -> Job:
     from stager.slurm.facts import job_facts
     from stager.slurm.request import make_request
 
     config = load_config(site_file)
-    _require_taking_part(ticket, config)
-    facts = job_facts(ticket.slurm)
-    request = make_request(ticket.options, ticket.submit_folder, facts, config)
-    board = ticket.board
-    if board.create():
-        shared_plan = board.plan if facts.nodes > 1 else None
-        request = dataclasses.replace(request, status_file=board.summary_file(ticket.node), shared_plan=shared_plan)
+    _require_taking_part(record, config)
+    facts = job_facts(record.slurm)
+    request = make_request(record.options, record.submit_folder, facts, config)
+    directory = record.directory
+    if directory.create():
+        shared_plan = directory.plan if facts.nodes > 1 else None
+        request = dataclasses.replace(request, status_file=directory.summary_file(record.node), shared_plan=shared_plan)
     missing = _missing_job_scratch(config)
     job = Job.open(
-        request, choose_tiers(config.scratch, budget=request.budget, memory_limit=facts.memory), _key(ticket)
+        request, choose_tiers(config.scratch, budget=request.budget, memory_limit=facts.memory), _key(record)
     )
-    links = {f"{job.folder}/ticket": ticket.slurm["STAGER_TICKET"]}
+    links = {f"{job.folder}/ticket": record.slurm["STAGER_TICKET"]}
     links |= {f"{job.folder}/made-{number}": folder for number, folder in missing.items()}
     for link, target in links.items():
         with contextlib.suppress(OSError):
@@ -74,10 +74,10 @@ def _make_job(ticket: Ticket, site_file: str) -> Job:
     return job
 
 
-def _require_taking_part(ticket: Ticket, config: Config) -> None:
+def _require_taking_part(record: JobRecord, config: Config) -> None:
     if not config.enabled:
         raise StagerError("the site has switched off staging")
-    partition = ticket.slurm.get("SLURM_JOB_PARTITION")
+    partition = record.slurm.get("SLURM_JOB_PARTITION")
     if config.partitions and partition not in config.partitions:
         raise StagerError(f"the site stages in {', '.join(config.partitions)}, and not in the partition {partition}")
 
@@ -93,11 +93,11 @@ def _missing_job_scratch(config: Config) -> dict[int, str]:
     return missing
 
 
-def end_job(ticket: Ticket, site_file: str) -> None:
+def end_job(record: JobRecord, site_file: str) -> None:
     import syslog
 
-    board, outcome = ticket.board, "not staged"
-    if job := find_job(ticket, site_file):
+    directory, outcome = record.directory, "not staged"
+    if job := find_job(record, site_file):
         made = [os.readlink(entry) for entry in os.scandir(job.folder) if entry.name.startswith("made-")]
         summary = job.finish()
         for folder in made:
@@ -106,11 +106,11 @@ def end_job(ticket: Ticket, site_file: str) -> None:
         counts = ("staged_files", "staged_bytes", "hits", "misses", "failed_files")
         outcome = " ".join(f"{name}={getattr(summary, name)}" for name in counts)
     syslog.openlog("stager")
-    syslog.syslog(syslog.LOG_INFO, f"job={ticket.job_id} uid={os.getuid()} {outcome}")
+    syslog.syslog(syslog.LOG_INFO, f"job={record.job_id} uid={os.getuid()} {outcome}")
     with contextlib.suppress(OSError):
-        os.unlink(board.folder_link(ticket.node))
-    if board.planner() == ticket.node:
-        for path in (board.plan, f"{board.plan}.limits"):
+        os.unlink(directory.folder_link(record.node))
+    if directory.planner() == record.node:
+        for path in (directory.plan, f"{directory.plan}.limits"):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)
         forget_old_jobs()

@@ -2,10 +2,10 @@
 
 import os
 
-from stager.errors import StagerError, refuse_credentials
 from stager.installation import bundled
-from stager.pack_names import as_tar
-from stager.units import parse_size
+from stager.store.pack_names import as_tar
+from stager.util.errors import StagerError, refuse_credentials
+from stager.util.units import parse_size
 
 _CHECKS = ("open", "step", "never")
 ANSWERS = {"yes": True, "no": False}
@@ -32,7 +32,7 @@ def check_option(name: str, value: str, site_file: str | None = None) -> str | N
 
 
 def _check_model(policy: str, site_file: str | None) -> str | None:
-    from stager.config import load_config
+    from stager.settings.config import load_config
 
     try:
         model = load_config(site_file).model
@@ -52,7 +52,7 @@ def parse_option(name: str, value: str) -> int | None:
     """Gives a budget's size."""
     try:
         if name == "wait":
-            from stager.agent.request import parse_wait
+            from stager.settings.request import parse_wait
 
             parse_wait(value)
         elif name == "check" and value.lower() not in _CHECKS:

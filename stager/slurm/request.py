@@ -4,8 +4,8 @@ import os
 import random
 from collections.abc import Mapping
 
-from stager.agent.request import ARRAY_JITTER_SECONDS, Request
-from stager.config import Config
+from stager.settings.config import Config
+from stager.settings.request import ARRAY_JITTER_SECONDS, Request
 from stager.slurm.facts import JobFacts
 from stager.slurm.options import ANSWERS, absolute, parse_option
 

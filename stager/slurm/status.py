@@ -6,24 +6,24 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from stager.agent.caches import Contents
-from stager.agent.summary import Summary
-from stager.errors import StagerError, printable
-from stager.slurm.board import KEPT_DAYS, Board, boards
-from stager.units import format_size
+from stager.job.summary import Summary
+from stager.slurm.job_directory import KEPT_DAYS, JobDirectory, boards
+from stager.sources.cache_places import Contents
+from stager.util.errors import StagerError, printable
+from stager.util.units import format_size
 
 _COUNTS = ("hits", "misses", "staged_files", "staged_bytes", "failed_files", "planned_files", "planned_bytes")
 _ORIGINS = ("files_from_pack", "files_from_cache")
 
 
-def find_board(job: str | None) -> Board:
+def find_job_directory(job: str | None) -> JobDirectory:
     """The last attempt of that job, or of the user's latest."""
     if job and "_" in job:  # a task of an array, which only Slurm can turn into its own id
         from stager.slurm.commands import ask_slurm
 
         with contextlib.suppress(StagerError):
             job = ask_slurm("squeue", "--noheader", "--states=all", "--format=%A", f"--jobs={job}").strip() or job
-    found = [board for board in boards() if job in (None, board.job_id)]
+    found = [directory for directory in boards() if job in (None, directory.job_id)]
     if not found:
         raise StagerError(
             f"no staging is on record for {f'job {job}' if job else 'any job of yours'}",
@@ -32,8 +32,8 @@ def find_board(job: str | None) -> Board:
     return found[-1]
 
 
-def node_summaries(board: Board) -> dict[str, Summary]:
-    return {node: Summary.load(board.summary_file(node)) for node in board.nodes()}
+def node_summaries(directory: JobDirectory) -> dict[str, Summary]:
+    return {node: Summary.load(directory.summary_file(node)) for node in directory.nodes()}
 
 
 def total(summaries: Sequence[Summary]) -> Summary:
@@ -44,23 +44,23 @@ def total(summaries: Sequence[Summary]) -> Summary:
     return busiest._replace(miss_reasons=dict(reasons), **counts)
 
 
-def as_json(board: Board | None, caches: Sequence[Contents] = ()) -> str:
+def as_json(directory: JobDirectory | None, caches: Sequence[Contents] = ()) -> str:
     job = {}
-    if board:
-        nodes = {node: json.loads(summary.as_json()) for node, summary in node_summaries(board).items()}
-        job = {"job": board.job_id, "attempt": board.attempt, "nodes": nodes, "messages": board.posts()}
+    if directory:
+        nodes = {node: json.loads(summary.as_json()) for node, summary in node_summaries(directory).items()}
+        job = {"job": directory.job_id, "attempt": directory.attempt, "nodes": nodes, "messages": directory.posts()}
     return json.dumps({**job, "caches": [cache._asdict() for cache in caches]}, indent=2)
 
 
-def show(board: Board) -> None:
+def show(directory: JobDirectory) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
 
     console = Console(markup=False, highlight=False, emoji=False)
-    requeued = f", attempt {board.attempt + 1}" if board.attempt else ""
-    console.print(f"job {board.job_id} on {board.cluster}{requeued}", style="bold")
-    summaries = node_summaries(board)
+    requeued = f", attempt {directory.attempt + 1}" if directory.attempt else ""
+    console.print(f"job {directory.job_id} on {directory.cluster}{requeued}", style="bold")
+    summaries = node_summaries(directory)
     numbers = (Column(name, justify="right") for name in ("files", "size", "hits", "misses", "failed"))
     table = Table("node", "state", *numbers, box=box.SIMPLE_HEAD)
     for node, summary in summaries.items():
@@ -68,7 +68,7 @@ def show(board: Board) -> None:
     if len(summaries) > 1:
         table.add_row("all", "", *_cells(total(list(summaries.values()))), style="bold")
     console.print(table if summaries else "No node has staged anything.")
-    lines = board.posts()
+    lines = directory.posts()
     for node, summary in summaries.items():
         misses = ", ".join(f"{number:,} {reason}" for reason, number in (summary.miss_reasons or {}).items())
         remarks = summary.remarks or [] if summary.finished else []

@@ -1,1 +1,1 @@
-"""Listing and reading the places where data lives."""
+"""Where bytes come from: files, object stores, packs and the node cache."""

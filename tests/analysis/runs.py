@@ -4,9 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-from stager.analysis.report import make_report
 from stager.installation import bundled
 from stager.profiles.darshan.logs import find_library
+from stager.report.report import make_report
 from tests.support.commands import run
 from tests.support.needs import need
 

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from stager.analysis.report import make_report
-from stager.errors import UsageError
+from stager.report.report import make_report
+from stager.util.errors import UsageError
 from tests.analysis.runs import READ_ALL, make_files, record
 from tests.profiles.logs import folder
 

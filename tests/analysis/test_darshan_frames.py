@@ -3,9 +3,9 @@ import json
 import pandas as pd
 import pytest
 
-from stager.analysis import from_darshan
-from stager.analysis.frames import load_profile
-from stager.errors import StagerError
+from stager.report import from_darshan
+from stager.report.frames import load_profile
+from stager.util.errors import StagerError
 from tests.analysis.runs import shared_logs
 from tests.profiles.logs import folder, log, truth
 

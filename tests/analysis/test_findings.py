@@ -1,8 +1,8 @@
 import pytest
 
-from stager.analysis.page import write_page
-from stager.analysis.report import make_report
-from stager.errors import StagerError
+from stager.report.page import write_page
+from stager.report.report import make_report
+from stager.util.errors import StagerError
 from tests.analysis.runs import READ_ALL, findings, make_files, record, shared_logs
 from tests.profiles.logs import folder, log
 

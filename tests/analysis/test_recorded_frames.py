@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stager.analysis.frames import load_profile
-from stager.analysis.timeline import spread
-from stager.errors import UsageError
+from stager.report.frames import load_profile
+from stager.report.timeline import spread
+from stager.util.errors import UsageError
 from tests.analysis.runs import READ_ALL, make_files, record
 from tests.profiles.logs import log
 

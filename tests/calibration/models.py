@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from stager.planning.model_file import load_model, save_model
-from stager.sources.mounts import mount_of
+from stager.util.mounts import mount_of
 from tests.support import CHECKOUT
 
 ELSEWHERE = CHECKOUT / "tests/formats/version-1.model.json"

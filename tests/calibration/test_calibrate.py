@@ -18,7 +18,7 @@ from stager.calibration.interrupts import unwinding_on_signals
 from stager.calibration.pool import Pool, files_for, work_folder, write_files
 from stager.cli import main
 from stager.planning.model_file import load_model
-from stager.staging.folders import make_marked
+from stager.store.folders import make_marked
 from tests.support.needs import need
 from tests.support.waiting import now_under
 

@@ -12,7 +12,7 @@ from stager.planning.plan import make_plan
 from stager.planning.policy import load_policy
 from stager.profiles.pace import Pace
 from stager.profiles.table import Files, Profile, Totals
-from stager.sources.mounts import mount_of
+from stager.util.mounts import mount_of
 from tests.calibration.models import ELSEWHERE, model_of
 from tests.profiles.logs import log, planned
 from tests.support.commands import run

@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from stager.manifest import Entry, write_manifest
+from stager.store.manifest import Entry, write_manifest
 from tests.contract.jobs import cases
 from tests.support import CHECKOUT
 from tests.support.commands import run

@@ -62,7 +62,7 @@ def test_hinted_files_are_looked_up_before_the_reader_comes(job, dataset, manife
         for path in stager.prefetch(sys.argv[1:]):
             open(path).close()
             time.sleep(0.004)
-        print(stager.resolver.job_index().head.slow_checks)"""
+        print(stager.client.resolver.job_index().head.slow_checks)"""
     plan = manifest([(file, 10) for file in files])
     done, stats = job(plan, sys.executable, "-c", script, *files, config=f"coherent_mounts: {mount.path}")
     assert stats["hits"] == 400
@@ -150,13 +150,13 @@ def test_many_outputs_unstage_no_input(job, dataset, manifest, tmp_path):
         import stager, sys, time
         for number in range(5000):
             open(f"{tmp_path}/output{{number}}", "w").close()
-        index = stager.resolver.job_index() if stager.resolve("") == "" else None
+        index = stager.client.resolver.job_index() if stager.resolve("") == "" else None
         while not index.has_table():
             time.sleep(0.01)
         for number in range(300):
             index.evict(number)
         index.begin_step()
-        while index.marks.settled_epoch != index.head.epoch:
+        while index.agent.settled_generation != index.head.generation:
             time.sleep(0.01)
         for path in sys.argv[1:]:
             open(path).close()"""

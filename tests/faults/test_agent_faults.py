@@ -59,7 +59,7 @@ def test_an_agent_that_has_no_plan_yet(live_job, dataset, dest, tmp_path, wait_u
     job = live_job(data, "--profile", tmp_path / "profile", "--dest", dest)
     with open(tmp_path / "profile", "w"):
         os.kill(job.agent(), number)
-        wait_until(lambda: job.job.index.marks.trouble_told)
+        wait_until(lambda: job.job.index.agent.trouble_told)
         assert job.finish() == checksum(data)
     assert len(job.warnings) == 1 and cause in job.warnings[0]
     assert not list(dest.iterdir())

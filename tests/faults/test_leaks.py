@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from stager.errors import without_values
 from stager.recording import read_recording
+from stager.util.errors import without_values
 from tests.profiles.logs import log
 from tests.support.commands import UNPRIVILEGED, run
 from tests.support.users import GROUP, OTHER, can_read, setfacl

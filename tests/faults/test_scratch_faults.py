@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from stager.mirror import State
+from stager.store.index import State
 from tests.support.commands import UNPRIVILEGED, run
 from tests.support.jobs import checksum
 

@@ -12,14 +12,14 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 from stager import Resolver
-from stager.manifest import Entry, read_manifest, write_manifest
+from stager.store.manifest import Entry, read_manifest, write_manifest
 from tests.support.jobs import checksum
 from tests.support.waiting import now_under
 
 # Each reader goes round the files until all are local, and prints the checksums that it has seen.
 SIXTEEN_READERS = """
 import os, sys, time, zlib
-from stager.resolver import job_index
+from stager.client.resolver import job_index
 for _ in range(16):
     if os.fork() == 0:
         seen, last = set(), False

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from stager.config import Config, Tier, load_config
-from stager.errors import StagerError
-from stager.units import parse_size
+from stager.settings.config import Config, Tier, load_config
+from stager.util.errors import StagerError
+from stager.util.units import parse_size
 
 FIXTURE = Path(__file__).with_name("version-1.config.yaml")
 EXPECTED = Config(

@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from stager.agent.history import histories
-from stager.agent.history.recalling import recall
-from stager.agent.request import Request
+from stager.history import histories
+from stager.history.recalling import recall
+from stager.settings.request import Request
 
 
 def test_version_1_still_opens():

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stager.errors import StagerError
-from stager.manifest import Entry, read_manifest, write_manifest
+from stager.store.manifest import Entry, read_manifest, write_manifest
+from stager.util.errors import StagerError
 
 names = st.one_of(st.binary(min_size=1), st.text(" ~#\\x1:-\r\t\u2028é", min_size=1).map(str.encode))
 names = names.filter(lambda name: name not in (b".", b"..") and not set(name) & set(b"/\0"))

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from stager import Resolver
-from stager.errors import StagerError
-from stager.mirror import Index, folder_name, manifest_key
+from stager.store.index import Index, folder_name, manifest_key
+from stager.util.errors import StagerError
 
 
 def test_version_1_is_staged_afresh_and_cleaned(stager, dataset, manifest, dest):

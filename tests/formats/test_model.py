@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from stager.errors import StagerError
 from stager.planning.model_file import load_model, save_model
 from stager.planning.prediction import predict
 from stager.profiles.table import Files, Profile, Totals
+from stager.util.errors import StagerError
 
 FIXTURE = Path(__file__).with_name("version-1.model.json")
 

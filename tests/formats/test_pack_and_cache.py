@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from stager.errors import StagerError
-from stager.staging.cache import Cache
-from stager.staging.packs.index import PackIndex
+from stager.sources.cache import Cache
+from stager.sources.packs.index import PackIndex
+from stager.util.errors import StagerError
 
 HERE = Path(__file__).parent
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from stager.errors import StagerError
 from stager.planning.plan import make_plan
 from stager.planning.policy import load_policy
+from stager.util.errors import StagerError
 from tests.profiles.logs import planned, profile_of
 
 

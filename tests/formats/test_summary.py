@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from stager.agent.summary import Summary
-from stager.errors import StagerError
+from stager.job.summary import Summary
+from stager.util.errors import StagerError
 
 FIXTURE = Path(__file__).with_name("version-1.summary.json")
 
@@ -28,7 +28,7 @@ def test_a_save_without_room_keeps_the_last_one_and_leaves_no_draft(tmp_path):
     Summary(hits=1).save(str(path))
     script = """
 import resource, sys
-from stager.agent.summary import Summary
+from stager.job.summary import Summary
 resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
 Summary(hits=2).save(sys.argv[1])
 """

@@ -7,10 +7,10 @@ import zlib
 from collections.abc import Callable
 from typing import NamedTuple
 
-from stager.errors import StagerError
-from stager.manifest import read_manifest, write_manifest
 from stager.recording import read_recording
-from stager.staging.packs.index import PackIndex
+from stager.sources.packs.index import PackIndex
+from stager.store.manifest import read_manifest, write_manifest
+from stager.util.errors import StagerError
 from tests.support import CHECKOUT
 
 FIXTURES = CHECKOUT / "tests/formats"

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from stager.agent.history import History
-from stager.agent.request import history_root
+from stager.history import History
+from stager.settings.request import history_root
 
 
 @dataclass

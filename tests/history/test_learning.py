@@ -4,7 +4,7 @@ import subprocess
 import sys
 import zlib
 
-from stager.agent.history import histories
+from stager.history import histories
 
 
 def test_the_first_run_learns_and_the_second_is_staged(job, dataset):
@@ -94,7 +94,7 @@ def test_the_agent_saves_the_recording_of_a_killed_job(job, dataset, tmp_path, s
 
 
 def test_clean_saves_it_if_the_agent_was_killed_too(job, stager, dataset, tmp_path, scratch, wait_until):
-    from stager.agent.locks import Locks
+    from stager.store.locks import Locks
 
     data = dataset()
     process = _start_and_read(data, tmp_path, scratch, wait_until)

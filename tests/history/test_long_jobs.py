@@ -60,7 +60,7 @@ def test_shared_memory_stays_out_of_the_history(train, dataset, history):
 
 def test_a_late_stretch_does_not_load_the_rows_of_ended_workers(stager, dataset, tmp_path):
     stretch = """
-import stager, stager.profiling, tracemalloc
+import stager, stager.client.regions, tracemalloc
 tracemalloc.start()
 with stager.profile("steps"):
     open(sys.argv[2]).close()

@@ -7,12 +7,12 @@ import sys
 import pytest
 
 import stager as package
-from stager.agent.history import History
-from stager.agent.history.recalling import recall
-from stager.agent.request import Request
+from stager.history import History
+from stager.history.recalling import recall
 from stager.planning.plan import make_plan
 from stager.planning.policy import load_policy
 from stager.profiles import read_profile
+from stager.settings.request import Request
 from tests.profiles.altered import with_rename_onto
 from tests.profiles.logs import folder, planned
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from stager.agent import history as store
+from stager import history as store
 
 DAY = 86400
 

@@ -16,10 +16,10 @@ from tests.support.commands import run
 TRAIN = """
 import os, pathlib, time
 import stager
-from stager.resolver import job_index
+from stager.client.resolver import job_index
 
 index = job_index()
-while index and index.marks.settled_epoch != index.head.epoch and not index.marks.gave_up:
+while index and index.agent.settled_generation != index.head.generation and not index.agent.gave_up:
     time.sleep(0.02)
 for name in pathlib.Path(os.environ["SAMPLES"]).read_text().split():
     with (stager.open if "://" in name else open)(name, "rb") as file:

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from stager.agent.summary import Summary
-from stager.config import Config, Tier
+from stager.job.summary import Summary
+from stager.settings.config import Config, Tier
 from tests.manual.pages import PAGES, anchors, blocks, code_spans, links
 from tests.support import CHECKOUT
 from tests.support.interface import commands, flags, plugin_options

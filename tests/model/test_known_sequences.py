@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from stager.mirror import State
+from stager.store.index import State
 
 NEW = b"new" * 100
 COPIER_LOOKS_AGAIN = ("step",)

@@ -9,9 +9,9 @@ import sys
 import time
 from multiprocessing.connection import Connection
 
-from stager.agent.job import Job
-from stager.manifest import Entry, write_manifest
-from stager.mirror import Index, State
+from stager.job.session import Job
+from stager.store.index import Index, State
+from stager.store.manifest import Entry, write_manifest
 from tests.support import CHECKOUT
 from tests.support.waiting import wait_until
 
@@ -105,7 +105,7 @@ class Worlds:
         return tuple(pair)
 
     def let_copier_work(self, seconds):
-        due, deadline = (State.PLANNED, State.NO_ROOM, State.COPYING), time.monotonic() + seconds
+        due, deadline = (State.PLANNED, State.NO_SPACE, State.COPYING), time.monotonic() + seconds
         while any(self.index.state(number) in due for number in self.numbers.values()) and time.monotonic() < deadline:
             self._hasten_copier()
             time.sleep(0.002)
@@ -120,7 +120,7 @@ class Worlds:
     def close(self):
         if self.index:
             self.hits += self.index.head.hits
-            self.evictions += self.index.marks.evicted_files
+            self.evictions += self.index.agent.evicted_files
         for first, process in self._jobs:
             first.line.close()
             assert process.wait(60) == 0

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from stager.manifest import read_manifest
+from stager.store.manifest import read_manifest
 
 FILES = {
     "empty": b"",

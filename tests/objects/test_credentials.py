@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.s3_server import KEY, SECRET
-from stager.errors import CredentialError, printable, refuse_credentials
 from stager.slurm.options import check_option
+from stager.util.errors import CredentialError, printable, refuse_credentials
 from tests.objects.fake_store import LEAK
 
 

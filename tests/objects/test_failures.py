@@ -11,7 +11,7 @@ def test_a_reader_outlasts_throttling_and_draws_none_of_the_job_s_random_numbers
     fake.faults["a"].extend([503, 429] * 5)
     done = python(f"""
         import random
-        from stager.sources import failures
+        from stager.sources.objects import failures
         failures._LONGEST_PAUSE = 0.01
         before = random.getstate()
         print(stager.open("{"s3:/" if protocol == "s3" else fake.endpoint}/bucket/a").read())
@@ -33,7 +33,7 @@ def test_the_user_s_limit_on_attempts_holds(fake, python, tmp_path, settings, at
     (tmp_path / "config").write_text("[default]\nmax_attempts = 3\n")
     fake.status, fake.code = 503, "SlowDown"
     code = """
-        from stager.sources import failures
+        from stager.sources.objects import failures
         failures._LONGEST_PAUSE = 0.01
         stager.open("s3://bucket/a")
     """

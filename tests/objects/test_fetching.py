@@ -49,7 +49,7 @@ def test_a_store_that_is_down_is_not_asked_for_every_object(fake, listing, pytho
     fake.status = 503
     code = """
         from stager.cli import main
-        from stager.sources import failures
+        from stager.sources.objects import failures
         failures._LONGEST_PAUSE = 0.001
         raise SystemExit(main(["stage", "m", "--dest", "dest"]))
     """

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from stager.sources.settings import means_same_store, settings_digest
+from stager.sources.objects.endpoints import means_same_store, settings_digest
 from tests.objects.fake_store import FakeStore
 
 
@@ -43,8 +43,8 @@ def test_only_copies_that_the_job_s_own_store_vouches_for_are_served(fake, other
 def test_a_copy_that_arrives_during_the_look_up_is_not_served_unchecked(file_urls, job):
     url = file_urls({"a": b"1"}) + "/a"
     done = job(f"""
-        import stager.mirror
-        stager.mirror.Index.state = lambda *_: stager.mirror.State.COPYING
+        import stager.store.index
+        stager.store.index.Index.state = lambda *_: stager.store.index.State.COPYING
         print(stager.resolve("{url}"))
     """)
     assert (done.stdout, done.stats["staged_files"], done.stats["misses"]) == (f"{url}\n", 1, 1)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from stager.manifest import read_manifest
+from stager.store.manifest import read_manifest
 from tests.support import CHECKOUT
 
 

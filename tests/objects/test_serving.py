@@ -38,7 +38,7 @@ def test_a_change_is_seen_from_the_next_step_and_a_given_path_stays(listing, job
         copy = stager.resolve("{url}")
         open("a", "w").write("new")
         print(stager.open("{url}").read())
-        stager.resolver.job_index().begin_step()
+        stager.client.resolver.job_index().begin_step()
         print(stager.open("{url}").read())
         while stager.resolve("{url}") != copy:
             assert open(copy).read() in ("old", "new")

@@ -103,9 +103,9 @@ def test_a_copy_without_a_version_lasts_one_step(fake, listing, job):
     listing([url := f"{fake.endpoint}/bucket/a"])
     code = f"""
         stager.open("{url}").close()
-        index = stager.resolver.job_index()
+        index = stager.client.resolver.job_index()
         index.begin_step()
-        while index.marks.settled_epoch != index.head.epoch:
+        while index.agent.settled_generation != index.head.generation:
             os.sched_yield()
     """
     done = job(code, "--manifest", "m", "--wait", "all", "--check", "step")
@@ -149,7 +149,7 @@ def test_an_immutable_prefix_is_never_asked_about(fake, listing, job):
     code = """
         for _ in range(2):
             print(stager.open("s3://bucket/fixed/a").read(), stager.open("s3://bucket/fixed2/a").read())
-            stager.resolver.job_index().begin_step()
+            stager.client.resolver.job_index().begin_step()
     """
     done = job(code, *OPTIONS, env={"STAGER_CONFIG": "site.yaml"})
     assert (done.stdout, done.stats["hits"]) == ("1 2\n1 2\n", 4)

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from stager.errors import StagerError
-from stager.staging.packs import packing
-from stager.staging.packs.index import checksum
+from stager.sources.packs import packing
+from stager.sources.packs.index import checksum
+from stager.util.errors import StagerError
 from tests.packs.conftest import contents, make_odd_files, rewrite
 from tests.support.commands import UNPRIVILEGED, run
 

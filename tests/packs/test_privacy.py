@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from stager.audience import _keeps_someone_out
+from stager.util.audience import _keeps_someone_out
 from tests.packs.conftest import rewrite
 from tests.support.needs import need
 from tests.support.users import GROUP, OTHER, can_read, setfacl

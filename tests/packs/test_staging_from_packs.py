@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 import stager as api
-from stager.staging.packs import stands_alone
+from stager.sources.packs import stands_alone
 from tests.packs.conftest import contents, make_odd_files, rewrite
 
 

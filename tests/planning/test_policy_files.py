@@ -1,8 +1,8 @@
 import pytest
 
-from stager.errors import StagerError
 from stager.planning.plan import make_plan
 from stager.planning.policy import load_policy
+from stager.util.errors import StagerError
 from tests.profiles.logs import planned, profile_of
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))

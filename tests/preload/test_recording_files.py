@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stager.errors import StagerError
 from stager.recording import is_recording, read_recording, rows, save_recording
+from stager.util.errors import StagerError
 
 FIXTURES = Path(__file__).parents[1] / "formats"
 ON_REQUEST = "import sys\nfor line in sys.stdin: open(line.strip(), 'rb').read(); print(flush=True)"

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from stager.errors import StagerError
+from stager.util.errors import StagerError
 from tests.profiles.logs import LOGS, folder, log, read
 
 

@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from stager.agent import environment, silence
-from stager.errors import StagerError
+from stager.job import environment
+from stager.util import watchdog
+from stager.util.errors import StagerError
 from tests.support.commands import run
 from tests.support.jobs import warnings_in
 
@@ -87,8 +88,8 @@ def test_names_that_the_loader_or_apptainer_would_split(monkeypatch):
 
 
 def test_time_spent_suspended_is_not_taken_for_a_hang(monkeypatch):
-    monkeypatch.setattr(silence.time, "monotonic", iter([0, 0, 0.5, 600, 600.5]).__next__)
-    watch = silence.Silence()
+    monkeypatch.setattr(watchdog.time, "monotonic", iter([0, 0, 0.5, 600, 600.5]).__next__)
+    watch = watchdog.Watchdog()
     seconds = [watch.seconds(sign) for sign in "aaab"]
     monkeypatch.undo()
     assert seconds == [0, 0.5, 1.5, 0]

@@ -243,6 +243,6 @@ def one_process():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    staged.job_index, staged.Announcer = object, Hints
+    staged.job_index, staged.HintWriter = object, Hints
     torch.optim.SGD([torch.zeros(1)])  # its imports are slow, so they come before the fork
     Path(sys.argv[1]).write_text(json.dumps({"ranks": two_ranks()} | one_process()))

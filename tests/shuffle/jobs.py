@@ -7,8 +7,8 @@ import signal
 import time
 
 import stager
-from stager.mirror import State
-from stager.resolver import job_index
+from stager.client.resolver import job_index
+from stager.store.index import State
 from tests.support.waiting import wait_until
 
 __all__ = ["await_copy", "is_local", "itertools", "job_index", "kill_agent", "os", "read", "shuffled", "stager", "time"]
@@ -34,6 +34,6 @@ def read(path):
 
 
 def kill_agent():
-    from stager.agent.locks import Locks
+    from stager.store.locks import Locks
 
     os.kill(Locks(job_index().folder).agent(), signal.SIGKILL)

@@ -4,16 +4,16 @@ import os
 import random
 import time
 
-from stager.agent.job import Job
-from stager.agent.layout import make_further_tiers
-from stager.agent.request import Request
-from stager.announcements import Announcer
-from stager.manifest import Entry
-from stager.mirror import State
-from stager.staging.engine import Engine
-from stager.staging.scratch import choose_tiers
-from stager.staging.table import publish_plan
-from stager.staging.window import Window
+from stager.job.session import Job
+from stager.settings.request import Request
+from stager.store.hint_queue import HintWriter
+from stager.store.index import State
+from stager.store.layout import make_further_tiers
+from stager.store.manifest import Entry
+from stager.store.scratch import choose_tiers
+from stager.store.table import publish_plan
+from stager.transfer.engine import Engine
+from stager.transfer.window import Window
 
 
 def shuffled(items, seed):
@@ -42,7 +42,7 @@ class Node:
         self.window = Window(self.index)
 
     def announce(self, numbers):
-        announcer = Announcer(self.index)
+        announcer = HintWriter(self.index)
         announcer.announce(self.paths[number] for number in numbers)
         self.announcers.append(announcer)
         return announcer

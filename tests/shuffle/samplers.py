@@ -12,8 +12,8 @@ import numpy
 import torch
 from torch.utils import data
 
-from stager.announcements import CANCEL, Listener
-from stager.resolver import job_index
+from stager.client.resolver import job_index
+from stager.store.hint_queue import CANCEL, HintReader
 from stager.torch import StagedSampler
 
 SIZE = 300
@@ -125,7 +125,7 @@ def check_the_wrapper():
 
 
 if __name__ == "__main__":
-    listener, results = Listener(job_index()), {}
+    listener, results = HintReader(job_index()), {}
     for name, make in KINDS.items():
         batches = name in ("batches", "array rows", "tensor slices")
         bare, wrapped = epochs(make(), batches), epochs(StagedSampler(make(), PATHS), batches)

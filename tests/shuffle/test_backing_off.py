@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import os
 
-from stager.staging.copier import Caps, Copier
-from stager.staging.cores import Cores
+from stager.transfer.copier import Caps, Copier
+from stager.transfer.cores import Cores
 from tests.shuffle.node import Node
 
 
@@ -31,7 +31,7 @@ def test_a_job_that_fills_its_cores(dataset, slowfs, job):
     files = dataset(1500, 100)
     code = """
         deadline = time.monotonic() + 30
-        while job_index().marks.busy_cores_ms <= 1000 and time.monotonic() < deadline:
+        while job_index().agent.busy_cores_ms <= 1000 and time.monotonic() < deadline:
             sum(range(100_000))
     """
     shared = files.under(slowfs(files, "hdd").path)

@@ -8,9 +8,9 @@ from collections.abc import Sized
 
 import pytest
 
-from stager import prefetching
 from stager import torch as staged
-from stager.sample_order import samples_in
+from stager.client import hints as prefetching
+from stager.client.sample_order import samples_in
 from stager.torch import StagedSampler
 
 SIZE = 2000
@@ -85,7 +85,7 @@ def announced(monkeypatch):
     record = Announced()
     monkeypatch.setattr(staged, "job_index", object)
     for module in (staged, prefetching):
-        monkeypatch.setattr(module, "Announcer", lambda index: record)
+        monkeypatch.setattr(module, "HintWriter", lambda index: record)
     staged._warn_once.cache_clear()
     return record
 

@@ -2,8 +2,8 @@
 
 import time
 
-from stager.mirror import State
-from stager.staging.order import PlanOrder
+from stager.store.index import State
+from stager.transfer.order import PlanOrder
 
 
 def copy_all(node, order):
@@ -37,4 +37,4 @@ def test_stops_asking_the_source_once_the_room_is_full(node):
     node = node(count=400)
     copy_all(node, PlanOrder(node.index))
     assert node.copied == list(range(len(node.copied)))
-    assert node.index.tally()[State.NO_ROOM] == 64
+    assert node.index.tally()[State.NO_SPACE] == 64

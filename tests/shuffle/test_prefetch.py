@@ -8,16 +8,16 @@ from pathlib import Path
 import pytest
 
 import stager
-from stager.announcements import CANCEL, Listener, queue_size
-from stager.errors import StagerError
-from stager.prefetching import LOOK_AHEAD
+from stager.client.hints import LOOK_AHEAD
+from stager.store.hint_queue import CANCEL, HintReader, queue_size
+from stager.util.errors import StagerError
 
 
 @pytest.fixture
 def staged(node, monkeypatch):
     node = node(count=20, budget=2**26)
     monkeypatch.setenv("STAGER_JOB", node.job.folder)
-    listener = Listener(node.index)
+    listener = HintReader(node.index)
     node.heard = lambda: listener.take(10**6)
     return node
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from stager.errors import StagerError
 from stager.torch import StagedSampler
+from stager.util.errors import StagerError
 from tests.support.commands import run
 
 UNFORESEEABLE = {"draw by draw", "loop", "endless", "subclass with its own order"}

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from stager.staging.tuning import Tuner
+from stager.transfer.tuning import Tuner
 
 TICK = 0.01
 

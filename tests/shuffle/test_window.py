@@ -14,7 +14,7 @@ def test_copies_in_the_announced_order_and_frees_nothing_if_all_fits(node):
     node.announce(order := shuffled(ALL, 1))
     assert node.read(order) == 400
     assert node.copied == order
-    assert node.index.marks.evicted_files == 0
+    assert node.index.agent.evicted_files == 0
 
 
 @pytest.mark.parametrize("options", [{}, {"sizes_known": False}, {"budget": 2**24, "inodes": 120}])

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 import train_images
 
-from stager.resolver import job_index
+from stager.client.resolver import job_index
 
 WAYS = {
     "no workers": ["--workers=0"],

@@ -3,8 +3,8 @@
 RANK = """
 import os, random, sys, time
 import stager
-from stager.mirror import State
-from stager.resolver import job_index
+from stager.store.index import State
+from stager.client.resolver import job_index
 
 paths = open(sys.argv[1]).read().splitlines()
 rank, index = int(os.environ["SLURM_PROCID"]), job_index()

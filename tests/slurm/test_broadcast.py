@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import slowfs as emulator
 from stager.slurm.broadcast import MOST_CALLS, share_out
-from stager.staging.packs import packing
+from stager.sources.packs import packing
 from tests.slurm.cluster import warnings
 from tests.slurm.conftest import Data
 from tests.support.data import Dataset

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from stager.config import load_config
+from stager.settings.config import load_config
 from tests.support.commands import run
 from tests.support.needs import need
 

@@ -1,7 +1,7 @@
 import pytest
 
-from stager.config import load_config
-from stager.errors import StagerError
+from stager.settings.config import load_config
+from stager.util.errors import StagerError
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from stager.config import Tier
-from stager.errors import StagerError
-from stager.staging.scratch import choose_tiers
+from stager.settings.config import Tier
+from stager.store.scratch import choose_tiers
+from stager.util.errors import StagerError
 from tests.support.jobs import checksum
 
 

@@ -2,7 +2,7 @@ import os
 import sys
 from array import array
 
-from stager.mirror import Index, TierRoom
+from stager.store.index import Index, TierUsage
 from tests.support.commands import run
 
 FILES, STRIDE, WORKERS = 1_280_000, 64, 8
@@ -26,7 +26,7 @@ for _ in range({WORKERS}):
 
 def workers_memory(folder, files):
     folder.mkdir()
-    room = TierRoom(folder=os.fsencode(folder), block_size=4096, byte_limit=2**40, inode_limit=2**30)
+    room = TierUsage(folder=os.fsencode(folder), block_size=4096, byte_limit=2**40, inode_limit=2**30)
     Index.create(str(folder), "step", [room])
     index = Index(str(folder))
     names = "".join(NAME % number + "\0" for number in range(files))

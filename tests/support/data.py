@@ -67,7 +67,7 @@ def manifest(tmp_path):
 
     It asks each file for its size, which a slowfs mount counts; pass `(path, size)` pairs to avoid that.
     """
-    from stager.manifest import Entry, write_manifest
+    from stager.store.manifest import Entry, write_manifest
 
     serial = itertools.count()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from stager.agent.job import Job
+from stager.job.session import Job
 from tests.support.commands import run
 from tests.support.needs import need
 
@@ -62,7 +62,7 @@ class LiveJob:
 
     def settled(self):
         index = self.job.index
-        return index.marks.settled_epoch == index.head.epoch
+        return index.agent.settled_generation == index.head.generation
 
     def read(self):
         print(file=self.process.stdin, flush=True)

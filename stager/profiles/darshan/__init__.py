@@ -7,7 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.mirror import folder_name
 from stager.profiles.darshan.counters import (
     POSIX_TIMES,
     STANDARD_STREAMS,
@@ -23,6 +22,7 @@ from stager.profiles.darshan.gaps import log_warnings
 from stager.profiles.darshan.logs import Log, read_logs
 from stager.profiles.pace import Readers, by_process, pace_of
 from stager.profiles.table import UNKNOWN, Files, Floats, Integers, Profile, Totals
+from stager.store.index import folder_name
 
 _ROWS_BEFORE_MERGING = 500_000
 _MOST_RANKS = 1_000_000

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from stager.installation import bundled
 from stager.profiles.darshan.logs import Log
 from stager.profiles.table import Files
-from stager.units import count
+from stager.util.units import count
 
 TRUNCATED = "the profile is truncated"
 

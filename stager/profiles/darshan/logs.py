@@ -14,8 +14,8 @@ from typing import IO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.errors import StagerError
 from stager.profiles.darshan import child, traces
+from stager.util.errors import StagerError
 
 _HEAD = [("id", "u8"), ("rank", "i8")]
 RECORDS = {

@@ -1,0 +1,79 @@
+/* The copier's native half: threads that take entries from a queue and copy them. Python decides the order. */
+#ifndef STAGER_ENGINE_H
+#define STAGER_ENGINE_H
+
+#include "table.h"
+
+#define BUFFER_SIZE (1 << 20)
+#define ALIGNMENT 4096 /* of buffers, offsets and lengths, for O_DIRECT */
+
+/* Shared with Python, which sets the limits and reads the counts. */
+struct meter {
+    int64_t size_limit;       /* larger files are left on the source */
+    int64_t bytes_per_second; /* 0: no cap */
+    _Atomic int64_t bytes_read, files_opened;
+    _Atomic int64_t next_read_ns; /* the token bucket, as the time until which its tokens are spent */
+    int64_t requests_per_hour;    /* 0: no cap here, as the scheduler has one on files */
+    _Atomic int64_t next_request_ns;
+};
+
+struct worker {
+    struct index *index;
+    struct meter *meter;
+    char *buffer;
+    struct pack *pack;   /* or NULL */
+    struct cache *cache; /* or NULL */
+    bool from_queue;     /* and not at a reader's demand, after which the queue comes to the entry too */
+    bool in_sequence;    /* the tasks around this one are for its neighbours in the plan */
+};
+
+/* A copy in the making. Its entry is COPYING from copy_claim until copy_publish or copy_abandon. */
+struct copy {
+    struct index *index;
+    struct entry *entry;
+    uint32_t id, generation;
+    int fd;
+    int64_t filled, end; /* allocated bytes, and where the last write ended */
+    struct cache *cache; /* that is to keep it, or NULL */
+    bool was_unsettled;  /* when it was last tried */
+    bool unasked;        /* the source's attributes are those that a pack recorded */
+    bool linked;         /* it is a link to a cached file, and has no descriptor */
+};
+
+bool copy_claim(struct copy *, struct index *, uint32_t id);
+
+/* These return READY while all is well. Otherwise they have abandoned the copy, and return why. */
+enum state copy_create(struct copy *, const struct attributes *source, int64_t room);
+enum state copy_write(struct copy *, const char *data, size_t length, int64_t offset);
+enum state copy_publish(struct copy *);
+
+/* The same holds for these. The first two are the halves of copy_create. */
+enum state copy_reserve(struct copy *, const struct attributes *source, int64_t room);
+enum state copy_open(struct copy *);
+enum state copy_write_sparsely(struct copy *, const char *data, size_t length, int64_t offset);
+enum state copy_contents(struct worker *, struct copy *, int fd, const struct attributes *, struct meter *or_null);
+enum state copy_file(struct worker *, struct copy *, int stat_flags);
+
+enum state copy_abandon(struct copy *, enum state why, unsigned error);
+enum state copy_source_failed(struct copy *, int error);
+
+bool looks_sparse(const struct attributes *);
+int64_t space_for(const struct attributes *);
+
+/* Sees what other nodes have written, too. Returns 0 or an errno value. */
+int inspect_afresh(struct worker *, uint32_t id, struct attributes *);
+
+/* Waits until the byte cap allows for this much more, and counts it. */
+void meter_read(struct meter *, int64_t bytes);
+void meter_request(struct meter *);
+
+/* A detached one, which takes no signals. */
+bool start_thread(void *(*run)(void *), void *argument);
+
+/* Copies the file from the cache or the pack. Returns PLANNED if that is not to be. */
+enum state copy_from_backend(struct worker *, uint32_t id);
+
+/* Copies a planned local file, or checks the copy that is there. Returns the entry's new state. */
+enum state stage_file(struct worker *, uint32_t id);
+
+#endif

@@ -1,0 +1,136 @@
+/* The threads and their two queues: tasks in, results out. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "pack.h"
+
+#define QUEUE_SIZE 8192 /* engine.py never has more outstanding */
+#define NEAR 16         /* entries this close in the plan are worth reading together */
+
+struct task {
+    uint32_t id;
+    uint32_t opens_limit; /* passed over, as PLANNED, once the job has opened the file this often */
+};
+
+struct result {
+    uint32_t id, state;
+};
+
+struct pool {
+    struct index *index;
+    struct meter *meter;
+    struct pack *pack;
+    struct cache *cache;
+    pthread_mutex_t lock;
+    pthread_cond_t work;
+    unsigned concurrency, threads, busy;
+    bool closed;
+    uint64_t submitted, started, finished, collected;
+    struct task tasks[QUEUE_SIZE];
+    struct result results[QUEUE_SIZE];
+};
+
+static enum state perform(struct worker *worker, struct task task)
+{
+    struct entry *entry = index_entry(worker->index, task.id);
+    bool too_late = entry->opens >= task.opens_limit && state_of(entry->status) == PLANNED;
+    return too_late && !pack_has_at_hand(worker, task.id) ? PLANNED : stage_file(worker, task.id);
+}
+
+static bool are_near(struct pool *pool, uint64_t first)
+{
+    return first + 1 < pool->submitted &&
+           llabs((int64_t)pool->tasks[first % QUEUE_SIZE].id - pool->tasks[(first + 1) % QUEUE_SIZE].id) <= NEAR;
+}
+
+static void *work(void *argument)
+{
+    struct pool *pool = argument;
+    struct worker worker = {pool->index, pool->meter, aligned_alloc(ALIGNMENT, BUFFER_SIZE), pool->pack, pool->cache, true, false};
+    /* At the job's own priority the copier starves it. The idle class also lets a waking job cut in at once. */
+    setpriority(PRIO_PROCESS, syscall(SYS_gettid), 19);
+    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
+
+    pthread_mutex_lock(&pool->lock);
+    while (worker.buffer && !pool->closed) {
+        if (pool->started == pool->submitted || pool->busy >= pool->concurrency) {
+            pthread_cond_wait(&pool->work, &pool->lock);
+            continue;
+        }
+        worker.in_sequence = are_near(pool, pool->started) || (pool->started && are_near(pool, pool->started - 1));
+        struct task task = pool->tasks[pool->started++ % QUEUE_SIZE];
+        pool->busy++;
+        pthread_mutex_unlock(&pool->lock);
+        enum state state = perform(&worker, task);
+        pthread_mutex_lock(&pool->lock);
+        pool->busy--;
+        pool->results[pool->finished++ % QUEUE_SIZE] = (struct result){task.id, state};
+    }
+    pthread_mutex_unlock(&pool->lock);
+    free(worker.buffer);
+    return NULL;
+}
+
+bool start_thread(void *(*run)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 512 << 10);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_t thread;
+    bool added = !pthread_create(&thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return added;
+}
+
+/* A pool is never freed: a thread that hangs in the source may come back to it at any time. */
+INDEX_API struct pool *pool_create(struct index *index, struct meter *meter, struct pack *pack, struct cache *cache)
+{
+    struct pool *pool = calloc(1, sizeof *pool);
+    if (!pool) return NULL;
+    pool->index = index;
+    pool->meter = meter;
+    pool->pack = pack;
+    pool->cache = cache;
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->work, NULL);
+    return pool;
+}
+
+INDEX_API void pool_close(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->closed = true;
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_broadcast(&pool->work);
+}
+
+/* Queues the tasks and lets `concurrency` threads work at once. Returns how many threads there are. */
+INDEX_API unsigned pool_submit(struct pool *pool, const struct task *tasks, unsigned count, unsigned concurrency)
+{
+    pthread_mutex_lock(&pool->lock);
+    for (unsigned n = 0; n < count; n++) pool->tasks[pool->submitted++ % QUEUE_SIZE] = tasks[n];
+    pool->concurrency = concurrency;
+    uint64_t outstanding = pool->submitted - pool->finished;
+    unsigned wanted = outstanding < concurrency ? outstanding : concurrency, busy = pool->busy;
+    pthread_mutex_unlock(&pool->lock);
+
+    for (; busy < wanted; busy++) pthread_cond_signal(&pool->work);
+    while (pool->threads < wanted && start_thread(work, pool)) pool->threads++;
+    return pool->threads;
+}
+
+INDEX_API unsigned pool_collect(struct pool *pool, struct result results[QUEUE_SIZE])
+{
+    unsigned count = 0;
+    pthread_mutex_lock(&pool->lock);
+    while (pool->collected < pool->finished) results[count++] = pool->results[pool->collected++ % QUEUE_SIZE];
+    pthread_mutex_unlock(&pool->lock);
+    return count;
+}

@@ -1,0 +1,107 @@
+/* Calls on a descriptor that move no data: closing, duplicating, and reading extended attributes. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdio_ext.h>
+
+#include "copies.h"
+#include "locks.h"
+#include "recorder.h"
+#include "rewrites.h"
+#include "rwlock.h"
+
+/* The descriptor is forgotten first: once it is closed, another thread may get its number. */
+#define CLOSE(fd, call)                                           \
+    ({                                                            \
+        struct file_record *record = record_of_known(fd);         \
+        int64_t started = record ? start_timing() : 0;            \
+        finish_writing(fd);                                       \
+        struct seat *seat = read_lock();                          \
+        forget_descriptor(fd);                                    \
+        int closed = call;                                        \
+        read_unlock(seat);                                            \
+        if (record) record_metadata(record, CALL_CLOSE, started); \
+        closed;                                                   \
+    })
+
+WRAP(int, close, (int fd)) { return CLOSE(fd, NEXT(close)(fd)); }
+
+WRAP(int, fclose, (FILE * stream))
+{
+    int fd = stream_descriptor(stream);
+    struct descriptor *known = known_descriptor(fd);
+    record_stream_gap(stream);
+    int error = known && known->writes_source && __fpending(stream) && fflush(stream) ? errno : 0;
+    int result = CLOSE(fd, NEXT(fclose)(stream));
+    if (error) errno = error;
+    return error ? EOF : result;
+}
+
+static void forget_range(unsigned first, unsigned last)
+{
+    for (unsigned fd = first; fd <= last && fd < (unsigned)descriptor_limit; fd++) {
+        finish_writing(fd);
+        forget_descriptor(fd);
+    }
+}
+
+WRAP(int, close_range, (unsigned first, unsigned last, int flags))
+{
+    struct seat *seat = read_lock();
+    if (!flags) forget_range(first, last);
+    return THEN_UNLOCK(seat, NEXT(close_range)(first, last, flags));
+}
+
+WRAP(void, closefrom, (int first))
+{
+    struct seat *seat = read_lock();
+    forget_range(first < 0 ? 0 : first, UINT_MAX);
+    NEXT(closefrom)(first);
+    read_unlock(seat);
+}
+
+#define DUPLICATE(fd, replaced, call)    \
+    ({                                   \
+        share_lock(fd);                  \
+        finish_writing(replaced);        \
+        struct seat *seat = read_lock(); \
+        int duplicate = call;            \
+        note_duplicate(fd, duplicate);   \
+        read_unlock(seat);                   \
+        duplicate;                       \
+    })
+
+WRAP(int, dup, (int fd)) { return DUPLICATE(fd, -1, NEXT(dup)(fd)); }
+WRAP(int, dup2, (int fd, int number)) { return DUPLICATE(fd, number, NEXT(dup2)(fd, number)); }
+WRAP(int, dup3, (int fd, int number, int flags)) { return DUPLICATE(fd, number, NEXT(dup3)(fd, number, flags)); }
+
+#define FCNTL(name)                                                                            \
+    WRAP(int, name, (int fd, int command, ...))                                                \
+    {                                                                                          \
+        va_list rest;                                                                          \
+        va_start(rest, command);                                                               \
+        void *argument = va_arg(rest, void *);                                                 \
+        va_end(rest);                                                                          \
+        int (*next)(int, int, ...) = HAS_NEXT(name) ? NEXT(name) : NEXT(fcntl);                \
+        if (command != F_DUPFD && command != F_DUPFD_CLOEXEC)                                  \
+            return control_lock(next, fd, command, argument);                                  \
+        return DUPLICATE(fd, -1, next(fd, command, argument));                                 \
+    }
+
+FCNTL(fcntl)
+FCNTL(fcntl64)
+
+/* A source that is gone has no other users, so its copy serves as well. */
+#define ON_SOURCE(name, parameters, ...)                                                 \
+    WRAP(ssize_t, f##name, parameters)                                                   \
+    {                                                                                    \
+        char link[DESCRIPTOR_LINK_SIZE];                                                 \
+        uint32_t id = copy_on(fd);                                                       \
+        int source = id == NO_ENTRY ? -1 : index_open_source(&job, id, O_PATH);          \
+        if (source < 0) return NEXT(f##name)(fd, __VA_ARGS__);                           \
+        ssize_t result = syscall(SYS_##name, descriptor_link(source, link), __VA_ARGS__); \
+        KERNEL(close, source);                                                           \
+        return result;                                                                   \
+    }
+
+ON_SOURCE(getxattr, (int fd, const char *key, void *value, size_t size), key, value, size)
+ON_SOURCE(listxattr, (int fd, char *keys, size_t size), keys, size)

@@ -1,0 +1,166 @@
+/* Reading and writing through stdio, whose own system calls no preloaded library sees.
+ *
+ * Calls that move a block or a line are counted one by one. Timing each character would slow a parser many times over,
+ * so what other calls have moved is counted as one transfer when the stream is next positioned or closed.
+ */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdio_ext.h>
+#include <string.h>
+
+#include "recorder.h"
+#include "rewrites.h"
+#include "rwlock.h"
+
+static struct descriptor *recorded_stream(FILE *stream)
+{
+    return process_is(RECORDED) ? recorded_descriptor(stream_descriptor(stream)) : NULL;
+}
+
+static off_t position_of(FILE *stream)
+{
+    int errno_before = errno;
+    off_t position = ftello(stream);
+    errno = errno_before;
+    return position;
+}
+
+void record_stream_position(FILE *stream)
+{
+    struct descriptor *recorded = recorded_stream(stream);
+    off_t position = recorded ? position_of(stream) : -1;
+    if (position >= 0) {
+        recorded->offset = position;
+        recorded->is_stream = true;
+    }
+}
+
+void record_stream_gap(FILE *stream)
+{
+    struct descriptor *recorded = record_of_known(stream_descriptor(stream)) ? recorded_stream(stream) : NULL;
+    /* Others move the position of an inherited or appending stream too. */
+    if (!recorded || !recorded->is_stream || recorded->appends) return;
+    int64_t gap = position_of(stream) - recorded->offset;
+    if (gap > 0) record_transfer(recorded, __fwriting(stream) ? CALL_WRITE : CALL_READ, AT_POSITION, gap, wall_clock());
+}
+
+/* stdio reads ahead, and a line's length is not known. */
+#define READ_AHEAD (256 << 10)
+
+static struct seat *begin_stream_read(FILE *stream, size_t size)
+{
+    return begin_read(stream_descriptor(stream), AT_POSITION, size + READ_AHEAD);
+}
+
+#define TRANSFER(type, name, kind, parameters, arguments, wanted, bytes)                            \
+    WRAP(type, name, parameters)                                                                    \
+    {                                                                                               \
+        struct descriptor *recorded = recorded_stream(stream);                                      \
+        int64_t started = recorded ? wall_clock() : 0;                                              \
+        struct seat *seat = kind == CALL_READ ? begin_stream_read(stream, wanted) : NULL;           \
+        type result = THEN_UNLOCK(seat, NEXT(name) arguments);                                    \
+        if (recorded) record_transfer(recorded, kind, AT_POSITION, bytes, started);                 \
+        follow_rewrites(); /* it may have waited for the writer */                                  \
+        return result;                                                                              \
+    }
+#define BLOCK(name, kind)                                                                                    \
+    TRANSFER(size_t, name, kind, (void *data, size_t size, size_t n, FILE *stream), (data, size, n, stream), \
+             n *size, result *size)
+#define CHECKED_BLOCK(name)                                                                           \
+    TRANSFER(size_t, name, CALL_READ, (void *data, size_t room, size_t size, size_t n, FILE *stream), \
+             (data, room, size, n, stream), n *size, result *size)
+#define LINE(name, parameters, arguments) \
+    TRANSFER(char *, name, CALL_READ, parameters, arguments, 0, result ? strlen(result) : 0)
+#define DELIMITED(name, parameters, arguments) \
+    TRANSFER(ssize_t, name, CALL_READ, parameters, arguments, 0, result < 0 ? 0 : result)
+#define TEXT(name)                                                                    \
+    TRANSFER(int, name, CALL_WRITE, (const char *text, FILE *stream), (text, stream), \
+             0, result < 0 ? -1 : (ssize_t)strlen(text))
+
+BLOCK(fread, CALL_READ)
+BLOCK(fread_unlocked, CALL_READ)
+CHECKED_BLOCK(__fread_chk)
+CHECKED_BLOCK(__fread_unlocked_chk)
+LINE(fgets, (char *line, int size, FILE *stream), (line, size, stream))
+LINE(fgets_unlocked, (char *line, int size, FILE *stream), (line, size, stream))
+LINE(__fgets_chk, (char *line, size_t room, int size, FILE *stream), (line, room, size, stream))
+LINE(__fgets_unlocked_chk, (char *line, size_t room, int size, FILE *stream), (line, room, size, stream))
+DELIMITED(getline, (char **line, size_t *size, FILE *stream), (line, size, stream))
+DELIMITED(getdelim, (char **line, size_t *size, int end, FILE *stream), (line, size, end, stream))
+DELIMITED(__getdelim, (char **line, size_t *size, int end, FILE *stream), (line, size, end, stream))
+
+BLOCK(fwrite, CALL_WRITE)
+BLOCK(fwrite_unlocked, CALL_WRITE)
+TEXT(fputs)
+TEXT(fputs_unlocked)
+TRANSFER(int, vfprintf, CALL_WRITE, (FILE * stream, const char *format, va_list rest), (stream, format, rest), 0, result)
+TRANSFER(int, __vfprintf_chk, CALL_WRITE, (FILE * stream, int level, const char *format, va_list rest),
+         (stream, level, format, rest), 0, result)
+
+#define PRINT(name, parameters, call) \
+    WRAP(int, name, parameters)       \
+    {                                 \
+        va_list rest;                 \
+        va_start(rest, format);       \
+        int count = call;             \
+        va_end(rest);                 \
+        return count;                 \
+    }
+
+PRINT(fprintf, (FILE * stream, const char *format, ...), wrap_vfprintf(stream, format, rest))
+PRINT(__fprintf_chk, (FILE * stream, int level, const char *format, ...),
+      wrap___vfprintf_chk(stream, level, format, rest))
+
+#define CHARACTER(name)                                                                    \
+    WRAP(int, name, (FILE * stream))                                                       \
+    {                                                                                      \
+        if (stream->_IO_read_ptr < stream->_IO_read_end) /* served from the buffer */      \
+            return NEXT(name)(stream);                                                     \
+        return THEN_UNLOCK(begin_stream_read(stream, 0), NEXT(name)(stream));            \
+    }
+
+CHARACTER(getc)
+CHARACTER(fgetc)
+CHARACTER(__uflow)
+
+static int64_t begin_seek(FILE *stream)
+{
+    record_stream_gap(stream);
+    return start_timing();
+}
+
+/* A seek fills the buffer, from a place that is not known yet. */
+static struct seat *begin_seek_of(FILE *stream) { return begin_read(stream_descriptor(stream), 0, WHOLE_FILE); }
+
+static int finish_seek(FILE *stream, int64_t started, int result)
+{
+    struct descriptor *recorded = recorded_stream(stream);
+    if (recorded) {
+        record_metadata(recorded->record, CALL_SEEK, started);
+        record_stream_position(stream);
+    }
+    return result;
+}
+
+#define SEEK(name, parameters, arguments)                                                                 \
+    WRAP(int, name, parameters)                                                                           \
+    {                                                                                                     \
+        int64_t started = begin_seek(stream);                                                             \
+        return finish_seek(stream, started,                                                               \
+                           THEN_UNLOCK(begin_seek_of(stream), NEXT(name) arguments));                   \
+    }
+
+SEEK(fseek, (FILE * stream, long offset, int whence), (stream, offset, whence))
+SEEK(fseeko, (FILE * stream, off_t offset, int whence), (stream, offset, whence))
+SEEK(fseeko64, (FILE * stream, off_t offset, int whence), (stream, offset, whence))
+SEEK(fsetpos, (FILE * stream, const void *position), (stream, position))
+SEEK(fsetpos64, (FILE * stream, const void *position), (stream, position))
+
+WRAP(void, rewind, (FILE * stream))
+{
+    int64_t started = begin_seek(stream);
+    struct seat *seat = begin_seek_of(stream);
+    NEXT(rewind)(stream);
+    read_unlock(seat);
+    finish_seek(stream, started, 0);
+}

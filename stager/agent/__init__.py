@@ -1,1 +1,0 @@
-"""One job's life on one node: plan, stage, watch, sum up, clean."""

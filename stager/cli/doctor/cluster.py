@@ -1,0 +1,114 @@
+"""`stager doctor`'s look at Slurm: is the plugin there, and can it work?"""
+
+import glob
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from stager import __version__
+from stager.cli.doctor.machine import Finding, Verdict
+from stager.slurm.commands import ask_slurm, cluster_settings, release
+from stager.slurm.trust import closed_to_users, open_to_users
+from stager.util.errors import StagerError, describe
+
+_ASKED = "SLURM_SPANK__SLURM_SPANK_OPTION_stager_"
+
+
+class PluginLine(NamedTuple):
+    file: str
+    kind: str
+    library: str
+    arguments: dict[str, str]
+
+
+def find_plugin_line(path: str, depth: int = 0) -> PluginLine | None:
+    try:
+        with open(path, errors="surrogateescape") as file:
+            lines = [line.partition("#")[0].split() for line in file]
+    except OSError:
+        return None
+    for kind, target, *arguments in (words for words in lines if len(words) > 1):
+        if kind.lower() == "include" and depth < 8:
+            for included in sorted(glob.glob(os.path.join(os.path.dirname(path), target))):
+                if line := find_plugin_line(included, depth + 1):
+                    return line
+        elif "stager" in os.path.basename(target):
+            return PluginLine(path, kind.lower(), target, dict(word.partition("=")[::2] for word in arguments))
+    return None
+
+
+def check_slurm() -> tuple[list[Finding], str | None]:
+    """Also gives the site file that the plugin uses."""
+    if not shutil.which("sbatch"):
+        return [Finding(Verdict.NOTE, "Slurm", "not on the PATH; `stager run` works without it")], None
+    try:
+        findings = [Finding(Verdict.OK, "Slurm", f"release {release()}")]
+        settings = cluster_settings()
+        loaded = "--stage-policy" in ask_slurm("sbatch", "--help")
+    except StagerError as error:
+        return [Finding(Verdict.NOTE, "Slurm", f"not checked: {error}")], None
+    folder = os.path.dirname(settings.get("SLURM_CONF", ""))
+    plugstack = settings.get("PlugStackConfig", "(null)").replace("(null)", "plugstack.conf")
+    line = find_plugin_line(os.path.join(folder, plugstack))
+    if line is None and not loaded:
+        return [*findings, Finding(Verdict.NOTE, "plugin", "not installed; use `srun stager run -- COMMAND`")], None
+    if line:
+        findings += _check_line(line, loaded)
+    findings += _check_settings(settings)
+    return findings, line.arguments.get("config") if line else None
+
+
+def _check_line(line: PluginLine, loaded: bool) -> Iterator[Finding]:
+    if loaded:
+        yield Finding(Verdict.OK, "plugin", f"{line.library}, named in {line.file}")
+    else:
+        cause = f"{line.file} names {line.library}, but Slurm does not load it"
+        yield Finding(Verdict.FAILED, "plugin", f"{cause}; after an upgrade, run `stager slurm install` again")
+    if line.kind != "optional":
+        yield Finding(Verdict.WARNING, "plugin", "mark it `optional`, or an upgrade of Slurm can break every job")
+    python = line.arguments.get("python", "")
+    try:
+        for path in (line.library, line.arguments.get("config", ""), python):
+            if problem := closed_to_users(path):
+                yield Finding(Verdict.FAILED, "plugin", problem)
+            elif problem := open_to_users(path):
+                yield Finding(Verdict.WARNING, "plugin", problem)
+        answer = subprocess.run([python, "-I", "-m", "stager", "--version"], capture_output=True, env={}, timeout=30)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        yield Finding(Verdict.FAILED, "plugin", describe(error))
+        return
+    version = os.fsdecode(answer.stdout).strip()
+    if answer.returncode:
+        yield Finding(Verdict.FAILED, "plugin", f"{python} cannot run stager; install it there again")
+    elif version != f"stager {__version__}":
+        yield Finding(Verdict.NOTE, "plugin", f"it runs {version}, and this is {__version__}")
+
+
+def _check_settings(settings: dict[str, str]) -> Iterator[Finding]:
+    if "contain" in settings.get("PrologFlags", "").lower():
+        yield Finding(Verdict.OK, "slurm.conf", "jobs have an extern step")
+    else:
+        yield Finding(Verdict.FAILED, "slurm.conf", "jobs have no extern step; set PrologFlags=Contain")
+    if "cgroup" not in settings.get("ProctrackType", ""):
+        yield Finding(Verdict.WARNING, "slurm.conf", "without ProctrackType=proctrack/cgroup Slurm can lose the agent")
+    private = "tmpfs" in settings.get("JobContainerType", "") + settings.get("NamespaceType", "")
+    if private and "contain_spank" not in settings.get("SlurmdParameters", ""):
+        advice = "keep scratch outside those folders, or set SlurmdParameters=contain_spank"
+        yield Finding(Verdict.WARNING, "slurm.conf", f"each job has its own /tmp and /dev/shm; {advice}")
+
+
+def check_this_job() -> Iterator[Finding]:
+    """Notices a job that asked for staging and is not getting it."""
+    if "SLURM_JOB_ID" not in os.environ:
+        return
+    folder = os.environ.get("STAGER_JOB", "")
+    asked = "STAGER_WARNED" in os.environ or any(name.startswith(_ASKED) for name in os.environ)
+    if os.path.isdir(folder) and "stager" in os.environ.get("LD_PRELOAD", ""):
+        yield Finding(Verdict.OK, "this job", f"staged in {folder}")
+    elif os.path.isdir(folder):
+        yield Finding(Verdict.FAILED, "this job", "staging was asked for, but is not active: LD_PRELOAD was replaced")
+    elif asked:
+        where = f"`stager status {os.environ['SLURM_JOB_ID']}` and the job's output say why"
+        yield Finding(Verdict.FAILED, "this job", f"staging was asked for, but is not active; {where}")

@@ -1,0 +1,1 @@
+"""What training code calls: the resolver, prefetch hints and profiled regions."""

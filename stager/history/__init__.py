@@ -1,0 +1,220 @@
+"""Where a user's earlier runs are kept, and for how long. See docs/formats/history.md.
+
+Nothing here locks, since the folder lies on shared storage: each node of each run adds one file, which appears whole.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import BinaryIO, NamedTuple
+
+from stager.settings.request import Request, history_root
+from stager.util.atomic import private
+from stager.util.errors import refuse_newer
+
+VERSION = 1
+KEPT_RUNS = 3
+KEPT_DAYS = 90
+JOB_BYTES = 250 * 10**6
+TOTAL_BYTES = 500 * 10**6
+
+_ABOUT = "job.json"
+_SWEPT = "swept"
+_JOB = re.compile(r"[0-9a-f]{32}")
+_PART = re.compile(r"(\d+)-([0-9a-f]+)-(\d*)-[0-9a-f]+-(\d+)-(full|brief)\.npz")
+_DRAFT = re.compile(r"[0-9a-f]{16}\.draft")
+_HOUR = 3600
+_SMALLEST_PART, _USUAL_LARGEST_PART = 2**13, 2**24
+
+
+class Part(NamedTuple):
+    """What one node saw of one run."""
+
+    path: str
+    started_ns: int
+    files: int
+    size: int
+
+
+class Run(NamedTuple):
+    parts: list[Part]
+    array_task: int | None
+    brief: bool  # it may have failed at once
+
+    @property
+    def started(self) -> float:
+        return max(part.started_ns for part in self.parts) / 1e9
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+
+def _digest(*words: str, size: int = 4) -> str:
+    return hashlib.blake2b(os.fsencode("\0".join(words)), digest_size=size).hexdigest()
+
+
+@dataclass(frozen=True)
+class History:
+    """Of one job: a name in a folder."""
+
+    root: str
+    name: str
+    work_folder: str
+
+    @classmethod
+    def of(cls, request: Request) -> "History":
+        return cls(request.history, request.name or "", os.path.realpath(request.work_folder))
+
+    @property
+    def folder(self) -> str:
+        return os.path.join(self.root, _digest(self.name, self.work_folder, size=16))
+
+    def all_runs(self) -> list[Run]:
+        """Newest first."""
+        grouped = defaultdict(list)
+        for match in filter(None, map(_PART.fullmatch, _names(self.folder))):
+            path = os.path.join(self.folder, match[0])
+            with contextlib.suppress(OSError):
+                part = Part(path, int(match[1]), int(match[4]), os.stat(path).st_size)
+                grouped[match[2], match[3]].append((part, match[5] == "brief"))
+        runs = [
+            Run(sorted(part for part, _ in found), int(task) if task else None, all(brief for _, brief in found))
+            for (_, task), found in grouped.items()
+        ]
+        return sorted(runs, key=lambda run: run.started, reverse=True)
+
+    def runs(self, array_task: int | None = None) -> list[Run]:
+        """Those to plan from. The tasks of an array may each read other files, so a task's own runs come first."""
+        runs = self.all_runs()
+        return _latest([run for run in runs if run.array_task == array_task] or runs)
+
+    def check_version(self) -> None:
+        path = os.path.join(self.folder, _ABOUT)
+        version = _read_about(path).get("version")
+        if isinstance(version, int):
+            refuse_newer(path, "history", version, VERSION)
+
+    def _make(self) -> None:
+        self.check_version()
+        os.makedirs(self.root, 0o700, exist_ok=True)
+        os.makedirs(self.folder, 0o700, exist_ok=True)
+        with self._new_file(_ABOUT) as file:
+            file.write(json.dumps({"version": VERSION, "name": self.name, "folder": self.work_folder}).encode())
+
+    def check_room(self, recorded_bytes: int) -> None:
+        """Fails as `add` would for a recording of this size, and adds nothing."""
+        import tempfile
+
+        self._make()
+        with tempfile.TemporaryFile(dir=self.folder) as file:
+            os.posix_fallocate(file.fileno(), 0, min(_SMALLEST_PART + recorded_bytes // 20, _USUAL_LARGEST_PART))
+
+    @contextlib.contextmanager
+    def add(self, run: str, array_task: int | None, started_ns: int, files: int, brief: bool) -> Iterator[BinaryIO]:
+        """The nodes of a job give the same `run`. Adding a part again replaces it."""
+        self._make()
+        task = "" if array_task is None else array_task
+        name = f"{started_ns}-{_digest(run)}-{task}-{_digest(os.uname().nodename)}-{files}"
+        with self._new_file(f"{name}-{'brief' if brief else 'full'}.npz") as file:
+            yield file
+            size = file.tell()
+        self._trim()
+        if size > 10**6 or _age(os.path.join(self.root, _SWEPT)) > _HOUR:
+            sweep(self.root)
+
+    @contextlib.contextmanager
+    def _new_file(self, name: str) -> Iterator[BinaryIO]:
+        draft = os.path.join(self.folder, f"{os.urandom(8).hex()}.draft")
+        try:
+            with open(draft, "xb", opener=private) as file:
+                yield file
+            os.replace(draft, os.path.join(self.folder, name))
+        finally:
+            _remove([draft])
+
+    def _trim(self) -> None:
+        runs = self.all_runs()
+        by_task = defaultdict(list)
+        for run in runs:
+            by_task[run.array_task].append(run)
+        wanted = {run.parts[0] for same_task in by_task.values() for run in _latest(same_task)}
+        room = JOB_BYTES
+        for run in runs:
+            for part in run.parts:
+                room -= part.size if run.parts[0] in wanted else 0
+                if room < 0 or run.parts[0] not in wanted:
+                    _remove([part.path])
+        drafts = (os.path.join(self.folder, name) for name in _names(self.folder) if _DRAFT.fullmatch(name))
+        _remove(draft for draft in drafts if _age(draft) > _HOUR)
+
+    def forget(self) -> None:
+        names = [name for name in _names(self.folder) if _PART.fullmatch(name) or _DRAFT.fullmatch(name)]
+        _remove(os.path.join(self.folder, name) for name in [*names, _ABOUT])
+        with contextlib.suppress(OSError):  # it holds a file that is not stager's, or a run has just ended
+            os.rmdir(self.folder)
+
+
+def _latest(runs: list[Run]) -> list[Run]:
+    """However many runs fail at once, the last one that did not stays."""
+    runs = [run for run in runs if time.time() - run.started < KEPT_DAYS * 24 * _HOUR]
+    if all(run.brief for run in runs[:KEPT_RUNS]):
+        return runs[:KEPT_RUNS] + [run for run in runs if not run.brief][:1]
+    return runs[:KEPT_RUNS]
+
+
+def histories(*roots: str) -> list[History]:
+    """By default in both places: the plugin does not see XDG_STATE_HOME."""
+    found = []
+    for root in dict.fromkeys(map(os.path.realpath, roots or (history_root(), history_root({})))):
+        for name in filter(_JOB.fullmatch, _names(root)):
+            about = _read_about(os.path.join(root, name, _ABOUT))
+            history = History(root, str(about.get("name")), str(about.get("folder")))
+            if about.get("version") == VERSION and os.path.basename(history.folder) == name:
+                found.append(history)
+    return sorted(found, key=lambda history: (history.work_folder, history.name))
+
+
+def sweep(root: str) -> None:
+    """Forget the jobs that have not run for longest, until the rest is young and small enough."""
+    with open(os.path.join(root, _SWEPT), "w"):
+        pass
+    room = TOTAL_BYTES
+    for age, _, history in sorted((_age(each.folder), each.folder, each) for each in histories(root)):
+        room -= sum(run.size for run in history.all_runs())
+        if room < 0 or age > KEPT_DAYS * 24 * _HOUR:
+            history.forget()
+
+
+def _read_about(path: str) -> dict[str, object]:
+    try:
+        with open(path, "rb") as file:
+            return dict(json.load(file))
+    except (OSError, ValueError, TypeError):
+        return {}  # the next run writes it anew
+
+
+def _names(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []  # the run that cannot be added says why
+
+
+def _age(path: str) -> float:
+    try:
+        return time.time() - os.stat(path).st_mtime
+    except FileNotFoundError:
+        return float("inf")
+
+
+def _remove(paths: Iterable[str]) -> None:
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):  # another job is at it too
+            os.unlink(path)

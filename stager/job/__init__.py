@@ -1,0 +1,1 @@
+"""One job on one node: its session, its agent and its summary."""

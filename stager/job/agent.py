@@ -1,0 +1,118 @@
+"""The agent: one process per job and node that plans, copies, reports, and cleans up if no one else does."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+
+from stager.job.backends import Deliver, open_backends, open_pack_meanwhile
+from stager.job.leftovers import remove_abandoned
+from stager.job.plans import load_plan
+from stager.job.session import Job
+from stager.settings.request import Request
+from stager.store.layout import make_further_tiers
+from stager.store.table import trust_mounts
+from stager.transfer.copier import Caps, Copier
+from stager.transfer.following import follow_open_copies
+from stager.util.errors import unstaged_warning
+from stager.util.watchdog import Watchdog
+
+_WATCH_SECONDS = 0.25
+_UNCAPPED = 10**6
+_STALLED_COPY_SECONDS = 20
+_STALLED_PLAN_SECONDS = 600
+
+Prepare = Callable[[Request], Request]
+
+
+def start_copier(job: Job, prepare: Prepare | None = None, deliver: Deliver | None = None) -> Copier:
+    request = job.request
+    open_pack_meanwhile(job)
+    make_further_tiers(job.index)
+    if not job.index.has_table():
+        load_plan(job, prepare(request) if prepare else request)
+    trust_mounts(job.index, request.coherent_mounts)
+    time.sleep(request.start_delay)
+    backends = open_backends(job, deliver)
+    files_per_second = _UNCAPPED if backends.requests_per_second else request.opens_per_second / request.nodes
+    caps = Caps(files_per_second, max(request.bytes_per_second // request.nodes, 1))
+    copier = Copier(job.index, caps, backends)
+    copier.start()
+    return copier
+
+
+def stall_detector(job: Job) -> Callable[[], bool]:
+    """Gives the function that tells whether the agent has got nowhere for too long."""
+    index, watchdog = job.index, Watchdog()
+
+    def stalled() -> bool:
+        resting = index.agent.gave_up or index.agent.settled_generation == index.head.generation
+        seconds = watchdog.seconds((index.head.size, index.agent.progress, resting))
+        return not resting and seconds > (_STALLED_COPY_SECONDS if index.head.size else _STALLED_PLAN_SECONDS)
+
+    return stalled
+
+
+def _watch(job: Job) -> None:
+    """A thread, since planning blocks and the source may hang. It ends the process when the job is gone."""
+    unheld, stalled = 0, stall_detector(job)
+    while unheld < 2 or not job.locks.leave():  # twice, which leaves the last holder time to sum up and clean
+        job.index.agent.heartbeat = int(time.time())
+        if is_stalled := stalled():
+            job.tell_trouble("the source does not answer the copier")
+        job.index.agent.stalled = is_stalled
+        time.sleep(_WATCH_SECONDS)
+        unheld = 0 if job.locks.others_hold() else unheld + 1
+    try:
+        job.finish()
+    finally:
+        os._exit(0)
+
+
+def _report(job: Job, path: str) -> None:
+    """Less and less often, since the file lies on shared storage."""
+    saved, pause = None, 0.25
+    while True:
+        if saved != (saved := job.summary()):
+            saved.save(path)
+        time.sleep(pause)
+        pause = min(pause * 1.2, 30)
+
+
+def serve(folder: str, prepare: Prepare | None = None, deliver: Deliver | None = None) -> None:
+    """Be the job's agent, unless it has one. Does not return otherwise."""
+    job = Job(folder)
+    if not job.locks.become_agent():
+        return
+    # Slurm sends a job's signals to all of its processes.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, signal.SIG_IGN)
+    os.umask(0o077)
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
+        file.write("1000")  # if memory runs out, the agent goes before the job
+    watcher = threading.Thread(target=_watch, args=(job,))
+    watcher.start()
+    threading.Thread(target=remove_abandoned, args=(map(os.path.dirname, job.folders), False, folder)).start()
+    if job.request.status_file:
+        threading.Thread(target=_report, args=(job, job.request.status_file), daemon=True).start()
+    try:
+        os.chdir(job.request.work_folder)
+        copier = start_copier(job, prepare, deliver)
+        threading.Thread(target=follow_open_copies, args=(job.index,), daemon=True).start()
+        import asyncio
+
+        asyncio.run(copier.run())
+    except Exception as error:
+        job.post(unstaged_warning(error))
+        job.index.agent.gave_up = 1
+    watcher.join()
+
+
+def main(folder: str) -> None:
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))  # a pipe of the job's must not stay open here
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    with open("/proc/self/comm", "w") as name:
+        name.write("stager-agent")
+    serve(folder)

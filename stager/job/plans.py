@@ -1,0 +1,130 @@
+"""Getting a plan into the job's index: from a manifest, from profiles, or from the node that plans for all."""
+
+import contextlib
+import itertools
+import json
+import os
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from stager.history import History
+from stager.job.session import Job
+from stager.settings.request import Request, parse_wait
+from stager.sources.packs import read_plan
+from stager.store.manifest import Entry, read_manifest, write_manifest
+from stager.store.table import publish_plan
+from stager.util.errors import StagerError
+
+if TYPE_CHECKING:
+    from stager.profiles import Profile
+
+SHARED_PLAN_SECONDS = 300
+
+
+def _publish(job: Job, chosen: Iterable[Entry], overflow: Iterable[Entry] = ()) -> None:
+    publish_plan(job.index, chosen, overflow, job.request.immutable)
+
+
+def _share(job: Job, path: str, entries: Iterable[Entry]) -> None:
+    """The manifest comes last, since the other nodes wait for it."""
+    agent = job.index.agent
+    with open(f"{path}.limits", "w") as file:
+        json.dump({"chosen": agent.planned_files, "size_limit": agent.size_limit}, file)
+    write_manifest(path, entries)
+
+
+def _take_shared_plan(job: Job, path: str) -> None:
+    started = time.monotonic()
+    while not os.path.exists(path):
+        waited = time.monotonic() - started
+        if waited > SHARED_PLAN_SECONDS:
+            raise StagerError(f"{path}: no plan came from the node that plans in {SHARED_PLAN_SECONDS} s")
+        time.sleep(min(0.05 + waited / 10, 2))
+    limits = {}
+    with contextlib.suppress(FileNotFoundError), open(f"{path}.limits") as file:
+        limits = json.load(file)
+    job.index.agent.size_limit = limits.get("size_limit", 0)
+    entries = read_manifest(path)
+    _publish(job, itertools.islice(entries, limits.get("chosen")), entries)
+
+
+def _find_profile(job: Job, request: Request) -> "Profile | None":
+    """A first run imports nothing heavy."""
+    if request.name and not request.profiles:
+        history = History.of(request)
+        history.check_version()
+        if runs := history.runs(request.array_task):
+            from stager.history.recalling import recall
+
+            if profile := recall(runs, request, job.post):
+                return profile
+            job.memory.note_learning()
+    if sources := request.profiles or request.fallback_profiles:
+        from stager.profiles import read_profile
+
+        return read_profile(sources, request.remap)
+    return None
+
+
+def _plan_from_profile(job: Job, request: Request, profile: "Profile") -> None:
+    from stager.planning.model_file import load_model
+    from stager.planning.plan import make_plan
+    from stager.planning.policy import load_policy
+
+    policy = load_policy(request.policy)
+    tiers = job.index.tiers
+    plan = make_plan(
+        profile,
+        policy,
+        budget=max(sum(tier.byte_limit - tier.bytes for tier in tiers), 0),
+        inodes=max(sum(tier.inode_limit - tier.inodes for tier in tiers), 0),
+        check_sizes=False,
+        model=load_model(request.model) if policy.use_model else None,
+        scratch=job.folder,
+        overflow=True,
+    )
+    for warning in plan.warnings:
+        job.post(f"warning: {warning}")
+    if plan.advice:
+        job.post(plan.advice)
+    elif plan.gain:
+        job.post(f"predicted gain: {plan.gain}")
+    if plan.wait_advice and not parse_wait(request.wait):
+        job.post(plan.wait_advice)
+    job.index.agent.size_limit = plan.size_limit or 0
+    _publish(job, plan.entries(), plan.overflow())
+    if request.shared_plan:
+        _share(job, request.shared_plan, itertools.chain(plan.entries(), plan.overflow()))
+
+
+def _take_manifest(job: Job, request: Request, manifest: str) -> None:
+    entries = read_plan(manifest, job.post, job.folder)
+    if request.remap:
+        from stager.settings.remap import Remap
+
+        moves = Remap(request.remap)
+        _publish(job, (Entry(moves.apply([path])[0], size) for path, size in entries))
+        for warning in moves.warnings():
+            job.post(f"warning: {warning}")
+        return
+    _publish(job, entries)
+
+
+def load_plan(job: Job, request: Request) -> None:
+    if request.manifest:
+        _take_manifest(job, request, request.manifest)
+        return
+    if request.shared_plan and not request.plans_for_all:
+        _take_shared_plan(job, request.shared_plan)
+        return
+    if request.shared_plan:
+        os.makedirs(os.path.dirname(request.shared_plan), 0o700, exist_ok=True)
+    try:
+        if profile := _find_profile(job, request):
+            _plan_from_profile(job, request, profile)
+        else:
+            _publish(job, ())
+    finally:
+        if request.shared_plan and not os.path.exists(request.shared_plan):  # the other nodes must not wait in vain
+            write_manifest(request.shared_plan, ())

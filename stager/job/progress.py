@@ -1,0 +1,30 @@
+"""A progress bar, for whoever waits at a terminal."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+
+from stager.store.index import Index
+from stager.util.units import format_size
+
+
+@contextlib.contextmanager
+def progress_bar(index: Index) -> Iterator[Callable[[], None]]:
+    """Gives the function that brings the bar up to date."""
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = "{task.description}", BarColumn(), MofNCompleteColumn(), "{task.fields[size]}", TimeRemainingColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+        task = progress.add_task("planning", total=None, size="")
+
+        def update() -> None:
+            if index.head.size:
+                size, done = format_size(index.head.ready_bytes), index.head.ready_files
+                progress.update(task, description="staging", total=index.agent.planned_files, completed=done, size=size)
+
+        yield update

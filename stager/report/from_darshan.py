@@ -1,0 +1,163 @@
+"""Darshan's POSIX and STDIO records, DXT traces and heat maps as parts."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stager.profiles.darshan.counters import (
+    POSIX_TIMES,
+    STANDARD_STREAMS,
+    STDIO_TIMES,
+    Posix,
+    Stdio,
+    extent,
+    posix_opens,
+    stdio_opens,
+    tiny_calls,
+)
+from stager.profiles.darshan.logs import Log, read_logs
+from stager.profiles.table import Integers
+from stager.report.parts import (
+    ALL_RANKS,
+    FIRST_MOMENTS,
+    LAST_MOMENTS,
+    MISSING,
+    READ,
+    READ_BINS,
+    WRITE,
+    Columns,
+    Part,
+    join,
+)
+
+Records = NDArray[np.void]
+
+MOST_CALLS = 5_000_000  # about 1 GB while they are sorted
+
+_POSIX_COUNTERS = {"reads": Posix.READS, "writes": Posix.WRITES, "seeks": Posix.SEEKS, "stats": Posix.STATS}
+_POSIX_COUNTERS |= {"mmaps": Posix.MMAPS, "bytes_read": Posix.BYTES_READ, "bytes_written": Posix.BYTES_WRITTEN}
+_STDIO_COUNTERS = {"reads": Stdio.READS, "writes": Stdio.WRITES, "seeks": Stdio.SEEKS}
+_STDIO_COUNTERS |= {"bytes_read": Stdio.BYTES_READ, "bytes_written": Stdio.BYTES_WRITTEN}
+_PARTIAL_TRACE = "the DXT trace is incomplete, so some single calls are missing; the counters do not depend on it"
+_CLOCK_SLACK = 2  # older logs round their start and end to whole seconds
+
+
+def darshan_parts(paths: Sequence[str]) -> Iterator[Part]:
+    room = MOST_CALLS
+    for log, batches in read_logs(paths, with_traces=True):
+        tables: dict[str, list[Columns]] = {"records": [], "calls": [], "heat": []}
+        hosts, warnings = np.full(log.processes + 1, None), [_PARTIAL_TRACE] * log.partial_trace
+        for module, batch in batches:
+            batch = batch[~np.isin(batch["id"], STANDARD_STREAMS) & (batch["rank"] < log.processes)]
+            if module == "HEATMAP":
+                batch = batch[np.isin(batch["id"], log.ids[np.isin(log.names, _HEAT_MAPS)])]
+            elif module == "DXT":
+                if len(batch) > room:
+                    warnings.append(f"only {MOST_CALLS:,} of the calls in the DXT trace were read")
+                room -= len(batch := batch[:room])
+                ranks, rows = np.unique(batch["rank"], return_index=True)
+                hosts[ranks] = [host.partition(b"\0")[0].decode(errors="replace") for host in batch["host"][rows]]
+            # The last process stands for all ranks together.
+            process = np.where(batch["rank"] < 0, log.processes if log.processes > 1 else 0, batch["rank"])
+            table, columns = _READERS[module]
+            tables[table].append({"file": log.places(batch["id"]), "process": process, **columns(batch)})
+        part = _part(log, hosts, *(join(each) for each in tables.values()))
+        part.warnings += warnings
+        yield part
+
+
+def _part(log: Log, hosts: NDArray[np.object_], records: Columns, calls: Columns, heat: Columns) -> Part:
+    seconds = max(log.end - log.start, 0)
+    latest = seconds + _CLOCK_SLACK if log.end else np.inf
+    for name in (*FIRST_MOMENTS, *LAST_MOMENTS) if records else ():
+        moments = records[name]
+        moments[(moments <= 0) | (moments > latest)] = np.nan
+        seconds = np.nanmax(moments, initial=seconds)
+    ranks = np.append(np.arange(log.processes), ALL_RANKS)[: log.processes + (log.processes > 1)]
+    processes = {
+        "rank": ranks,
+        "members": np.where(ranks == ALL_RANKS, log.processes, 1),
+        "host": hosts[: len(ranks)],
+        "command": np.full(len(ranks), log.command.strip(), object),
+        "seconds": np.full(len(ranks), float(seconds)),
+    }
+    names = log.names.tolist()
+    return Part(log.path, log.start, seconds, log.partial, names, processes, records, calls, heat, log.without_names())
+
+
+def _posix(records: Records) -> Columns:
+    counters = np.maximum(records["counters"], MISSING)
+    known = np.maximum(counters, 0)
+    opens = posix_opens(known)
+    empty_reads = _empty_reads(known)
+    known[:, Posix.SIZE_READ_0_100] -= np.maximum(empty_reads, 0)
+    columns = {name: counters[:, place].copy() for name, place in _POSIX_COUNTERS.items()}
+    columns |= {name: known[:, Posix.SIZE_READ_0_100 + place].copy() for place, name in enumerate(READ_BINS)}
+    for verb, calls, consecutive, sequential in (
+        ("reads", Posix.READS, Posix.CONSEC_READS, Posix.SEQ_READS),
+        ("writes", Posix.WRITES, Posix.CONSEC_WRITES, Posix.SEQ_WRITES),
+    ):
+        # Darshan takes a call at offset 0 for a jump back. Without other jumps, one an open is the start of a pass.
+        starts = np.clip(known[:, calls] - known[:, sequential], 0, opens)
+        starts *= known[:, consecutive] == known[:, sequential]
+        columns[f"consecutive_{verb}"] = known[:, consecutive] + starts
+        columns[f"sequential_{verb}"] = known[:, sequential] + starts
+    return {
+        **columns,
+        **_times(records, POSIX_TIMES),
+        "opens": opens,
+        "changed": known[:, Posix.RENAME_SOURCES] + known[:, Posix.RENAME_TARGETS],
+        "syncs": known[:, Posix.FSYNCS] + known[:, Posix.FDSYNCS],
+        "empty_reads": empty_reads,
+        "extent": extent(known, Posix),
+        "slowest_rank": np.where(records["rank"] < 0, counters[:, Posix.SLOWEST_RANK], MISSING),
+    }
+
+
+def _empty_reads(counters: Integers) -> Integers:
+    """The calls in the lowest bin that the four commonest sizes do not explain, unless a fifth size may hide there."""
+    reads, writes = counters[:, Posix.SIZE_READ_0_100], counters[:, Posix.SIZE_WRITE_0_100]
+    unexplained = np.clip(reads + writes - tiny_calls(counters), 0, reads)
+    return np.where((unexplained > 0) & counters[:, Posix.COMMON_COUNTS].all(axis=1), MISSING, unexplained)
+
+
+def _stdio(records: Records) -> Columns:
+    counters = np.maximum(records["counters"], 0)
+    columns = {name: counters[:, place].copy() for name, place in _STDIO_COUNTERS.items()}
+    for verb, others in (("reads", ("empty_reads", *READ_BINS)), ("writes", ())):
+        unknown = np.where(columns[verb] > 0, MISSING, 0)
+        columns |= dict.fromkeys((f"consecutive_{verb}", f"sequential_{verb}", *others), unknown)
+    return {
+        **columns,
+        **_times(records, STDIO_TIMES),
+        "opens": stdio_opens(counters),
+        "stats": np.zeros(len(records), np.int64),
+        "syncs": np.zeros(len(records), np.int64),
+        "extent": extent(counters, Stdio),
+        "slowest_rank": np.where(records["rank"] < 0, counters[:, Stdio.SLOWEST_RANK], MISSING),
+    }
+
+
+def _times(records: Records, places: dict[str, int]) -> Columns:
+    times = records["times"]
+    return {name: np.where(times[:, place] >= 0, times[:, place], np.nan) for name, place in places.items()}
+
+
+def _transfers(batch: Records) -> Columns:
+    return {
+        "operation": np.where(batch["write"], WRITE, READ),
+        "offset": batch["offset"].copy(),
+        "bytes": batch["bytes"].copy(),
+        "start": batch["start"].copy(),
+        "seconds": np.maximum(batch["end"] - batch["start"], 0),
+    }
+
+
+_HEAT_MAPS = np.array([b"heatmap:POSIX", b"heatmap:STDIO"], object)  # other layers repeat these bytes
+_READERS = {
+    "POSIX": ("records", _posix),
+    "STDIO": ("records", _stdio),
+    "DXT": ("calls", _transfers),
+    "HEATMAP": ("heat", _transfers),
+}

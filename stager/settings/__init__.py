@@ -1,0 +1,1 @@
+"""What the site, the user and the command line ask for, resolved into one value."""

@@ -1,0 +1,76 @@
+"""The kinds of value in a YAML file, for the schemas that `load_yaml` takes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import voluptuous
+
+from stager.util.units import parse_size
+
+
+def fold(word: Any) -> str:
+    """What all spellings of a key or choice have in common."""
+    return str(word).strip().lower().replace("_", "-").replace(" ", "-")
+
+
+def size(value: Any) -> int:
+    """A validator for `2MB`, `2 MiB`, `1.5g` or a number of bytes."""
+    try:
+        return parse_size(value)
+    except ValueError as error:
+        raise voluptuous.Invalid(str(error)) from None
+
+
+def number(value: Any) -> float:
+    try:
+        amount = float(str(value))
+    except ValueError:
+        amount = math.nan
+    if not 0 <= amount < math.inf:
+        raise voluptuous.Invalid(f"'{value}' is not a number of 0 or more" if value else "write a number")
+    return amount
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool):
+        raise voluptuous.Invalid("expected text; put a word such as `no` or `off` in quotes")
+    if not isinstance(value, str) or not value:
+        raise voluptuous.Invalid("expected text")
+    return value
+
+
+def boolean(value: Any) -> bool:
+    """A validator that takes no empty value for false."""
+    try:
+        return bool(voluptuous.Boolean()(str(value)))
+    except voluptuous.Invalid:
+        raise voluptuous.Invalid("write true or false") from None
+
+
+def one_of(*choices: str) -> Callable[[Any], str]:
+    """A validator for one word out of several, in any letter case."""
+    known = {fold(choice): choice for choice in choices}
+
+    def validate(value: Any) -> str:
+        if fold(value) not in known:
+            raise voluptuous.Invalid(f"'{value}' is not one of {', '.join(choices)}")
+        return known[fold(value)]
+
+    return validate
+
+
+def one_or_many(validator: Any) -> Callable[[Any], list[Any]]:
+    """A validator for a list, whose brackets may be left out around a single item."""
+    return _OneOrMany(validator)
+
+
+class _OneOrMany:
+    def __init__(self, validator: Any) -> None:
+        self.validators = [validator, [validator]]
+
+    def __call__(self, value: Any) -> list[Any]:
+        if value is None:  # all of its items are commented out
+            return []
+        one, many = map(voluptuous.Schema, self.validators)
+        return list(many(value)) if isinstance(value, list) else [one(value)]

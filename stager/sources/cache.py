@@ -1,0 +1,111 @@
+"""A user's cache on one node: its folder, its count, and the sweep. See docs/formats/cache.md."""
+
+import contextlib
+import ctypes
+import mmap
+import os
+import re
+import time
+from array import array
+from collections.abc import Iterator
+from ctypes import c_char, c_int64
+
+from stager.store.folders import make_marked, remove_marked, require_ours
+from stager.store.index import folder_name
+from stager.util.errors import StagerError, refuse_newer
+
+VERSION = 1
+DAY = 86400
+_TITLE = b"stager-cache %d\n" % VERSION
+
+
+class Usage(ctypes.Structure):
+    _fields_ = (("title", c_char * 32), *((name, c_int64) for name in ("bytes", "files", "swept_at")))
+
+
+def cache_folder(place: str) -> str:
+    """Unlike a job's folder, whose name would make it a leftover."""
+    return os.path.join(place, f"stager-cache-{os.geteuid()}")
+
+
+def _make(place: str) -> None:
+    draft = os.path.join(place, folder_name(f"new-{os.urandom(6).hex()}"))
+    make_marked(draft)
+    try:
+        os.mkdir(f"{draft}/objects", 0o700)
+        with open(f"{draft}/usage", "wb") as file:
+            file.write(Usage(_TITLE))
+        with contextlib.suppress(OSError):  # another job was first
+            os.rename(draft, cache_folder(place))
+    finally:
+        remove_marked(draft)
+
+
+class DamagedCacheError(StagerError):
+    pass
+
+
+class Cache:
+    def __init__(self, place: str) -> None:
+        self.folder = cache_folder(place)
+        self.objects = f"{self.folder}/objects"
+        require_ours(self.folder)
+        damaged = DamagedCacheError(f"{self.folder}: the cache is damaged", "the next job starts it anew")
+        if not (os.path.isfile(f"{self.folder}/usage") and os.path.isdir(self.objects)):
+            raise damaged
+        with open(f"{self.folder}/usage", "r+b") as file:
+            content = file.read(4096)
+            if version := re.match(rb"stager-cache (\d{1,9})\n", content):
+                hint = "upgrade stager, or remove it with `stager clean`"
+                refuse_newer(self.folder, "cache", int(version[1]), VERSION, hint)
+            if not version or len(content) != ctypes.sizeof(Usage):
+                raise damaged
+            self.usage = Usage.from_buffer(mmap.mmap(file.fileno(), 0))
+
+    @classmethod
+    def make(cls, place: str) -> "Cache":
+        if os.path.lexists(cache_folder(place)):
+            try:
+                return cls(place)
+            except DamagedCacheError:
+                remove_marked(cache_folder(place))
+        _make(place)
+        return cls(place)
+
+    def walk(self) -> Iterator[tuple[str, os.stat_result]]:
+        with contextlib.suppress(FileNotFoundError):
+            for bucket in [entry for entry in os.scandir(self.objects) if entry.is_dir(follow_symlinks=False)]:
+                for entry in os.scandir(bucket):
+                    with contextlib.suppress(FileNotFoundError):
+                        yield entry.path, entry.stat(follow_symlinks=False)
+
+    def sweep_is_due(self, byte_limit: int, days: float) -> bool:
+        interval = min(3600, days * DAY / 10)
+        return bool(self.usage.bytes > byte_limit or not 0 <= time.time() - self.usage.swept_at < interval)
+
+    def sweep(self, byte_limit: int, days: float) -> None:
+        """Removes what is too old, then the longest unused of what is too much, and counts the rest."""
+        started = time.time_ns()
+        before = self.usage.bytes, self.usage.files
+        used, sizes = self._remove_unused_since(started - int(days * DAY * 10**9))
+        if (excess := sum(sizes) - byte_limit) > 0:
+            for used_at, size in sorted(zip(used, sizes, strict=True)):  # noqa: B007
+                if (excess := excess - size) <= 0:
+                    break
+            _, sizes = self._remove_unused_since(used_at + 1)
+        # What running jobs have added meanwhile may count twice until the next sweep, which errs on the safe side.
+        self.usage.bytes = sum(sizes) + max(self.usage.bytes - before[0], 0)
+        self.usage.files = len(sizes) + max(self.usage.files - before[1], 0)
+        self.usage.swept_at = started // 10**9
+
+    def _remove_unused_since(self, time_ns: int) -> tuple["array[int]", "array[int]"]:
+        """Gives the last use and the size of each object that stays."""
+        used, sizes = array("q"), array("q")
+        for path, status in self.walk():
+            if status.st_ctime_ns < time_ns:
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
+            else:
+                used.append(status.st_ctime_ns)
+                sizes.append(status.st_blocks * 512)
+        return used, sizes

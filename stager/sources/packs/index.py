@@ -1,0 +1,129 @@
+"""A pack's index: where each file of its manifest lies, and what it was like. See docs/formats/pack.md."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import re
+import struct
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO, NamedTuple
+
+from stager.store.index import library
+from stager.util.atomic import open_draft
+from stager.util.audience import OWNER
+from stager.util.errors import StagerError, refuse_newer
+
+VERSION = 1
+INDEX = "index"
+NOT_PACKED, PACKED, TARRED, TARRED_LINK = range(4)
+MEMBER = struct.Struct("<QQqqqqQ10I")
+EXTENT = struct.Struct("<qq")
+
+_COUNTS = struct.Struct("<QQQ")
+
+
+class Member(NamedTuple):
+    offset: int = 0
+    inode: int = 0
+    size: int = 0
+    blocks: int = 0
+    mtime_ns: int = 0
+    ctime_ns: int = 0  # in a user's tar, the latest modification time that the member can stand for
+    folder_stamp: int = 0
+    kind: int = NOT_PACKED
+    shard: int = 0
+    checksum: int = 0
+    path_checksum: int = 0
+    first_extent: int = 0
+    extent_count: int = 0
+    mode: int = 0
+    uid: int = 0
+    gid: int = 0
+    links: int = 0
+
+
+Extents = list[tuple[int, int]]  # a sparse file's data, as offsets and lengths
+
+
+def shard_name(number: int) -> str:
+    return f"shard-{number:05d}.tar"
+
+
+@contextlib.contextmanager
+def writing_part(path: str, audience: int, buffering: int = -1) -> Iterator[BinaryIO]:
+    """One file of a pack, which appears whole. The draft has a fixed name, so the next run takes up a killed one's."""
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(f"{path}.part")
+    with open_draft(f"{path}.part", path, audience, buffering) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+    os.replace(f"{path}.part", path)
+
+
+@functools.cache
+def _native_checksum() -> Callable[[int, bytes, int], int]:
+    function = library().pack_checksum
+    function.restype, function.argtypes = ctypes.c_uint32, (ctypes.c_uint32, ctypes.c_char_p, ctypes.c_size_t)
+    return function
+
+
+def checksum(data: bytes, so_far: int = 0) -> int:
+    return _native_checksum()(so_far, data, len(data))
+
+
+@dataclass
+class PackIndex:
+    shard_sizes: list[int] = field(default_factory=list)
+    members: bytearray = field(default_factory=bytearray)
+    extents: bytearray = field(default_factory=bytearray)
+
+    def __len__(self) -> int:
+        return len(self.members) // MEMBER.size
+
+    def __getitem__(self, number: int) -> Member:
+        return Member(*MEMBER.unpack_from(self.members, number * MEMBER.size))
+
+    def __iter__(self) -> Iterator[Member]:
+        return map(Member._make, MEMBER.iter_unpack(self.members))
+
+    def extents_of(self, member: Member) -> Extents:
+        start = member.first_extent * EXTENT.size
+        return list(EXTENT.iter_unpack(self.extents[start : start + member.extent_count * EXTENT.size]))
+
+    def add(self, member: Member, extents: Iterable[tuple[int, int]] = ()) -> None:
+        first = len(self.extents) // EXTENT.size
+        self.extents += b"".join(EXTENT.pack(*extent) for extent in extents)
+        number = len(self.extents) // EXTENT.size - first
+        self.members += MEMBER.pack(*member._replace(first_extent=first if number else 0, extent_count=number))
+
+    def move(self, number: int, old_path: bytes, new_path: bytes) -> None:
+        if (member := self[number]).path_checksum == checksum(old_path):
+            MEMBER.pack_into(self.members, number * MEMBER.size, *member._replace(path_checksum=checksum(new_path)))
+
+    def save(self, path: str, audience: int = OWNER) -> None:
+        counts = _COUNTS.pack(len(self.shard_sizes), len(self), len(self.extents) // EXTENT.size)
+        sizes = struct.pack(f"<{len(self.shard_sizes)}q", *self.shard_sizes)
+        with writing_part(path, audience) as file:
+            file.write(b"stager-pack %d\n" % VERSION + zlib.compress(counts + sizes + self.members + self.extents))
+
+    @classmethod
+    def load(cls, path: str) -> "PackIndex":
+        with open(path, "rb") as file:
+            title, _, compressed = file.read().partition(b"\n")
+        if version := re.fullmatch(rb"stager-pack (\d{1,9})", title):
+            refuse_newer(path, "pack", int(version[1]), VERSION)
+        try:
+            body = memoryview(zlib.decompress(compressed))
+            shards, members, extents = _COUNTS.unpack_from(body)
+            start = _COUNTS.size + 8 * shards
+            end = start + members * MEMBER.size
+            if version and len(body) == end + extents * EXTENT.size:
+                sizes = list(struct.unpack_from(f"<{shards}q", body, _COUNTS.size))
+                return cls(sizes, bytearray(body[start:end]), bytearray(body[end:]))
+        except (zlib.error, struct.error):
+            pass
+        raise StagerError(f"{path}: the pack's index is damaged", "run `stager pack` again")

@@ -1,1 +1,0 @@
-"""Finding scratch and copying to it."""

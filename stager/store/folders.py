@@ -1,0 +1,111 @@
+"""The folders that stager makes on scratch. It deletes only those, and knows them by their mark."""
+
+import contextlib
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+
+from stager.store.index import folder_name
+from stager.util.errors import StagerError
+
+MARK = ".stager-folder"
+_MANY_NAMES = 64
+
+
+def make_marked(folder: str) -> None:
+    os.mkdir(folder, 0o700)
+    try:
+        os.close(os.open(os.path.join(folder, MARK), os.O_CREAT | os.O_WRONLY, 0o400))
+    except OSError:
+        os.rmdir(folder)
+        raise
+
+
+def is_ours(folder: str) -> bool:
+    try:
+        status = os.lstat(folder)
+    except OSError:
+        return False
+    owned = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
+    return owned and os.path.lexists(os.path.join(folder, MARK))
+
+
+def regain(folder: str) -> bool:
+    """As `is_ours`, after undoing a chmod of the job's, which would hide the mark and keep the copies for ever."""
+    with contextlib.suppress(OSError):
+        status = os.lstat(folder)
+        if stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and status.st_mode & 0o700 != 0o700:
+            os.chmod(folder, 0o700)
+            if not is_ours(folder):
+                os.chmod(folder, stat.S_IMODE(status.st_mode))
+                return False
+            for entry in os.scandir(folder):
+                if not entry.is_symlink():
+                    os.chmod(entry, 0o700 if entry.is_dir() else 0o600)
+    return is_ours(folder)
+
+
+def require_ours(folder: str) -> None:
+    if not is_ours(folder) or os.lstat(folder).st_mode & 0o077:
+        raise StagerError(f"{folder} is in the way: it is not a private folder that stager made for you")
+
+
+def marked_folders(scratch: str) -> Iterator[str]:
+    with contextlib.suppress(OSError):
+        names = [name for name in os.listdir(scratch) if name.startswith(folder_name(""))]
+        yield from filter(regain, (os.path.join(scratch, name) for name in sorted(names)))
+
+
+def _branches(folder: str) -> list[str]:
+    """Sub-folders at the first level that has enough of them to share out."""
+    level = [folder]
+    while len(level) < _MANY_NAMES:
+        below = [entry.path for path in level for entry in os.scandir(path) if entry.is_dir(follow_symlinks=False)]
+        if not below:
+            break
+        level = below
+    return level
+
+
+def _empty_in_parallel(folder: str) -> None:
+    """Freeing the copies is CPU work that the job's end waits for."""
+    import threading
+
+    branches = iter(_branches(folder))
+
+    def work() -> None:
+        for branch in branches:
+            shutil.rmtree(branch, ignore_errors=True)
+
+    threads = [threading.Thread(target=work) for _ in range(min(len(os.sched_getaffinity(0)), 8))]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+def _unlock(folder: str) -> None:
+    """Through descriptors, since a copy's path may be longer than a system call takes."""
+    for _, names, _, parent in os.fwalk(folder):
+        for name in names:
+            if stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode):
+                os.chmod(name, 0o700, dir_fd=parent)
+
+
+def remove_marked(folder: str) -> None:
+    """Follows no link. The mark goes last, so a removal that is cut short can be finished later."""
+    if not regain(folder):
+        return
+    # Under a new name nothing more arrives in it, and the old one is free for a successor.
+    doomed = os.path.join(os.path.dirname(folder), folder_name(f"removed-{os.urandom(6).hex()}"))
+    with contextlib.suppress(FileNotFoundError):
+        os.rename(folder, doomed)
+        os.chmod(doomed, 0o700)
+        with contextlib.suppress(OSError, RuntimeError):
+            if not os.path.islink(f"{doomed}/files"):
+                _empty_in_parallel(f"{doomed}/files")
+        _unlock(doomed)
+        for entry in sorted(os.scandir(doomed), key=lambda entry: entry.name == MARK):
+            shutil.rmtree(entry) if entry.is_dir(follow_symlinks=False) else os.unlink(entry)
+        os.rmdir(doomed)

@@ -1,0 +1,81 @@
+"""Making a job's folder, which appears whole or not at all. See docs/formats/mirror.md."""
+
+import os
+from collections.abc import Sequence
+
+from stager.settings.request import Request
+from stager.store.folders import make_marked, remove_marked, require_ours
+from stager.store.hint_queue import queue_size
+from stager.store.index import RECORDING, Index, TierUsage, folder_name
+from stager.store.locks import Locks
+from stager.store.scratch import Scratch
+from stager.util.errors import StagerError
+
+REQUEST = "request.json"
+MESSAGES = "messages"
+_SMALLEST_RECORDING, _LARGEST_RECORDING = 8 * 2**20, 2**30  # at 400 bytes a file and process
+_OWN_BLOCKS = 9  # the folders and small files that are made here
+
+
+def _room(scratch: Scratch, folder: str) -> TierUsage:
+    if len(os.fsencode(folder)) > 1000:
+        raise StagerError(f"{scratch.path}: the name is too long for a scratch folder")
+    block = os.statvfs(scratch.path).f_frsize
+    return TierUsage(
+        folder=os.fsencode(folder),
+        device=os.stat(scratch.path).st_dev,
+        block_size=block,
+        byte_limit=scratch.byte_limit,
+        inode_limit=scratch.inode_limit,
+        bytes=_OWN_BLOCKS * block + queue_size(scratch.byte_limit),
+        inodes=_OWN_BLOCKS + 2,
+    )
+
+
+def _recording_share(budget: int) -> int:
+    return min(max(budget // 20, min(budget // 4, _SMALLEST_RECORDING)), _LARGEST_RECORDING)
+
+
+def make_job_folder(request: Request, tiers: Sequence[Scratch], key: str) -> Locks | None:
+    """Returns the new folder's locks with the folder held, or None if another process made it first."""
+    folders = [os.path.join(tier.path, folder_name(key)) for tier in tiers]
+    draft = os.path.join(tiers[0].path, folder_name(f"new-{os.urandom(6).hex()}"))
+    make_marked(draft)
+    try:
+        for name in (*Locks.FILES, MESSAGES):
+            os.close(os.open(f"{draft}/{name}", os.O_CREAT | os.O_WRONLY, 0o600))
+        locks = Locks(draft, final_name=folders[0])
+        locks.hold()
+        for name in ("incoming", "queue", RECORDING):
+            os.mkdir(f"{draft}/{name}", 0o700)
+        with open(f"{draft}/{REQUEST}", "w") as file:
+            file.write(request.as_json())
+        rooms = [_room(*pair) for pair in zip(tiers, folders, strict=True)]
+        recording_share = _recording_share(tiers[0].byte_limit)
+        rooms[0].bytes += recording_share if request.name else 0
+        Index.create(draft, request.check, rooms)
+        Index(draft).head.recording_limit = recording_share
+        if os.path.lexists(folders[0]):
+            return None
+        try:
+            os.rename(draft, folders[0])
+        except OSError:
+            if os.path.lexists(folders[0]):
+                return None
+            raise
+        return locks
+    finally:
+        remove_marked(draft)
+
+
+def make_further_tiers(index: Index) -> None:
+    """The agent's work, so that the tasks that share a folder do not race for it."""
+    for tier in index.tiers[1:]:
+        folder = os.fsdecode(tier.folder)
+        if not index.head.copied_files:
+            remove_marked(folder)
+        if not os.path.lexists(folder):
+            make_marked(folder)
+            os.symlink(index.folder, f"{folder}/first-tier")
+        require_ours(folder)
+        os.makedirs(f"{folder}/incoming", 0o700, exist_ok=True)

@@ -1,0 +1,1 @@
+"""The copier: what is copied when, and which copies give way."""

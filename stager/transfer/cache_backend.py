@@ -1,0 +1,81 @@
+"""The node cache in the hands of the native threads. See `native/copier/cache.h`."""
+
+import ctypes
+import os
+import threading
+import zlib
+from collections.abc import Callable
+from ctypes import c_int64, c_uint64, c_void_p
+
+from stager.sources.cache import DAY, Cache, Usage
+from stager.store.index import Index, Signatures, declare, library
+from stager.store.memory import memory_limit
+from stager.store.scratch import UNLIMITED, inspect
+from stager.transfer.engine import Engine, never_free
+
+_QUICK_SWEEP_FILES = 2000
+_SIGNATURES: Signatures = {"cache_create": (c_void_p, c_void_p), "cache_forget_changed": (None, c_void_p, c_void_p)}
+
+
+class _Settings(ctypes.Structure):
+    _fields_ = (
+        ("usage", c_void_p),
+        *((name, c_int64) for name in ("folder_fd", "byte_limit", "file_limit", "age_limit_ns")),
+        ("salt", c_uint64),
+        *((name, c_int64) for name in ("allowance", "error")),
+    )
+
+
+def _salt(origin: bytes) -> int:
+    """Nothing is synced, so what was cached before the node last went down may not be what it seems."""
+    with open("/proc/sys/kernel/random/boot_id", "rb") as file:
+        return zlib.crc32(file.read()) << 32 | zlib.crc32(origin)
+
+
+class CacheBackend:
+    """Jobs share objects if they have the same `origin`, which sets apart bytes that only a user's tar vouches for."""
+
+    def __init__(
+        self, place: str, budget: int | None, days: float, index: Index, origin: bytes, note: Callable[[str], None]
+    ) -> None:
+        os.makedirs(place, 0o700, exist_ok=True)
+        free = inspect(place, UNLIMITED, UNLIMITED)
+        self._cache = cache = Cache.make(free.path)
+        self._index, self._days, self._note = index, days, note
+        self.is_warm: bool = cache.usage.files > 0
+        room = free.byte_limit + cache.usage.bytes
+        self._shares_blocks = os.stat(place).st_dev in (tier.device for tier in index.tiers)
+        self._settings = _Settings(
+            usage=ctypes.addressof(cache.usage) + Usage.bytes.offset,
+            folder_fd=os.open(cache.objects, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW),
+            byte_limit=room // 2 if budget is None else min(budget, room * 9 // 10),
+            file_limit=(free.inode_limit + cache.usage.files) // 2,
+            age_limit_ns=int(days * DAY * 10**9),
+            salt=_salt(origin),
+            # Pages on a RAM disk count as the memory of the job that wrote them.
+            allowance=memory_limit(os.environ) // 4 if free.in_memory else UNLIMITED,
+        )
+        self._native = declare(library(), _SIGNATURES)
+        self.handle: int = self._native.cache_create(ctypes.byref(self._settings))
+        if not self.handle:
+            raise MemoryError
+        never_free(self)
+        self._warned = False
+
+    def sweep_if_due(self) -> None:
+        limits = self._settings.byte_limit, self._days
+        if self._cache.sweep_is_due(*limits):
+            sweeper = threading.Thread(target=self._cache.sweep, args=limits, daemon=True)
+            sweeper.start()
+            if self._cache.usage.files < _QUICK_SWEEP_FILES:
+                sweeper.join(0.5)
+
+    def forget_changed(self) -> None:
+        self._native.cache_forget_changed(self.handle, self._index.handle)
+
+    def tick(self, engine: Engine) -> None:
+        if self._shares_blocks and self._index.agent.evicted_files:
+            self._settings.allowance = 0  # the job frees copies for room, which a cached link would not give back
+        if self._settings.error and not self._warned:
+            self._warned = True
+            self._note(f"warning: {self._cache.folder}: {os.strerror(self._settings.error)}; nothing more is cached")

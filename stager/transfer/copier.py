@@ -1,0 +1,120 @@
+"""The copier: asyncio decides what is copied when, and native threads do it."""
+
+import time
+from typing import NamedTuple
+
+from stager.store.index import Index, State
+from stager.transfer.cores import Cores
+from stager.transfer.engine import QUEUE_SIZE, Backends, Engine, Task
+from stager.transfer.objects import with_objects
+from stager.transfer.order import PlanOrder
+from stager.transfer.tuning import CONCURRENCIES, Tuner
+from stager.transfer.window import Window
+
+_BUSY_TICK = 0.01
+_IDLE_TICK = 0.04
+_REQUEST_BYTES = 2**20
+_LEAP = 32
+_FIRST_BATCH = 256
+
+
+class Caps(NamedTuple):
+    opens_per_second: float
+    bytes_per_second: int
+
+
+class Copier:
+    def __init__(self, index: Index, caps: Caps, backends: Backends | None = None) -> None:
+        index.recover()
+        self._index = index
+        self._engine = with_objects(Engine(index, caps.bytes_per_second, backends), index)
+        # The throttler releases a period's whole allowance at once, and cannot count below one.
+        self._allowance = max(int(caps.opens_per_second / 10), 1)
+        self._period = self._allowance / caps.opens_per_second
+        self._tuner = Tuner()
+        self._cores = Cores()
+        self._plan = PlanOrder(index)
+        self._window = Window(index)
+        self._finished = 0
+        self._last_tick = time.monotonic()
+
+    def start(self) -> None:
+        """Give the threads their first files. Do this before importing asyncio, which takes as long as they do."""
+        now = time.monotonic()
+        self._window.update(now)
+        self._engine.submit(self._take(min(_FIRST_BATCH, self._allowance), now), self._tuner.concurrency)
+
+    async def run(self, *, until_settled: bool = False) -> None:
+        """Copy, and then check and copy again at each job step."""
+        import asyncio
+
+        from asyncio_throttle.throttler import Throttler
+
+        throttler = Throttler(self._allowance, self._period)
+        try:
+            for _ in range(self._engine.outstanding):
+                await throttler.acquire()  # type: ignore[no-untyped-call]
+            while True:
+                tasks, concurrency = self._schedule()
+                for _ in tasks:
+                    await throttler.acquire()  # type: ignore[no-untyped-call]
+                self._engine.submit(tasks, concurrency)
+                if self._plan.exhausted and not self._engine.outstanding:
+                    self._index.agent.settled_generation = self._plan.generation
+                if until_settled and self._index.agent.settled_generation == self._index.head.generation:
+                    return
+                busy = self._window.sliding or (self._engine.outstanding and not self._yields_cores())
+                await asyncio.sleep(_BUSY_TICK if busy else _IDLE_TICK)
+        finally:
+            self._engine.close()
+
+    def _schedule(self) -> tuple[list[Task], int]:
+        index, engine, now = self._index, self._engine, time.monotonic()
+        concurrency = self._choose_concurrency(now)
+        results = engine.collect()
+        for number, state in results:
+            self._note(number, state, now)
+        self._window.update(now)
+        if self._plan.generation != index.head.generation:
+            self._plan = PlanOrder(index)
+
+        # Enough to last until the next tick and no more, so that a change of order takes effect at once.
+        depth = min(2 * concurrency + 3 * len(results), QUEUE_SIZE)
+        checks = self._window.look_ahead()[: QUEUE_SIZE - engine.outstanding]
+        return checks + self._take(
+            min(max(depth - engine.outstanding - len(checks), 0), self._allowance), now
+        ), concurrency
+
+    def _take(self, count: int, now: float) -> list[Task]:
+        tasks = self._window.take(count, now)
+        self._plan.only_checking |= self._index.agent.evicted_files > 0  # or it would take the window's room
+        return tasks + self._plan.take(count - len(tasks))
+
+    def _note(self, number: int, state: int, now: float) -> None:
+        self._finished += state != State.PLANNED
+        announced = self._window.finished(number, state, now)
+        self._plan.finished(number, state)
+        if self._tuner.source_is_serial and state == State.READY and self._index.entries[number].opens == 1:
+            (self._window if announced else self._plan).leap(_LEAP)
+
+    def _yields_cores(self) -> bool:
+        return self._cores.filled_by_job and time.time() > self._index.agent.hurry_until
+
+    def _choose_concurrency(self, now: float) -> int:
+        engine, agent = self._engine, self._index.agent
+        elapsed_ms, self._last_tick = round((now - self._last_tick) * 1000), now
+        if not engine.outstanding:
+            self._tuner.observe(now, 0, source_bound=False)
+            return self._tuner.concurrency
+        self._cores.sample(now)
+        agent.progress = self._finished + engine.meter.bytes_read
+        work = self._finished + sum(self._index.head.misses) + engine.meter.bytes_read / _REQUEST_BYTES
+        capped = engine.meter.next_read_ns > now * 1e9
+        fed = engine.tunable and engine.outstanding >= self._tuner.concurrency
+        self._tuner.observe(now, work, source_bound=fed and self._cores.have_room and not capped)
+        if self._yields_cores():
+            agent.busy_cores_ms += elapsed_ms
+            return CONCURRENCIES[0]
+        if self._tuner.source_is_serial:
+            agent.serial_source_ms += elapsed_ms
+        return self._tuner.concurrency

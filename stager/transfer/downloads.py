@@ -1,0 +1,135 @@
+"""Downloading objects into the mirror. It takes the same tasks as the native threads that copy files."""
+
+import asyncio
+import contextlib
+import ctypes
+import errno
+import os
+import threading
+from collections import deque
+from collections.abc import Sequence
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint32, c_void_p
+
+from stager.sources.objects import event_loop as background
+from stager.sources.objects.checking import check_by_listing, check_copy, is_due
+from stager.sources.objects.endpoints import settings_digest
+from stager.sources.objects.store import Chunks, Version
+from stager.store.index import Index, Signatures, State, declare, library
+from stager.store.scratch import UNLIMITED
+from stager.transfer.engine import Meter, Task
+
+_LONGEST_BLOCK_SECONDS = 0.01
+_STATES = {errno.ENOENT: State.MISSING, errno.EISDIR: State.IRREGULAR, errno.ESTALE: State.CHANGED}
+_SIGNATURES: Signatures = {
+    "remote_claim": (c_void_p, c_void_p, c_uint32),
+    "remote_create": (c_int, c_void_p, c_void_p, c_uint32, c_int64, c_int64, c_int64),
+    "remote_append": (c_int, c_void_p, c_void_p, c_char_p, c_size_t),
+    "remote_publish": (c_int, c_void_p),
+    "remote_abandon": (c_int, c_void_p, c_int, c_uint),
+    "remote_finish": (None, c_void_p),
+}
+
+
+def _yield_to_the_job() -> None:
+    """Not SCHED_IDLE, as the native copy threads have: starved, this thread would hold the GIL."""
+    with contextlib.suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
+
+
+class Fetcher:
+    def __init__(self, index: Index, meter: Meter) -> None:
+        self._native = declare(library(), _SIGNATURES)
+        self._index, self._meter = index, meter
+        self._waiting: deque[Task] = deque()
+        self._results: deque[tuple[int, int]] = deque()
+        self._workers: set[asyncio.Task[None]] = set()
+        self._concurrency = self._busy = 0
+        self._listings: dict[int, asyncio.Task[None]] = {}
+        self._digest = settings_digest()
+        self._crash: Exception | None = None
+        self._loop = background.loop()
+        if index.agent.hurry_until < UNLIMITED:  # else no job will come; a priority once lowered cannot be raised
+            self._loop.call_soon_threadsafe(_yield_to_the_job)
+        self.outstanding = 0
+
+    def submit(self, tasks: Sequence[Task], concurrency: int) -> None:
+        self._waiting.extend(tasks)
+        self.outstanding += len(tasks)
+        self._concurrency = concurrency
+        if self._waiting and self._busy < self._concurrency:
+            self._loop.call_soon_threadsafe(self._add_workers)
+
+    def collect(self) -> list[tuple[int, int]]:
+        if self._crash:
+            raise self._crash
+        results = [self._results.popleft() for _ in range(len(self._results))]
+        self.outstanding -= len(results)
+        return results
+
+    def close(self) -> None:
+        self._concurrency = 0
+
+    def _add_workers(self) -> None:
+        for _ in range(min(self._concurrency - self._busy, len(self._waiting))):
+            self._busy += 1
+            self._workers.add(worker := self._loop.create_task(self._work()))
+            worker.add_done_callback(self._workers.discard)
+
+    async def _work(self) -> None:
+        try:
+            while self._waiting and self._busy <= self._concurrency:
+                task = self._waiting.popleft()
+                self._results.append((task.number, await self._perform(task)))
+        except Exception as error:
+            self._crash = error
+        finally:
+            self._busy -= 1
+
+    async def _perform(self, task: Task) -> int:
+        index, number = self._index, task.number
+        if index.state(number) == State.PLANNED and index.entries[number].opens >= task.opens_limit:
+            return State.PLANNED
+        if is_due(index, number):
+            if (generation := index.head.generation) not in self._listings:
+                self._listings = {generation: self._loop.create_task(check_by_listing(index))}
+            await self._listings[generation]
+        if is_due(index, number):
+            await check_copy(index, number)
+        for _ in range(2):  # an object that changes under the first try gets one more
+            if not (copy := self._native.remote_claim(index.handle, number)):
+                break
+            state = await self._copy(number, copy)
+            self._native.remote_finish(copy)
+            if state != State.CHANGED:
+                break
+        return index.state(number)
+
+    async def _copy(self, number: int, copy: int) -> int:
+        url = os.fsdecode(self._index.source_path(number))
+        store, check = background.store_for(url), self._index.check_of(number)
+        try:
+            with store.circuit_breaker(url):
+                async with contextlib.aclosing(store.download(url)) as chunks:
+                    version, _ = await anext(chunks)
+                    if not version.tag and check == "open":  # no open could ever be served from the copy
+                        return int(self._native.remote_abandon(copy, State.FAILED, errno.ENOTSUP))
+                    if not (pause := version.unsettled_seconds()):
+                        return await self._write(copy, version, chunks)
+                # Bytes read once the stamp has aged are safe: from then on, a rewrite changes the tag.
+                await asyncio.sleep(pause)
+                async with contextlib.aclosing(store.download(url, 0, version)) as chunks:
+                    return await self._write(copy, version, chunks)
+        except OSError as error:
+            cause = error.errno or errno.EIO
+            return int(self._native.remote_abandon(copy, _STATES.get(cause, State.FAILED), cause))
+
+    async def _write(self, copy: int, version: Version, chunks: Chunks) -> int:
+        native, meter = self._native, ctypes.addressof(self._meter)
+        state: int = native.remote_create(copy, meter, self._digest, version.size, version.tag, version.mtime_ns)
+        while state == State.READY and (chunk := await anext(chunks, None)):
+            _, data = chunk
+            if 0 < self._meter.bytes_per_second * _LONGEST_BLOCK_SECONDS < len(data):
+                state = await asyncio.to_thread(native.remote_append, copy, meter, data, len(data))
+            else:
+                state = native.remote_append(copy, meter, data, len(data))
+        return int(native.remote_publish(copy)) if state == State.READY else state

@@ -1,0 +1,97 @@
+"""The native threads, which copy without the GIL. See `native/copier/pool.c`."""
+
+import ctypes
+import itertools
+import math
+from array import array
+from collections.abc import Callable, Sequence
+from ctypes import c_int64, c_uint, c_uint32, c_void_p
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from stager.store.index import Index, Signatures, declare, library
+from stager.util.errors import StagerError
+
+QUEUE_SIZE = 8192
+ALWAYS = 2**32 - 1
+_SIGNATURES: Signatures = {
+    "pool_create": (c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
+    "pool_submit": (c_uint, c_void_p, c_void_p, c_uint, c_uint),
+    "pool_collect": (c_uint, c_void_p, c_void_p),
+    "pool_close": (None, c_void_p),
+    "demands_start": (None, c_void_p, c_void_p, c_void_p, c_void_p),
+}
+
+
+def never_free(*shared: object) -> None:
+    """A native thread that hangs in the source may touch these at any later time."""
+    for each in shared:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))
+
+
+class Task(NamedTuple):
+    number: int
+    opens_limit: int = ALWAYS  # passed over once the job has opened the file this often
+
+
+class Meter(ctypes.Structure):
+    _fields_ = tuple(
+        (name, c_int64)
+        for name in (
+            *("size_limit", "bytes_per_second", "bytes_read", "files_opened", "next_read_ns"),
+            *("requests_per_hour", "next_request_ns"),
+        )
+    )
+
+
+@dataclass
+class Backends:
+    """Where a copy may come from instead of the source: the native handles of a pack and of the node cache."""
+
+    pack: int | None = None
+    cache: int | None = None
+    on_demand: bool = False  # a reader does better to ask for a copy than to go to the source
+    requests_per_second: float = 0  # a cap on the source, for when most files cost it no request
+    each_tick: list[Callable[["Engine"], None]] = field(default_factory=list)
+
+
+class Engine:
+    tunable = True  # its rate tells how many requests the source serves at once
+
+    def __init__(self, index: Index, bytes_per_second: int = 0, backends: Backends | None = None) -> None:
+        self._native = native = declare(library(), _SIGNATURES)
+        self.meter = Meter(size_limit=index.agent.size_limit or 2**63 - 1, bytes_per_second=bytes_per_second)
+        self._backends = backends = backends or Backends()
+        self.meter.requests_per_hour = math.ceil(backends.requests_per_second * 3600)
+        self._pool = native.pool_create(index.handle, ctypes.addressof(self.meter), backends.pack, backends.cache)
+        if not self._pool:
+            raise MemoryError
+        never_free(index, self.meter)
+        if backends.on_demand:
+            native.demands_start(index.handle, ctypes.addressof(self.meter), backends.pack, backends.cache)
+        else:
+            index.head.patience = -1
+        self._index = index
+        self._results = (c_uint32 * (2 * QUEUE_SIZE))()
+        self.outstanding = 0
+
+    def submit(self, tasks: Sequence[Task], concurrency: int) -> None:
+        """Queue the tasks, and let `concurrency` of them run at once."""
+        packed = array("I", itertools.chain.from_iterable(tasks))
+        self.outstanding += len(tasks)
+        if not self._native.pool_submit(self._pool, packed.buffer_info()[0], len(tasks), concurrency) and tasks:
+            raise StagerError("the copier could not start a thread", "raise the limit on processes (ulimit -u)")
+
+    def collect(self) -> list[tuple[int, int]]:
+        """The number and new state of each entry that was finished since the last call."""
+        count = self._native.pool_collect(self._pool, self._results)
+        self.outstanding -= count
+        if self._index.agent.evicted_files:  # the window decides what gets the room
+            self._index.head.patience = -1
+        for tick in self._backends.each_tick:
+            tick(self)
+        flat = self._results[: 2 * count]
+        return list(zip(flat[::2], flat[1::2], strict=True))
+
+    def close(self) -> None:
+        self._native.pool_close(self._pool)

@@ -1,0 +1,162 @@
+"""What each of the job's readers has announced, and how far it has come."""
+
+import itertools
+from array import array
+from collections import deque
+from dataclasses import dataclass, field
+
+from stager.store.hint_queue import CANCEL, HintReader
+from stager.store.index import Index
+from stager.transfer.capacity import Capacity
+
+_NEW_PER_TICK = 2048
+_NEAR, _FAR = 256, 8192
+_FAR_LOOK_SECONDS = 0.2
+_LEAST_PATIENCE = 16
+_STRAY_OPENS = 4
+
+
+@dataclass(eq=False)
+class Reader:
+    """One announced sequence of files. Those `behind` and `ahead` have a place in the window."""
+
+    moved_at: int  # this and all times here count the announced opens that have happened
+    behind: deque[tuple[int, int]] = field(default_factory=deque)  # when a later file was opened, and the file
+    ahead: deque[int] = field(default_factory=deque)
+    waiting: deque[int] = field(default_factory=deque)
+    window_was_used: bool = True
+
+
+class Readers:
+    """A use of a file is over when the file has been opened, which the index counts."""
+
+    def __init__(self, index: Index, room: Capacity) -> None:
+        self._index = index
+        self._entries = index.entries
+        self._room = room
+        self._listener = HintReader(index)
+        self._uses = array("I", [0]) * len(self._entries)  # announced and not over
+        self._matched = array("I", self._uses)  # opens that no remaining use can account for
+        self._clock = 0
+        self._far_look_at = 0.0
+        self.all: dict[int, Reader] = {}
+
+    def update(self, now: float, closely: bool) -> None:
+        self._listen(now)
+        far = now >= self._far_look_at
+        if far:
+            self._far_look_at = now + _FAR_LOOK_SECONDS
+        elif not closely:
+            return
+        for name, reader in list(self.all.items()):
+            self._follow(reader, _FAR if far else _NEAR, now)
+            if far:
+                if self._room.short and not reader.window_was_used:
+                    self._look_beyond_the_window(reader, now)
+                reader.window_was_used = False
+            self._give_up_on_skipped(reader, now)
+            if not (reader.behind or reader.ahead or reader.waiting):
+                del self.all[name]
+
+    def _listen(self, now: float) -> None:
+        for key, opens, name in self._listener.take(_NEW_PER_TICK):
+            if opens == CANCEL:
+                self._withdraw(self.all.get(name, Reader(0)), key, now)
+            elif (number := self._index.find_key(key)) is not None:
+                if name not in self.all:
+                    self.all[name] = Reader(self._clock)
+                self.all[name].waiting.append(number)
+                self._matched[number] = max(self._matched[number], opens - self._uses[number])
+                self._uses[number] += 1
+
+    def _withdraw(self, reader: Reader, count: int, now: float) -> None:
+        for _ in range(min(count, len(reader.waiting) + len(reader.ahead))):
+            if reader.waiting:
+                self._uses[reader.waiting.pop()] -= 1
+            else:
+                self._end_placed_use(reader.ahead.pop(), now)
+
+    def _end_placed_use(self, number: int, now: float) -> None:
+        self._uses[number] -= 1
+        self._room.release(number, now)
+
+    def _match(self, reader: Reader, number: int) -> None:
+        self._matched[number] += 1
+        self._clock += 1
+        reader.moved_at = self._clock
+
+    def _end_if_opened(self, reader: Reader, number: int, now: float) -> bool:
+        if self._entries[number].opens <= self._matched[number]:
+            return False
+        self._match(reader, number)
+        self._end_placed_use(number, now)
+        reader.window_was_used = True
+        return True
+
+    def _open_was_its_own(self, number: int) -> bool:
+        return self._uses[number] == 1 or len(self.all) == 1
+
+    def _follow(self, reader: Reader, distance: int, now: float) -> None:
+        """Workers open files out of order, so one that was passed may yet be opened."""
+        reader.behind = deque(use for use in reader.behind if not self._end_if_opened(reader, use[1], now))
+        unopened: list[int] = []
+        passed = 0
+        while reader.ahead and len(unopened) - passed < distance:
+            number = reader.ahead.popleft()
+            if self._entries[number].opens <= self._matched[number]:
+                unopened.append(number)
+                continue
+            if self._open_was_its_own(number):
+                passed = len(unopened)
+            self._end_if_opened(reader, number, now)
+        reader.behind.extend((self._clock, number) for number in unopened[:passed])
+        reader.ahead.extendleft(reversed(unopened[passed:]))
+
+    def _look_beyond_the_window(self, reader: Reader, now: float) -> None:
+        """The job may have jumped over all of it, as when it resumes in the middle of an epoch."""
+        waiting = enumerate(itertools.islice(reader.waiting, _FAR), 1)
+        missed = [place for place, number in waiting if self._was_missed(number) and self._open_was_its_own(number)]
+        if len(missed) > _STRAY_OPENS:
+            while reader.ahead:
+                self._end_placed_use(reader.ahead.pop(), now)
+            self.pass_over(reader, missed[-_STRAY_OPENS])
+
+    @property
+    def _patience(self) -> int:
+        return max(self._room.held_files, _LEAST_PATIENCE)
+
+    def _give_up_on_skipped(self, reader: Reader, now: float) -> None:
+        while len(reader.behind) > len(reader.ahead) and self._clock - reader.behind[0][0] > self._patience:
+            self._end_placed_use(reader.behind.popleft()[1], now)
+
+    def is_idle(self, reader: Reader) -> bool:
+        """Others have read a whole window meanwhile: it has died, or it is training that waits for validation."""
+        return self._room.short and self._clock - reader.moved_at > 4 * self._patience and len(self.all) > 1
+
+    def _was_missed(self, number: int) -> bool:
+        return bool(self._entries[number].opens > self._matched[number] + self._room.holds(number))
+
+    def next_of(self, reader: Reader) -> int | None:
+        """The first waiting file that the job has not read yet."""
+        while reader.waiting and self._was_missed(reader.waiting[0]):
+            self.pass_over(reader, 1)
+        return reader.waiting[0] if reader.waiting else None
+
+    def pass_over(self, reader: Reader, count: int) -> None:
+        for _ in range(min(count, len(reader.waiting))):
+            number = reader.waiting.popleft()
+            if self._was_missed(number):
+                self._match(reader, number)
+            self._uses[number] -= 1
+
+    def place_next(self, reader: Reader) -> None:
+        reader.ahead.append(number := reader.waiting.popleft())
+        self._room.hold(number)
+
+    def displace_farthest(self, reader: Reader, now: float) -> None:
+        reader.waiting.appendleft(number := reader.ahead.pop())
+        self._room.release(number, now)
+
+    def last_open(self, number: int) -> int:
+        """How often the file will have been opened when its announced uses are over."""
+        return self._matched[number] + self._uses[number]

@@ -1,0 +1,133 @@
+"""Copying in the order that the job has announced, through a sliding window if not everything fits."""
+
+import itertools
+from collections import deque
+
+from stager.store.index import FS_COHERENT, Index, State
+from stager.transfer.capacity import Capacity
+from stager.transfer.engine import Task
+from stager.transfer.readers import Reader, Readers
+
+_STEPS_PER_TICK = 4096  # most announced files may be local already
+_MOST_TRIES = 4
+_LOOK_AHEAD = 192  # files; further ahead, the client might forget them again
+_SLOW_CHECKS = 64
+
+
+class Window:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._room = Capacity(index)
+        self._readers = Readers(index, self._room)
+        self._in_flight: set[int] = set()
+        self._refused: deque[int] = deque()
+        self._tries: dict[int, int] = {}
+        self._looked_up: set[int] = set()
+
+    @property
+    def sliding(self) -> bool:
+        return (self._room.short or self._looks_ahead) and bool(self._readers.all)
+
+    @property
+    def _looks_ahead(self) -> bool:
+        """Once the checks at open show that the file system's client forgets attributes. A forced check always asks."""
+        head = self._index.head
+        return head.slow_checks > _SLOW_CHECKS and bool(
+            self._index.entries[head.slowly_checked].file_system & FS_COHERENT
+        )
+
+    def update(self, now: float) -> None:
+        self._readers.update(now, closely=self._room.short or self._looks_ahead)
+        self._room.tick(now)
+
+    def look_ahead(self) -> list[Task]:
+        """Checks of the copies that are read next, after which the client holds their sources' attributes."""
+        if not self._looks_ahead:
+            return []
+        fronts = (itertools.islice(reader.ahead, _LOOK_AHEAD) for reader in self._readers.all.values())
+        near = dict.fromkeys(itertools.chain.from_iterable(fronts))
+        new = [number for number in near if number not in self._looked_up and self._index.state(number) == State.READY]
+        self._looked_up = set(near)
+        return [Task(number) for number in new]
+
+    def take(self, count: int, now: float) -> list[Task]:
+        tasks: list[Task] = []
+        self._try_again(tasks, count)
+        hungry = [reader for reader in self._readers.all.values() if self._is_hungry(reader)]
+        if hungry:
+            self._share_out(hungry, now)
+        for _ in range(_STEPS_PER_TICK):
+            if not hungry or len(tasks) >= count or self._room.window_is_full:
+                break
+            reader = min(hungry, key=lambda reader: len(reader.ahead))  # the one nearest to running dry
+            if not self._advance(reader, tasks):
+                hungry.remove(reader)
+        return tasks
+
+    def _is_hungry(self, reader: Reader) -> bool:
+        return self._readers.next_of(reader) is not None and not self._readers.is_idle(reader)
+
+    def _share_out(self, hungry: list[Reader], now: float) -> None:
+        """Whoever announced first may have taken the whole window, and gives back its farthest files."""
+        if not self._room.window_is_full:
+            return
+        readers = self._readers.all.values()
+        busy = [reader for reader in readers if not self._readers.is_idle(reader)]
+        share = -(-sum(len(reader.ahead) for reader in readers) // len(busy))
+        unfair = any(len(reader.ahead) < share // 2 for reader in hungry)
+        for reader in readers:
+            while reader.ahead and (reader not in busy or (unfair and len(reader.ahead) > share)):
+                self._readers.displace_farthest(reader, now)
+
+    def _advance(self, reader: Reader, tasks: list[Task]) -> bool:
+        """Gives the reader's next file a place, or passes over it. False if there is none, or no room for it."""
+        number = self._readers.next_of(reader)
+        if number is None:
+            return False
+        state = self._index.state(number)
+        if state not in (State.READY, State.COPYING) and number not in self._in_flight:
+            if state not in (State.PLANNED, State.NO_SPACE, State.UNSETTLED) or not self._room.could_hold(number):
+                self._readers.pass_over(reader, 1)
+                return True
+            if not self._room.make_for(number):
+                return False
+            self._start(number, tasks)
+        self._readers.place_next(reader)
+        return True
+
+    def _start(self, number: int, tasks: list[Task]) -> None:
+        self._in_flight.add(number)
+        tasks.append(Task(number, self._readers.last_open(number)))
+
+    def _try_again(self, tasks: list[Task], count: int) -> None:
+        """Each try frees more, since the free room may be split between tiers."""
+        while self._refused and len(tasks) < count:
+            number = self._refused[0]
+            if self._room.holds(number) and self._index.state(number) == State.NO_SPACE:
+                if not self._room.make_for(number, times=self._tries.get(number, 1)):
+                    return
+                self._start(number, tasks)
+            else:
+                self._tries.pop(number, None)
+            self._refused.popleft()
+
+    def leap(self, distance: int) -> None:
+        """Get clear of a job that reads the very files that are being copied."""
+        for reader in self._readers.all.values():
+            self._readers.pass_over(reader, distance)
+
+    def finished(self, number: int, state: int, now: float) -> bool:
+        """True if the task was this window's."""
+        ours = number in self._in_flight
+        self._in_flight.discard(number)
+        self._room.copied(number, state, now)
+        tries = self._tries.pop(number, 0) + 1
+        if (
+            state == State.NO_SPACE
+            and tries < _MOST_TRIES
+            and self._room.holds(number)
+            and self._room.could_hold(number)
+        ):
+            self._tries[number] = tries
+            self._refused.append(number)
+        return ours

@@ -1,0 +1,64 @@
+"""Paths and URLs in the one spelling that a plan holds."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from stager.util.errors import StagerError, refuse_credentials
+
+_URL = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]*://")
+
+
+def is_url(path: bytes) -> bool:
+    return _URL.match(path) is not None
+
+
+def normal_url(url: bytes) -> bytes:
+    """Only the scheme is indifferent to letter case."""
+    scheme, rest = url.split(b":", 1)
+    return scheme.lower() + b":" + rest
+
+
+def planned_url(url: bytes) -> bytes:
+    """Raises CredentialError for one that holds a credential."""
+    if b"@" in url or b"?" in url:
+        refuse_credentials(os.fsdecode(url))
+    return normal_url(url)
+
+
+def absolute(path: bytes, folder: bytes = b"/") -> bytes:
+    """`path` as an entry holds it: joined to `folder`, and without `.`, `..` or `//`. A URL's key is kept as it is."""
+    if not path.startswith(b"/"):
+        if is_url(path):
+            return planned_url(path)
+        if is_url(folder):
+            return planned_url(folder.removesuffix(b"/") + b"/" + path)
+        path = folder.rstrip(b"/") + b"/" + path
+    if b"/." not in path and b"//" not in path and not path.endswith(b"/"):
+        return path
+    # `link/..` is the parent of the link's target, which only the file system knows.
+    before, dots, after = (path + b"/").rpartition(b"/../")
+    if dots:
+        path = os.path.realpath(before + dots) + b"/" + after
+    return os.path.normpath(b"/" + path.lstrip(b"/"))
+
+
+def working_folder() -> str:
+    """If it has been removed, a name that says so, and under which nothing is found."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return os.readlink("/proc/self/cwd")
+
+
+def refuse_stream(name: str) -> None:
+    """For what is read by another process, or more than once."""
+    if name.startswith(("/dev/fd/", "/dev/stdin", "/proc/self/fd/")):
+        raise StagerError(f"{name}: this command cannot read from a pipe", "save it to a file first")
+
+
+def common_folder(paths: Sequence[bytes]) -> bytes:
+    """The deepest folder or URL that holds them all, with its last slash; empty if there is none."""
+    start = bytes(os.path.commonprefix(paths) or b"")  # noqa: RUF071 (commonpath is far slower, and mangles URLs)
+    folder = start[: start.rfind(b"/") + 1]
+    return b"" if folder.endswith(b"://") and folder.count(b"/") == 2 and is_url(folder) else folder
