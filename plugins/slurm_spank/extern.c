@@ -6,18 +6,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static int ticket = -1;
+static int record = -1;
 
 /* Only slurmstepd holds the writing end. The agent exits when it closes, even if slurmstepd was killed. */
 static int lifeline[2];
 
-/* With SlurmdParameters=contain_spank, a pipe made any later would close at once. */
+/* With SlurmdParameters=contain_spank, a pipe made in task_post_fork closes at once, so it is made earlier, here. */
 void prepare_agent(spank_t spank)
 {
-    ticket = open_ticket(spank);
-    if (ticket >= 0 && pipe2(lifeline, O_CLOEXEC)) {
-        close(ticket);
-        ticket = -1;
+    record = open_job_record(spank);
+    if (record >= 0 && pipe2(lifeline, O_CLOEXEC)) {
+        close(record);
+        record = -1;
     }
 }
 
@@ -36,7 +36,7 @@ static bool join_extern_step(spank_t spank)
 
 void start_agent(spank_t spank)
 {
-    if (ticket < 0)
+    if (record < 0)
         return;
     pid_t child = fork();
     if (child == 0) {
@@ -45,10 +45,10 @@ void start_agent(spank_t spank)
         /* Nothing runs outside the job's limits: without adoption, the job's steps start the agent themselves. */
         const char *event = join_extern_step(spank) ? "agent" : "unadopted";
         become_user(spank);
-        exec_hook((struct hook){event, ticket, -1, lifeline[0], 0});
+        exec_hook((struct hook){event, record, -1, lifeline[0], 0});
     }
     if (child > 0)
         waitpid(child, NULL, 0);
-    close(ticket);
-    ticket = -1;
+    close(record);
+    record = -1;
 }

@@ -36,7 +36,7 @@ static void close_from(int first)
         close(descriptor);
 }
 
-/* For a forked child: gives up root for good, or exits. */
+/* Called in a forked child. Gives up root for good, or exits. */
 void become_user(spank_t spank)
 {
     uid_t uid;
@@ -77,7 +77,7 @@ void exec_hook(struct hook hook)
     _exit(CANNOT_RUN);
 }
 
-/* For a process that is the user's already. Gives the hook's exit status, or -1. */
+/* Called in a process that already runs as the user. Returns the hook's exit status, or -1. */
 int run_hook(struct hook hook)
 {
     int status;
@@ -92,14 +92,14 @@ int run_hook(struct hook hook)
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
-/* For root, which waits only so long: a user can stop their own process. */
-void run_hook_as_user(spank_t spank, struct hook hook, int patience_seconds)
+/* Called as root. The wait has a timeout, because users can stop their own processes. */
+void run_hook_as_user(spank_t spank, struct hook hook, int timeout_seconds)
 {
     pid_t child = fork();
     if (child == 0) {
         become_user(spank);
         exec_hook(hook);
     }
-    for (int left = patience_seconds * 200; child > 0 && left > 0 && waitpid(child, NULL, WNOHANG) == 0; left--)
+    for (int left = timeout_seconds * 200; child > 0 && left > 0 && waitpid(child, NULL, WNOHANG) == 0; left--)
         usleep(5000);
 }

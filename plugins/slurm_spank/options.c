@@ -8,9 +8,9 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { REFUSED = 65 }; /* the check hook's verdict; any other failure is stager's own, and stops no job */
+enum { REFUSED = 65 }; /* the check hook's exit status for a bad option; no other failure stops a job */
 
-bool asked;
+bool option_given;
 
 static int take_option(int index, const char *value, int remote);
 
@@ -35,7 +35,7 @@ static bool submitting(void)
 
 static int take_option(int index, const char *value, int remote)
 {
-    asked = true;
+    option_given = true;
     if (remote || !submitting())
         return 0;
     int input = memfd_create("stager", MFD_CLOEXEC);
@@ -51,12 +51,12 @@ void register_options(spank_t spank)
         spank_option_register(spank, option);
 }
 
-/* A plugin cannot rewrite an option, so the folder that relative paths start from travels beside them.
- * The time tells apart two jobs that get the same id. */
+/* A plugin cannot rewrite an option, so the working folder, which relative paths start from, goes in a variable.
+ * The submission time tells apart two jobs that get the same id. */
 void describe_submission(spank_t spank)
 {
     char text[PATH_MAX];
-    if (!asked || !submitting())
+    if (!option_given || !submitting())
         return;
     if (getcwd(text, sizeof text))
         spank_job_control_setenv(spank, "STAGER_SUBMIT_FOLDER", text, 1);

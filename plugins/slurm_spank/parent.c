@@ -21,7 +21,7 @@ static void drop_binds(const char *folder_name)
 }
 
 /* Slurm lets an inherited option beat the new script's own #SBATCH line. */
-static bool is_parents(const char *variable, const char *folder)
+static bool is_inherited(const char *variable, const char *folder)
 {
     const char *option = "SLURM_SPANK__SLURM_SPANK_OPTION_stager_", *value = strchr(variable, '=');
     return !strncmp(variable, option, strlen(option)) || !strncmp(variable, "STAGER_WARNED=", 14) ||
@@ -37,7 +37,7 @@ void forget_parent_job(void)
     if (folder)
         drop_binds(strrchr(folder, '/'));
     for (int i = 0; environ[i];) {
-        char *name = is_parents(environ[i], folder) ? strndup(environ[i], strcspn(environ[i], "=")) : NULL;
+        char *name = is_inherited(environ[i], folder) ? strndup(environ[i], strcspn(environ[i], "=")) : NULL;
         if (!name || !getenv(name) || unsetenv(name)) /* which moves the later variables up */
             i++;
         free(name);

@@ -46,7 +46,7 @@ int slurm_spank_init_post_opt(spank_t spank, int count, char **arguments)
 
 int slurm_spank_job_prolog(spank_t spank, int count, char **arguments)
 {
-    write_ticket(spank);
+    write_job_record(spank);
     return ESPANK_SUCCESS;
 }
 

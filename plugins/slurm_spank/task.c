@@ -9,7 +9,7 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-/* Later steps inherit the variable, and so stay quiet. */
+/* Later steps inherit STAGER_WARNED, and so do not repeat the warning. */
 static void warn_once(spank_t spank, const char *cause)
 {
     char job[16] = "", warned[16] = "";
@@ -35,7 +35,7 @@ static bool ask_hook(spank_t spank)
     char **variables = NULL;
     off_t start = 0;
     int input = memfd_create("stager", MFD_CLOEXEC);
-    sendfile(input, step_ticket, &start, 1 << 20);
+    sendfile(input, step_record, &start, 1 << 20);
     spank_get_item(spank, S_JOB_ENV, &variables);
     for (; variables && *variables; variables++)
         dprintf(input, "task:%s%c", *variables, 0);
@@ -65,15 +65,15 @@ static bool apply_answer(spank_t spank)
 
 void start_task(spank_t spank)
 {
-    if (step_ticket < 0 && !asked)
+    if (step_record < 0 && !option_given)
         return;
     if (!site_has_extern_step())
         return warn_once(spank, "staging needs PrologFlags=Contain in slurm.conf, so ask the site to set it "
                                 "or use `srun stager run`");
-    if (step_ticket < 0)
+    if (step_record < 0)
         return warn_once(spank, "the job's prolog saw no --stage option, so give it to sbatch or salloc "
                                 "and not to an srun inside the job");
-    /* The first task here asks, and the others wait for its answer. */
+    /* The first task on this node runs the hook, and the others wait on the lock for its output. */
     struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
     if (fcntl(step_answer, F_SETLKW, &whole) == 0 && lseek(step_answer, 0, SEEK_END) == 0 && !ask_hook(spank))
         dprintf(step_answer, "failed");
