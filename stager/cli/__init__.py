@@ -10,6 +10,7 @@ import signal
 import sys
 from typing import NoReturn
 
+import stager
 from stager.cli import _streams
 from stager.util.errors import StagerError, describe, printable, say
 
@@ -18,7 +19,7 @@ _SECRET = r"(?i)((?<![\w/-])[\w-]*(?:token|secret|passw|key)[\w-]*=|--[\w-]*(?:t
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """It quotes what was typed, which may be meant for the job, and often goes to a log that others can read."""
+        """Hide secrets: argparse quotes what was typed, and a job's log is often readable by others."""
         super().error(re.sub(_SECRET, r"\1***", printable(message)))
 
 
@@ -28,14 +29,13 @@ def _commands() -> list[str]:
 
 
 def _parser(argv: list[str]) -> argparse.ArgumentParser:
-    import stager
-
     parser = _Parser(prog="stager", description=stager.__doc__, epilog="Try `stager demo` first.")
     parser.add_argument("--version", action="version", version=f"stager {stager.__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     commands = _commands()
-    # Only the chosen command is imported: a job is waiting to start.
-    for name in argv[:1] if argv and argv[0] in commands else commands:
+    if argv and argv[0] in (*commands, "--version"):  # importing every command would delay a job's start
+        commands = [name for name in commands if name == argv[0]]
+    for name in commands:
         module = importlib.import_module(f"{__name__}.{name}")
         description = module.__doc__ or ""
         subparser = subparsers.add_parser(

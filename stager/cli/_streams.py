@@ -6,20 +6,16 @@ import sys
 
 
 def prepare() -> None:
-    _hold_closed()
+    # Otherwise the next file opened would get a closed stream's descriptor. Child programs still find it closed.
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot show
 
 
-def _hold_closed() -> None:
-    """Else a file of stager's would take the number. A program that is started still finds the stream closed."""
-    for name in ("stdin", "stdout", "stderr"):
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
-
-
 def drop_unwritable() -> None:
-    """Python would try again at exit, complain, and exit 120."""
+    """Discard output that cannot be flushed. Python would try again at exit, complain, and exit with 120."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

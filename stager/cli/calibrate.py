@@ -4,9 +4,15 @@ Run it on a compute node. It writes test files into both folders, and removes th
 """
 
 import argparse
+import json
 import os
 from collections.abc import Callable
 
+from rich.console import Console
+
+from stager.calibration.bench import LEAST_SPACE, QUICK, THOROUGH
+from stager.calibration.calibrate import calibrate
+from stager.calibration.display import print_calibration
 from stager.cli._options import checked
 from stager.util.errors import UsageError
 from stager.util.units import parse_size
@@ -55,14 +61,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if not args.output and not args.profile:
         raise UsageError("nothing to do", "give -o MODEL for a model, or --profile SOURCE for a job's baseline")
-
-    import json
-
-    from rich.console import Console
-
-    from stager.calibration.bench import LEAST_SPACE, QUICK, THOROUGH
-    from stager.calibration.calibrate import calibrate
-    from stager.calibration.display import print_calibration
 
     if args.space is not None and args.space < LEAST_SPACE:
         raise UsageError(f"--space must be at least {LEAST_SPACE >> 20}MiB")

@@ -3,6 +3,12 @@
 import argparse
 import os
 
+from stager.job.leftovers import remove_abandoned
+from stager.settings.config import load_config
+from stager.sources.cache_places import cache_places, remove_caches
+from stager.store.scratch import known_folders
+from stager.util.errors import printable
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     for option, what in (("--dest", "scratch"), ("--cache", "cache")):
@@ -17,12 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.job.leftovers import remove_abandoned
-    from stager.settings.config import load_config
-    from stager.sources.cache_places import cache_places, remove_caches
-    from stager.store.scratch import known_folders
-    from stager.util.errors import printable
-
     config = load_config()
     caches = cache_places(config, args.folders)
     removed = remove_abandoned([*known_folders(config.scratch, args.folders), *caches], staged_too=True)

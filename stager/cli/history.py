@@ -4,8 +4,14 @@ A job is a name in a folder: that of `stager run --name`, or Slurm's job name un
 """
 
 import argparse
+import time
 
-from stager.util.errors import UsageError
+from rich.console import Console
+from rich.table import Column, Table
+
+from stager.history import History, histories
+from stager.util.errors import StagerError, UsageError, printable
+from stager.util.units import format_size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,9 +21,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.history.listing import forget, show
-
     if args.forget and (args.name is None) != args.all:
         raise UsageError("--forget needs either a job's name or --all")
-    (forget if args.forget else show)(args.name)
+    (_forget if args.forget else _show)(args.name)
     return 0
+
+
+def _named(name: str | None) -> list[History]:
+    found = [history for history in histories() if name in (None, history.name)]
+    if name is not None and not found:
+        raise StagerError(f"no job named '{name}' is in the history", "`stager history` lists them")
+    return found
+
+
+def _show(name: str | None) -> None:
+    numbers = (Column(title, justify="right", no_wrap=True) for title in ("runs", "files", "stored", "last run"))
+    table = Table(Column("name", overflow="fold"), Column("folder", overflow="fold"), *numbers, box=None)
+    for history in _named(name):
+        if runs := history.all_runs():
+            table.add_row(
+                printable(history.name),
+                printable(history.work_folder),
+                str(len(runs)),
+                f"{max(part.files for run in runs for part in run.parts):,}",
+                format_size(sum(run.size for run in runs)),
+                time.strftime("%Y-%m-%d %H:%M", time.localtime(runs[0].started)),
+            )
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:  # a pipe gets one line a job
+        console.width = 10_000
+    console.print(table if table.rows else "no job has been recorded yet; see `stager run --name`")
+
+
+def _forget(name: str | None) -> None:
+    found = _named(name)
+    for history in found:
+        history.forget()
+        print(printable(f"forgot '{history.name}' in {history.work_folder}"))
+    if not found:
+        print("nothing to forget")

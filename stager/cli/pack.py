@@ -6,6 +6,13 @@ DIR then serves wherever a MANIFEST does. Running it again resumes, and brings a
 import argparse
 import os
 
+from rich.console import Console
+from rich.progress import Progress
+
+from stager.sources.packs.packing import make_pack
+from stager.util.errors import say
+from stager.util.units import count, format_size
+
 _FAILURES_NAMED = 20
 
 
@@ -17,13 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from stager.sources.packs.packing import make_pack
-    from stager.util.errors import say
-    from stager.util.units import count, format_size
-
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("packing", total=None)

@@ -5,11 +5,24 @@ or URL a line.
 """
 
 import argparse
+import json
 import os
 import shlex
 
+from rich.console import Console
+
 from stager.cli._options import DEFAULT_POLICY, add_budget, add_model, add_policy, add_remap
+from stager.planning.breakdown import as_json
+from stager.planning.budget import room_for_files
+from stager.planning.display import print_plan
+from stager.planning.model_file import load_model
+from stager.planning.plan import make_plan
+from stager.planning.policy import load_policy
+from stager.profiles import read_profile
+from stager.settings.config import load_config
+from stager.store.manifest import is_manifest, write_manifest
 from stager.util.errors import UsageError
+from stager.util.terminal import print_commands
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,21 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    import json
-
-    from rich.console import Console
-
-    from stager.planning.breakdown import as_json
-    from stager.planning.budget import room_for_files
-    from stager.planning.display import print_plan
-    from stager.planning.model_file import load_model
-    from stager.planning.plan import make_plan
-    from stager.planning.policy import load_policy
-    from stager.profiles import read_profile
-    from stager.settings.config import load_config
-    from stager.store.manifest import is_manifest, write_manifest
-    from stager.util.terminal import print_commands
-
     if args.output and os.path.isfile(args.output) and os.path.getsize(args.output) and not is_manifest(args.output):
         raise UsageError(f"{args.output} exists and is not a manifest", "remove it, or give -o another name")
     policy = load_policy(args.policy)

@@ -7,6 +7,10 @@ Two runs are compared: the unstaged or earlier one is "before".
 import argparse
 import os
 
+from rich.console import Console
+
+from stager.report.report import make_report
+from stager.report.terminal import print_report
 from stager.util.atomic import holds_other_than
 from stager.util.errors import UsageError, say
 
@@ -22,22 +26,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from rich.console import Console
-
-    from stager.report.report import make_report
-    from stager.report.terminal import print_report
-
     named_otherwise = args.output and not args.output.lower().endswith((".html", ".htm"))
     if named_otherwise and holds_other_than(args.output, b"<!doctype html>"):
         raise UsageError(f"{args.output} exists and is not a page", "remove it, or give -o another name")
     report = make_report(args.sources, args.rule)
     # The files come first, so that `| head` does not lose them.
     if args.output:
-        from stager.report.page import write_page
+        from stager.report.page import write_page  # matplotlib would double the time of `stager --help`
 
         write_page(report, args.output)
     if args.tensorboard:
-        from stager.report.events import write_events
+        from stager.report.events import write_events  # needs the optional tensorboardX
 
         write_events(report, args.tensorboard)
     print_report(report, Console())

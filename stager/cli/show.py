@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from stager.sources.packs import read_plan
 from stager.util.errors import UsageError, printable, say
 from stager.util.units import count, format_size
 
@@ -16,8 +17,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.sources.packs import read_plan
-
     if args.nul and not args.paths:
         raise UsageError("-0 goes with --paths")
     # A pipe must not get the first half of a manifest that is wrong further down.

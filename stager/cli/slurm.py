@@ -2,6 +2,8 @@
 
 import argparse
 
+from stager.slurm.install import install
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(metavar="ACTION", required=True)
@@ -12,7 +14,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.slurm.install import install
-
     print(install(args.prefix, args.scratch))
     return 0

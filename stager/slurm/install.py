@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from stager.installation import bundled
+from stager.settings.config import load_config
 from stager.slurm.trust import closed_to_users, open_to_users
 from stager.util.errors import StagerError, say
 
@@ -20,7 +21,7 @@ _SCRATCH_LINE = re.compile(r"^(scratch:\n  - path: ).*$", re.MULTILINE)
 
 
 def install(prefix: str, scratch: str | None) -> str:
-    """Gives the line for plugstack.conf."""
+    """Build the plugin, write a site file, and return the line for plugstack.conf."""
     root = Path(prefix).expanduser().absolute()
     commands = os.path.dirname(shutil.which("sbatch") or "/usr/bin/sbatch")
     plugin, site_file = root / PLUGIN, root / SITE_FILE
@@ -66,8 +67,6 @@ def _build(plugin: Path, headers: Path) -> None:
 
 
 def _write_site_file(path: Path, scratch: str | None) -> None:
-    from stager.settings.config import load_config
-
     if scratch is not None:
         scratch = os.path.abspath(os.path.expanduser(scratch))
     if path.exists():

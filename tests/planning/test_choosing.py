@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from stager.cli.demo.tour import LOGGED_ROOT, make_files
+from stager.cli.demo import LOGGED_ROOT, make_files
 from stager.planning.plan import make_plan
 from stager.planning.policy import CLASSES, load_policy
 from stager.profiles import sizes

@@ -1,4 +1,4 @@
-"""`stager doctor`'s look at Slurm: is the plugin there, and can it work?"""
+"""The checks of `stager doctor` on Slurm: whether the plugin is installed, and whether it can work."""
 
 import glob
 import os
@@ -13,12 +13,14 @@ from stager.slurm.commands import ask_slurm, cluster_settings, release
 from stager.slurm.trust import closed_to_users, open_to_users
 from stager.util.errors import StagerError, describe
 
-_ASKED = "SLURM_SPANK__SLURM_SPANK_OPTION_stager_"
+_OPTION_PREFIX = "SLURM_SPANK__SLURM_SPANK_OPTION_stager_"
 
 
 class PluginLine(NamedTuple):
+    """stager's line in plugstack.conf, or in a file that it includes."""
+
     file: str
-    kind: str
+    kind: str  # optional or required
     library: str
     arguments: dict[str, str]
 
@@ -40,7 +42,7 @@ def find_plugin_line(path: str, depth: int = 0) -> PluginLine | None:
 
 
 def check_slurm() -> tuple[list[Finding], str | None]:
-    """Also gives the site file that the plugin uses."""
+    """The findings, and the site file that the plugin uses."""
     if not shutil.which("sbatch"):
         return [Finding(Verdict.NOTE, "Slurm", "not on the PATH; `stager run` works without it")], None
     try:
@@ -104,7 +106,7 @@ def check_this_job() -> Iterator[Finding]:
     if "SLURM_JOB_ID" not in os.environ:
         return
     folder = os.environ.get("STAGER_JOB", "")
-    asked = "STAGER_WARNED" in os.environ or any(name.startswith(_ASKED) for name in os.environ)
+    asked = "STAGER_WARNED" in os.environ or any(name.startswith(_OPTION_PREFIX) for name in os.environ)
     if os.path.isdir(folder) and "stager" in os.environ.get("LD_PRELOAD", ""):
         yield Finding(Verdict.OK, "this job", f"staged in {folder}")
     elif os.path.isdir(folder):

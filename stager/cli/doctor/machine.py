@@ -1,4 +1,4 @@
-"""`stager doctor`'s look at this machine, with or without Slurm."""
+"""The checks of `stager doctor` that need no Slurm: libraries, settings, Darshan, scratch and a self-test."""
 
 import ctypes
 import enum
@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from stager import __version__
 from stager.installation import PRELOAD_LIBRARY, bundled
+from stager.profiles.darshan.logs import find_library
 from stager.settings.config import CONFIG_VARIABLE, Config, load_config
 from stager.store import scratch
 from stager.store.manifest import Entry, write_manifest
@@ -54,7 +55,7 @@ def check_machine(site_file: str | None, dest: str | None) -> Iterator[Finding]:
             yield Finding(Verdict.NOTE, "scratch", f"refused: {place}")
             continue
         use = "in memory" if place.in_memory else place.kind
-        yield Finding(Verdict.OK, "scratch", f"{place.path} ({use}) has room for {format_size(place.byte_limit)}")
+        yield Finding(Verdict.OK, "scratch", f"{place.path} ({use}) has a capacity of {format_size(place.byte_limit)}")
         usable = usable or place
     if usable:
         yield _check_redirection(usable.path)
@@ -77,11 +78,8 @@ def _environment() -> dict[str, str]:
 
 
 def _check_darshan(config: Config) -> Iterator[Finding]:
-    from stager.profiles.darshan.logs import find_library
-
-    library = find_library()
     try:
-        ctypes.CDLL(library or "libdarshan-util.so")
+        ctypes.CDLL(find_library() or "libdarshan-util.so")
         yield Finding(Verdict.OK, "Darshan", "logs can be read")
     except OSError:
         cause = "logs cannot be read without PyDarshan, which has wheels only up to Python 3.12 on x86-64"
@@ -102,7 +100,7 @@ def _places(config: Config, dest: str | None) -> Iterator[scratch.Scratch | Stag
     for template, budget in [(dest.replace("$", "$$"), None)] if dest else [(t.path, t.budget) for t in config.scratch]:
         try:
             path = scratch.expand(template, {"SLURM_JOB_ID": "0", **_environment()})
-            # A job would make the last folder; a check makes nothing that stays.
+            # A job would create a missing scratch folder. The check creates nothing, and inspects its parent.
             yield scratch.inspect(path if os.path.lexists(path) else os.path.dirname(path), budget or config.budget)
         except (StagerError, OSError) as error:
             yield StagerError(describe(error))
