@@ -58,7 +58,8 @@ enum state {
 #define HELD 0x200u   /* the copy is out of use, but kept for those who still have it open */
 #define RECORD_LOCKED 0x400u
 #define SEARCHED 0x800u /* the source has left its name, and its folder was searched for it in vain */
-#define NEXT_COPY 0x1000u
+#define MAPPED 0x1000u
+#define NEXT_COPY 0x2000u
 
 /* What is known of the file system that a source lies on. */
 enum { FS_KNOWN = 1, FS_LOCAL = 2, FS_COHERENT = 4, FS_NO_ATIME = 8, FS_FUSE = 16 };

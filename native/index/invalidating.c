@@ -59,7 +59,8 @@ OWN_FRAME void discard_copy(struct index *index, uint32_t id, enum state next)
 bool invalidate_copy(struct index *index, uint32_t id, uint32_t status, enum state next)
 {
     struct entry *entry = index_entry(index, id);
-    if (!atomic_compare_exchange_strong(&entry->status, &status, (status & ~STATE_MASK) | REMOVING)) return false;
+    for (uint32_t now = status; !atomic_compare_exchange_weak(&entry->status, &now, (now & ~STATE_MASK) | REMOVING);)
+        if (!is_same_copy(now, status) || (next == PLANNED && now & PINNED)) return false;
     index->head->ready_files--;
     index->head->ready_bytes -= entry->source.size;
     discard_copy(index, id, next);
@@ -105,6 +106,7 @@ void mark_written(struct index *index, uint32_t id)
     struct entry *entry = index_entry(index, id);
     /* A second writer must not go ahead while the first has yet to tell the readers. */
     if (atomic_fetch_or(&entry->status, WRITTEN) & TOLD) return;
+    entry->due_ns = 0;
     index->head->rewrites++;
     entry->status |= TOLD;
 }

@@ -14,7 +14,7 @@ INDEX_API void index_object_seen(struct index *index, uint32_t id, uint32_t stat
 {
     struct entry *entry = index_entry(index, id);
     uint32_t now = entry->status;
-    if (state_of(now) != READY || (now | PINNED) != (status | PINNED)) return;
+    if (state_of(now) != READY || !is_same_copy(now, status)) return;
     struct version seen = {entry->source.inode, size, entry->source.mtime_ns, tag};
     if (!same_version(VERSION_OF(&entry->source), seen)) invalidate_copy(index, id, now, CHANGED);
     else if (generation == index->head->generation) entry->checked = generation;

@@ -136,7 +136,7 @@ void index_check_open_copy(struct index *index, uint32_t id)
             mark_written(index, id);
         KERNEL(close, source);
     }
-    entry->due_ns = started + CHECK_INTERVAL_NS;
+    if (!(entry->status & WRITTEN)) entry->due_ns = started + CHECK_INTERVAL_NS;
 }
 
 static OWN_FRAME int open_to_refresh(struct index *index, uint32_t id)
@@ -148,64 +148,65 @@ static OWN_FRAME int open_to_refresh(struct index *index, uint32_t id)
     return KERNEL(openat, AT_FDCWD, path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
 }
 
-/* What a copy grows by is charged like a new one. A write past the limit on file size would kill the process. */
-static bool resize(struct index *index, struct entry *entry, int copy, int64_t size)
-{
-    struct tier *tier = &index->head->tiers[entry->tier % MAX_TIERS];
-    struct rlimit limit;
-    if (KERNEL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) || limit.rlim_cur < (uint64_t)size) return false;
-    long old_size = KERNEL(lseek, copy, 0L, SEEK_END);
-    if (size > old_size && size > entry->charged) {
-        int64_t more = size - (old_size > entry->charged ? old_size : entry->charged);
-        if (!take(&tier->bytes, more, tier->byte_limit)) return false;
-        entry->charged += more;
-    }
-    return size == old_size || !KERNEL(ftruncate, copy, size);
-}
-
-/* Writes only the pages that differ, so holes stay holes. Returns how many, or -1. */
-static long refresh_block(int copy, int source, int64_t offset, int64_t length, char *old)
+/* Makes these bytes of the copy the source's. Only pages that differ are written, so holes stay holes. */
+static bool refresh_block(int copy, int source, int64_t offset, int64_t length, char *old)
 {
     char *new = old + BLOCK;
-    long had = KERNEL(pread64, copy, old, length, offset), got = KERNEL(pread64, source, new, length, offset), pages = 0;
-    if (had < 0 || got < 0) return -1;
-    for (long at = 0; at < got && at < had; at += PAGE) {
+    long had = KERNEL(pread64, copy, old, length, offset), got = KERNEL(pread64, source, new, length, offset);
+    for (long at = 0; had >= 0 && at < got; at += PAGE) {
         long size = got - at < PAGE ? got - at : PAGE;
-        if (!memcmp(old + at, new + at, size)) continue;
-        if (KERNEL(pwrite64, copy, new + at, size, offset + at) != size) return -1;
-        pages++;
+        bool differs = at + size > had || memcmp(old + at, new + at, size);
+        if (differs && KERNEL(pwrite64, copy, new + at, size, offset + at) != size) return false;
     }
-    return pages;
+    return had >= 0 && got >= 0;
 }
 
-bool index_refresh(struct index *index, uint32_t id, int source, int64_t offset, int64_t length)
+static bool refresh_range(struct entry *entry, int copy, int source, int64_t start, int64_t end, char *buffers)
+{
+    /* No lock keeps others from refreshing too. If one began meanwhile, what was just written may be the older bytes. */
+    for (int64_t at = start, tries = 0; at < end;) {
+        uint32_t begun = entry->refreshes;
+        if (!refresh_block(copy, source, at, end - at < BLOCK ? end - at : BLOCK, buffers)) return false;
+        if (entry->refreshes == begun || tries++ == 3) at += BLOCK, tries = 0;
+    }
+    return true;
+}
+
+/* What a copy grows by is charged like a new one. */
+static bool may_grow(struct index *index, struct entry *entry, int64_t size)
+{
+    struct tier *tier = &index->head->tiers[entry->tier % MAX_TIERS];
+    int64_t more = size - entry->charged;
+    if (more > 0 && !take(&tier->bytes, more, tier->byte_limit)) return false;
+    entry->charged += more > 0 ? more : 0;
+    return true;
+}
+
+static bool refresh(struct index *index, uint32_t id, int source, int64_t offset, int64_t length, bool is_agent)
 {
     struct entry *entry = index_entry(index, id);
     struct attributes now;
+    struct rlimit limit; /* a write past it would kill the process */
     bool is_whole = !offset && length == WHOLE_FILE;
     if (is_whole) write_back(source);
     if (read_attributes(source, "", AT_EMPTY_PATH, &now)) return false;
     struct version version = VERSION_OF(&now);
-    if (is_whole && entry->refreshed == version_hash(version)) return true;
+    if (entry->refreshed == version_hash(version)) return true;
+    if (KERNEL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) || limit.rlim_cur < (uint64_t)now.size) return false;
     bool is_settled = !unsettled_ns(version, entry->file_system);
 
     int copy = open_to_refresh(index, id);
     char *buffers = copy < 0 ? NULL : map_memory(2 * BLOCK);
-    bool done = buffers;
-    /* No lock keeps others from refreshing too. If one did meanwhile, what was just written may be the older bytes. */
-    uint32_t turn = ++entry->refreshes;
-    for (int64_t at = offset, tries = 0; done;) {
-        done = !read_attributes(source, "", AT_EMPTY_PATH, &now) && resize(index, entry, copy, now.size);
-        int64_t left = length - (at - offset), size = left < BLOCK ? left : BLOCK;
-        long pages = done && at < now.size ? refresh_block(copy, source, at, size, buffers) : 0;
-        done &= pages >= 0;
-        uint32_t latest = entry->refreshes;
-        bool again = latest != turn && tries++ < 3;
-        turn = latest;
-        if (again) continue;
-        if (left <= BLOCK || at + size >= now.size) break;
-        at += size, tries = 0;
-    }
+    int64_t size = KERNEL(lseek, copy, 0L, SEEK_END), end = size < now.size ? size : now.size;
+    if (offset < end && length < end - offset) end = offset + length;
+    entry->refreshes++;
+    bool done = buffers && refresh_range(entry, copy, source, offset, end, buffers);
+    /* It grows only by its bytes, in order, or a reader would find zeros. The agent never shrinks a mapped one: after
+     * the source had grown again, the mapping would fault until the next refresh. */
+    if (done && size < now.size)
+        done = may_grow(index, entry, now.size) && refresh_range(entry, copy, source, size, now.size, buffers);
+    else if (done && size > now.size && !(is_agent && entry->status & MAPPED))
+        done = !KERNEL(ftruncate, copy, now.size);
     if (done) {
         int errno_before = errno;
         set_modification_time(copy, now.mtime_ns);
@@ -215,6 +216,11 @@ bool index_refresh(struct index *index, uint32_t id, int source, int64_t offset,
     unmap_memory(buffers, 2 * BLOCK);
     if (copy >= 0) KERNEL(close, copy);
     return done;
+}
+
+bool index_refresh(struct index *index, uint32_t id, int source, int64_t offset, int64_t length)
+{
+    return refresh(index, id, source, offset, length, false);
 }
 
 static bool is_open_or_held(struct index *index, uint32_t id)
@@ -228,18 +234,19 @@ static bool is_open_or_held(struct index *index, uint32_t id)
 /* For the agent: the next entry from `id` on whose copy is open, and is soon to be checked or needs refreshing. */
 INDEX_API uint32_t index_next_to_follow(struct index *index, uint32_t id)
 {
-    int64_t soon = clock_ns(CLOCK_MONOTONIC) + CHECK_INTERVAL_NS * 2 / 3;
+    int64_t now = clock_ns(CLOCK_MONOTONIC), soon = now + CHECK_INTERVAL_NS * 2 / 3;
     for (; id < index->head->entry_count; id++) {
         _Atomic uint64_t *word = opened_word(index, id);
         if (!*word) id |= 63;
         if (!(*word & 1ull << id % 64)) continue;
         const struct entry *entry = index_entry(index, id);
-        bool is_checked = entry->check == CHECK_OPEN, is_due = is_checked && entry->due_ns < soon;
+        bool is_checked = entry->check == CHECK_OPEN;
+        bool is_due = entry->status & WRITTEN ? entry->due_ns < now : is_checked && entry->due_ns < soon;
         if (is_checked && !is_due && !(entry->status & HELD)) continue;
         *word &= ~(1ull << id % 64); /* first, since others lock and then set it */
         if (!(is_checked || entry->status & HELD) || !is_open_or_held(index, id)) continue;
         note_opened(index, id);
-        if (is_due || entry->status & WRITTEN) return id;
+        if (is_due) return id;
     }
     return NO_ENTRY;
 }
@@ -249,8 +256,12 @@ INDEX_API void index_follow(struct index *index, uint32_t id)
     struct entry *entry = index_entry(index, id);
     if (!(entry->status & WRITTEN)) index_check_open_copy(index, id);
     if ((entry->status & (WRITTEN | HELD)) != (WRITTEN | HELD)) return;
+    int64_t started = clock_ns(CLOCK_MONOTONIC);
     int source = find_source(index, id, O_RDONLY);
-    if (source < 0) return;
-    index_refresh(index, id, source, 0, WHOLE_FILE);
-    KERNEL(close, source);
+    if (source >= 0) {
+        refresh(index, id, source, 0, WHOLE_FILE, true);
+        KERNEL(close, source);
+    }
+    /* A large file that is written all the time must not be read all the time. */
+    entry->due_ns = started + CHECK_INTERVAL_NS / 2 + 10 * (clock_ns(CLOCK_MONOTONIC) - started);
 }

@@ -50,7 +50,7 @@ static uint32_t current_status(struct index *index, uint32_t id, struct attribut
         return 0;
     }
     if (source_or_null) *source_or_null = copied;
-    return (entry->status | PINNED) == (status | PINNED) ? status : 0;
+    return is_same_copy(entry->status, status) ? status : 0;
 }
 
 bool index_current(struct index *index, uint32_t id, struct attributes *source_or_null)
@@ -95,7 +95,7 @@ static OWN_FRAME int open_copy(struct index *index, uint32_t id, int flags, uint
     if (fd == -ENOENT || fd == -ENOTDIR || fd == -EIO) invalidate_copy(index, id, status, LOST);
     if (fd < 0) return -1;
     bool held = is_object(index, id) || hold_copy(index, id, fd);
-    if (held && (index_entry(index, id)->status | PINNED) == (status | PINNED)) return fd;
+    if (held && is_same_copy(index_entry(index, id)->status, status)) return fd;
     KERNEL(close, fd);
     return -1;
 }
@@ -133,9 +133,7 @@ bool index_pin(struct index *index, uint32_t id, char path[PATH_MAX])
     bool alone = status & PINNED || is_object(index, id) || !has_companions(fd);
     KERNEL(close, fd);
 
-    uint32_t pinned = status | PINNED;
-    if (!alone || (!atomic_compare_exchange_strong(&index_entry(index, id)->status, &status, pinned) && status != pinned))
-        return false;
+    if (!alone || !is_same_copy(atomic_fetch_or(&index_entry(index, id)->status, PINNED), status)) return false;
     index_count(index, id, true);
     return index_copy_path(index, id, path);
 }

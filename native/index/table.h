@@ -112,6 +112,8 @@ static inline bool take(_Atomic int64_t *used, int64_t amount, int64_t limit)
 
 static inline enum state state_of(uint32_t status) { return status & STATE_MASK; }
 
+static inline bool is_same_copy(uint32_t one, uint32_t other) { return !((one ^ other) & ~(PINNED | MAPPED)); }
+
 static inline bool is_object(struct index *index, uint32_t id) { return *index_source_path(index, id) != '/'; }
 
 static inline const char *base_name(const char *path)

@@ -1,4 +1,4 @@
-/* Calls on a descriptor that move no data: closing, duplicating, and reading extended attributes. */
+/* Calls on a descriptor that move no data: closing, duplicating, and asking for extended attributes or the file system. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdio_ext.h>
@@ -91,17 +91,26 @@ FCNTL(fcntl)
 FCNTL(fcntl64)
 
 /* A source that is gone has no other users, so its copy serves as well. */
-#define ON_SOURCE(name, parameters, ...)                                                 \
-    WRAP(ssize_t, f##name, parameters)                                                   \
-    {                                                                                    \
-        char link[DESCRIPTOR_LINK_SIZE];                                                 \
-        uint32_t id = copy_on(fd);                                                       \
-        int source = id == NO_ENTRY ? -1 : index_open_source(&job, id, O_PATH);          \
-        if (source < 0) return NEXT(f##name)(fd, __VA_ARGS__);                           \
-        ssize_t result = syscall(SYS_##name, descriptor_link(source, link), __VA_ARGS__); \
-        KERNEL(close, source);                                                           \
-        return result;                                                                   \
+#define ON_SOURCE(type, name, parameters, on_copy, on_source)                   \
+    WRAP(type, name, parameters)                                                \
+    {                                                                           \
+        char link[DESCRIPTOR_LINK_SIZE];                                        \
+        uint32_t id = copy_on(fd);                                              \
+        int source = id == NO_ENTRY ? -1 : index_open_source(&job, id, O_PATH); \
+        if (source < 0) return NEXT(name) on_copy;                              \
+        descriptor_link(source, link);                                          \
+        type result = on_source;                                                \
+        KERNEL(close, source);                                                  \
+        return result;                                                          \
     }
+#define FILE_SYSTEM(name) ON_SOURCE(int, name, (int fd, void *answer), (fd, answer), NEXT(name)(source, answer))
 
-ON_SOURCE(getxattr, (int fd, const char *key, void *value, size_t size), key, value, size)
-ON_SOURCE(listxattr, (int fd, char *keys, size_t size), keys, size)
+ON_SOURCE(ssize_t, fgetxattr, (int fd, const char *key, void *value, size_t size), (fd, key, value, size),
+          syscall(SYS_getxattr, link, key, value, size))
+ON_SOURCE(ssize_t, flistxattr, (int fd, char *keys, size_t size), (fd, keys, size), syscall(SYS_listxattr, link, keys, size))
+
+/* `tail -f` polls a network file system, and would wait in vain for inotify if it took the file for a local one. */
+FILE_SYSTEM(fstatfs)
+FILE_SYSTEM(fstatfs64)
+FILE_SYSTEM(fstatvfs)
+FILE_SYSTEM(fstatvfs64)

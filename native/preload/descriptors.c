@@ -33,7 +33,7 @@ void drop_lock(struct descriptor *known)
 
 static bool says_anything(const struct descriptor *known)
 {
-    return known && (known->entry || known->lineage || known->writes_source || known->record_locked);
+    return known && (known->entry || known->lineage || known->lock || known->writes_source || known->record_locked);
 }
 
 void forget_descriptor(int fd)

@@ -19,6 +19,14 @@ void share_lock(int fd)
     if (known && known->lock) leave_copy(fd);
 }
 
+/* A lock shows each write that was closed before it, through the file's other descriptors and mappings too. */
+static int after_lock(uint32_t id, int result)
+{
+    if (id != NO_ENTRY && !result) index_check_open_copy(&job, id);
+    follow_rewrites();
+    return result;
+}
+
 /* The copy goes on serving reads. A mapping keeps the locked source open once its descriptor is closed.
  * Returns flock's result, or 1 if the source must take the copy's place. */
 static int lock_beside_copy(int (*next)(int, int), int fd, uint32_t id, int operation)
@@ -33,10 +41,13 @@ static int lock_beside_copy(int (*next)(int, int), int fd, uint32_t id, int oper
     KERNEL(close, source);
     if (mapping >= 0) unmap_memory(result ? (void *)mapping : atomic_exchange(&known->lock, (void *)mapping), 1);
     if (result) return result;
-    /* A lock shows each write that was closed before it. */
-    index_check_open_copy(&job, id);
+    if (entry_of(fd) != id) { /* another thread moved it to the source while this one waited */
+        result = next(fd, operation);
+        drop_lock(known);
+        return result;
+    }
+    after_lock(id, 0);
     if (index_entry(&job, id)->status & WRITTEN) leave_copy(fd);
-    follow_rewrites();
     return 0;
 }
 
@@ -51,10 +62,7 @@ WRAP(int, flock, (int fd, int operation))
     int result = kind == LOCK_SH ? lock_beside_copy(NEXT(flock), fd, id, operation) : 1;
     if (result != 1) return result;
     leave_copy(fd);
-    result = NEXT(flock)(fd, operation);
-    index_check_open_copy(&job, id); /* for other descriptors and mappings */
-    follow_rewrites();
-    return result;
+    return after_lock(id, NEXT(flock)(fd, operation));
 }
 
 /* Closing any descriptor on a file drops the process's record locks on it. So before the first is taken, the process
@@ -92,7 +100,7 @@ int control_lock(int (*next)(int, int, ...), int fd, int command, void *argument
     }
     if (of_process) leave_for_record_lock(fd, id);
     else if (id != NO_ENTRY) leave_copy(fd);
-    return next(fd, command, argument);
+    return after_lock(id, next(fd, command, argument));
 }
 
 #define LOCKF(name)                                                     \

@@ -38,11 +38,11 @@ static void try_copy(struct opening *opening)
 {
     if (!opening->path || !process_is(STAGED) || writes(opening->flags) || opening->flags & (O_PATH | O_DIRECTORY))
         return;
+    opening->id = find_entry(opening->folder, opening->path); /* which may wait for the table */
     if (!index_has_table(&job)) {
         index_note_early_open(&job, opening->folder, opening->path);
         return;
     }
-    opening->id = find_entry(opening->folder, opening->path);
     /* A path that stager.resolve gave out may be opened much later. Its hit is counted already. */
     bool is_resolved = opening->id == NO_ENTRY;
     if (is_resolved && (opening->id = index_find_copy(&job, opening->path)) == NO_ENTRY) return;
@@ -214,6 +214,13 @@ WRAP(FILE *, freopen, (const char *path, const char *mode, FILE *stream))
 WRAP(FILE *, freopen64, (const char *path, const char *mode, FILE *stream))
 {
     return reopen_stream(NEXT(freopen64), path, mode, stream);
+}
+
+/* A watcher reads as soon as it hears of a write, and only once. */
+WRAP(int, inotify_add_watch, (int fd, const char *path, uint32_t events))
+{
+    if (path && process_is(STAGED) && find_entry(AT_FDCWD, path) != NO_ENTRY) note_rewrite(AT_FDCWD, path);
+    return NEXT(inotify_add_watch)(fd, path, events);
 }
 
 /* The child reports what it inherits too, but only if it loads this library. */

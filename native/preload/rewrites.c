@@ -186,7 +186,7 @@ static void refresh_from(int fd, int64_t offset, int64_t length, bool is_closing
         any |= (flags & STATE_MASK) == REMOVING;
         if ((flags & GONE && status.st_nlink) || !index_still_held(&job, id) || !index_is_source(&job, id, fd)) continue;
         any = true;
-        if (is_closing && status.st_size > REFRESHED_AT_CLOSE) continue;
+        if (length == WHOLE_FILE && status.st_size > REFRESHED_AT_CLOSE) continue;
         if (!is_readable && !is_closing && flags & RECORD_LOCKED) continue;
         int source = is_readable ? fd : KERNEL(openat, AT_FDCWD, descriptor_link(fd, link), O_RDONLY | O_CLOEXEC);
         if (source >= 0) index_refresh(&job, id, source, offset, length);
@@ -211,6 +211,11 @@ void write_through(int fd, int64_t offset, int64_t count)
 void finish_writing(int fd)
 {
     if (writes_source(fd)) refresh_from(fd, 0, WHOLE_FILE, true);
+}
+
+void sync_writing(int fd)
+{
+    if (writes_source(fd)) refresh_from(fd, 0, WHOLE_FILE, false);
 }
 
 void refresh_copies_of(const struct stat *status)

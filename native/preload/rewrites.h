@@ -37,6 +37,7 @@ void write_through(int fd, int64_t offset, int64_t count);
 
 /* Call before closing a descriptor: they get what it wrote unseen, through stdio or a mapping. */
 void finish_writing(int fd);
+void sync_writing(int fd); /* the same after fsync */
 
 /* Call after truncating the file, or before removing a name by which its readers would have found it. */
 void refresh_copies_of(const struct stat *source);

@@ -2,6 +2,7 @@
  * process has it, so this is the last moment for those that will need it. */
 #include "sharing.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
@@ -67,6 +68,29 @@ EXEC(execv, (const char *path, char *const *words), (path, words))
 EXEC(execvp, (const char *path, char *const *words), (path, words))
 EXEC(execve, (const char *path, char *const *words, char *const *env), (path, words, env))
 EXEC(execvpe, (const char *path, char *const *words, char *const *env), (path, words, env))
+
+EXEC(execveat, (int folder, const char *path, char *const *words, char *const *env, int flags),
+     (folder, path, words, env, flags))
+
+#define EXEC_LIST(name, call)                                                   \
+    WRAP(int, name, (const char *path, const char *first, ...))                 \
+    {                                                                           \
+        va_list rest;                                                           \
+        size_t count = 1;                                                       \
+        va_start(rest, first);                                                  \
+        for (const char *word = first; word; word = va_arg(rest, char *)) count++; \
+        va_end(rest);                                                           \
+        char *words[count];                                                     \
+        va_start(rest, first);                                                  \
+        for (size_t n = 0; n < count; n++) words[n] = n ? va_arg(rest, char *) : (char *)first; \
+        int result = call;                                                      \
+        va_end(rest);                                                           \
+        return result;                                                          \
+    }
+
+EXEC_LIST(execl, wrap_execv(path, words))
+EXEC_LIST(execlp, wrap_execvp(path, words))
+EXEC_LIST(execle, wrap_execve(path, words, va_arg(rest, char *const *)))
 
 WRAP(int, fexecve, (int fd, char *const *words, char *const *env))
 {

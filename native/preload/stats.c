@@ -32,7 +32,7 @@ static bool names_file(const char *path) { return path && *path; }
 static bool answer_from_index(int folder, const char *path, int flags, struct stat *status)
 {
     if (!process_is(STAGED)) return false;
-    read_unlock(begin_read(names_file(path) ? -1 : folder, 0, 0));
+    follow_rewrites();
     if (!status || !names_file(path) || flags & ~(AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH)) return false;
     struct attributes source;
     uint32_t id = find_entry(folder, path);
@@ -64,18 +64,23 @@ static bool show_source(int folder, const char *path, struct stat *status)
     return true;
 }
 
+/* The descriptor must not be moved to the source between the kernel's answer and the look at what it is on. */
+static struct seat *begin_stat(int folder, const char *path) { return names_file(path) ? NULL : begin_read(folder, 0, 0); }
+
 /* glibc has only the __xstat forms before 2.33, and may hide them from dlsym after. */
-#define STAT(name, parameters, folder, path, flags, arguments)                                                \
-    WRAP(int, name, parameters)                                                                               \
-    {                                                                                                         \
-        int64_t started = start_timing();                                                                     \
-        if (!answer_from_index(folder, path, flags, status)) {                                                \
-            if (HAS_NEXT(name) ? NEXT(name) arguments : syscall(SYS_newfstatat, folder, path, status, flags)) \
-                return -1;                                                                                    \
-            show_source(folder, path, status);                                                                \
-        }                                                                                                     \
-        if (started) record_stat(folder, path, status, started);                                              \
-        return 0;                                                                                             \
+#define STAT(name, parameters, folder, path, flags, arguments)                                                     \
+    WRAP(int, name, parameters)                                                                                    \
+    {                                                                                                              \
+        int64_t started = start_timing();                                                                          \
+        int error = 0;                                                                                             \
+        if (!answer_from_index(folder, path, flags, status)) {                                                     \
+            struct seat *seat = begin_stat(folder, path);                                                          \
+            error = HAS_NEXT(name) ? NEXT(name) arguments : syscall(SYS_newfstatat, folder, path, status, flags); \
+            if (!error) show_source(folder, path, status);                                                         \
+            read_unlock(seat);                                                                                     \
+        }                                                                                                          \
+        if (started && !error) record_stat(folder, path, status, started);                                         \
+        return error;                                                                                              \
     }
 
 #define STAT_FAMILY(suffix)                                                                                           \
@@ -131,9 +136,10 @@ WRAP(int, statx, (int folder, const char *path, int flags, unsigned wanted, stru
                           answer && !(wanted & ~STATX_BASIC_STATS) ? &status : NULL)) {
         *answer = to_statx(&status);
     } else {
+        struct seat *seat = begin_stat(folder, path);
         if (HAS_NEXT(statx) ? NEXT(statx)(folder, path, flags, wanted, answer)
                             : syscall(SYS_statx, folder, path, flags, wanted, answer))
-            return -1;
+            return THEN_UNLOCK(seat, -1);
         status = (struct stat){
             .st_dev = makedev(answer->stx_dev_major, answer->stx_dev_minor),
             .st_ino = answer->stx_ino,
@@ -145,6 +151,7 @@ WRAP(int, statx, (int folder, const char *path, int flags, unsigned wanted, stru
         if (looks_like_copy(&status) && stat_path(folder, path ? path : "", &status, AT_EMPTY_PATH) &&
             show_source(folder, path, &status))
             *answer = to_statx(&status);
+        read_unlock(seat);
     }
     if (started) record_stat(folder, path, &status, started);
     return 0;

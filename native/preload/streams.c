@@ -47,17 +47,20 @@ void record_stream_gap(FILE *stream)
 /* stdio reads ahead, and a line's length is not known. */
 #define READ_AHEAD (256 << 10)
 
-static struct seat *begin_stream_read(FILE *stream, size_t size)
+/* `end` is the character that ends the read, or EOF. One that the buffer serves does not reach the file. */
+static struct seat *begin_stream_read(FILE *stream, size_t size, int end)
 {
+    size_t buffered = stream->_IO_read_end - stream->_IO_read_ptr;
+    if (buffered && (end == EOF ? size <= buffered : !!memchr(stream->_IO_read_ptr, end, buffered))) return NULL;
     return begin_read(stream_descriptor(stream), AT_POSITION, size + READ_AHEAD);
 }
 
-#define TRANSFER(type, name, kind, parameters, arguments, wanted, bytes)                            \
+#define TRANSFER(type, name, kind, parameters, arguments, wanted, end, bytes)                       \
     WRAP(type, name, parameters)                                                                    \
     {                                                                                               \
         struct descriptor *recorded = recorded_stream(stream);                                      \
         int64_t started = recorded ? wall_clock() : 0;                                              \
-        struct seat *seat = kind == CALL_READ ? begin_stream_read(stream, wanted) : NULL;           \
+        struct seat *seat = kind == CALL_READ ? begin_stream_read(stream, wanted, end) : NULL;      \
         type result = THEN_UNLOCK(seat, NEXT(name) arguments);                                    \
         if (recorded) record_transfer(recorded, kind, AT_POSITION, bytes, started);                 \
         follow_rewrites(); /* it may have waited for the writer */                                  \
@@ -65,17 +68,17 @@ static struct seat *begin_stream_read(FILE *stream, size_t size)
     }
 #define BLOCK(name, kind)                                                                                    \
     TRANSFER(size_t, name, kind, (void *data, size_t size, size_t n, FILE *stream), (data, size, n, stream), \
-             n *size, result *size)
+             n *size, EOF, result *size)
 #define CHECKED_BLOCK(name)                                                                           \
     TRANSFER(size_t, name, CALL_READ, (void *data, size_t room, size_t size, size_t n, FILE *stream), \
-             (data, room, size, n, stream), n *size, result *size)
+             (data, room, size, n, stream), n *size, EOF, result *size)
 #define LINE(name, parameters, arguments) \
-    TRANSFER(char *, name, CALL_READ, parameters, arguments, 0, result ? strlen(result) : 0)
-#define DELIMITED(name, parameters, arguments) \
-    TRANSFER(ssize_t, name, CALL_READ, parameters, arguments, 0, result < 0 ? 0 : result)
+    TRANSFER(char *, name, CALL_READ, parameters, arguments, 0, '\n', result ? strlen(result) : 0)
+#define DELIMITED(name, parameters, arguments, last) \
+    TRANSFER(ssize_t, name, CALL_READ, parameters, arguments, 0, last, result < 0 ? 0 : result)
 #define TEXT(name)                                                                    \
     TRANSFER(int, name, CALL_WRITE, (const char *text, FILE *stream), (text, stream), \
-             0, result < 0 ? -1 : (ssize_t)strlen(text))
+             0, EOF, result < 0 ? -1 : (ssize_t)strlen(text))
 
 BLOCK(fread, CALL_READ)
 BLOCK(fread_unlocked, CALL_READ)
@@ -85,17 +88,17 @@ LINE(fgets, (char *line, int size, FILE *stream), (line, size, stream))
 LINE(fgets_unlocked, (char *line, int size, FILE *stream), (line, size, stream))
 LINE(__fgets_chk, (char *line, size_t room, int size, FILE *stream), (line, room, size, stream))
 LINE(__fgets_unlocked_chk, (char *line, size_t room, int size, FILE *stream), (line, room, size, stream))
-DELIMITED(getline, (char **line, size_t *size, FILE *stream), (line, size, stream))
-DELIMITED(getdelim, (char **line, size_t *size, int end, FILE *stream), (line, size, end, stream))
-DELIMITED(__getdelim, (char **line, size_t *size, int end, FILE *stream), (line, size, end, stream))
+DELIMITED(getline, (char **line, size_t *size, FILE *stream), (line, size, stream), '\n')
+DELIMITED(getdelim, (char **line, size_t *size, int end, FILE *stream), (line, size, end, stream), end)
+DELIMITED(__getdelim, (char **line, size_t *size, int end, FILE *stream), (line, size, end, stream), end)
 
 BLOCK(fwrite, CALL_WRITE)
 BLOCK(fwrite_unlocked, CALL_WRITE)
 TEXT(fputs)
 TEXT(fputs_unlocked)
-TRANSFER(int, vfprintf, CALL_WRITE, (FILE * stream, const char *format, va_list rest), (stream, format, rest), 0, result)
+TRANSFER(int, vfprintf, CALL_WRITE, (FILE * stream, const char *format, va_list rest), (stream, format, rest), 0, EOF, result)
 TRANSFER(int, __vfprintf_chk, CALL_WRITE, (FILE * stream, int level, const char *format, va_list rest),
-         (stream, level, format, rest), 0, result)
+         (stream, level, format, rest), 0, EOF, result)
 
 #define PRINT(name, parameters, call) \
     WRAP(int, name, parameters)       \
@@ -111,13 +114,8 @@ PRINT(fprintf, (FILE * stream, const char *format, ...), wrap_vfprintf(stream, f
 PRINT(__fprintf_chk, (FILE * stream, int level, const char *format, ...),
       wrap___vfprintf_chk(stream, level, format, rest))
 
-#define CHARACTER(name)                                                                    \
-    WRAP(int, name, (FILE * stream))                                                       \
-    {                                                                                      \
-        if (stream->_IO_read_ptr < stream->_IO_read_end) /* served from the buffer */      \
-            return NEXT(name)(stream);                                                     \
-        return THEN_UNLOCK(begin_stream_read(stream, 0), NEXT(name)(stream));            \
-    }
+#define CHARACTER(name) \
+    WRAP(int, name, (FILE * stream)) { return THEN_UNLOCK(begin_stream_read(stream, 1, EOF), NEXT(name)(stream)); }
 
 CHARACTER(getc)
 CHARACTER(fgetc)

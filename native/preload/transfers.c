@@ -121,6 +121,13 @@ BETWEEN(copy_file_range, (int from, off_t *from_at, int to, off_t *to_at, size_t
 SEEK(lseek)
 SEEK(lseek64)
 
+static void note_mapping(int fd)
+{
+    share_lock(fd);
+    uint32_t id = entry_of(fd);
+    if (id != NO_ENTRY) index_entry(&job, id)->status |= MAPPED;
+}
+
 /* Allocators map memory while they start, when dlsym must not be called: it may allocate. */
 #define MMAP(name)                                                                                                  \
     WRAP(void *, name, (void *address, size_t size, int protection, int flags, int fd, off_t offset))               \
@@ -128,9 +135,9 @@ SEEK(lseek64)
         if (flags & MAP_ANONYMOUS && !next_##name.function)                                                         \
             return (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);                         \
         if (flags & MAP_ANONYMOUS) return NEXT(name)(address, size, protection, flags, fd, offset);                 \
-        share_lock(fd);                                                                                             \
         struct descriptor *recorded = recorded_descriptor(fd);                                                      \
         int64_t started = recorded ? wall_clock() : 0;                                                              \
+        note_mapping(fd);                                                                                           \
         struct seat *seat = begin_read(fd, offset, protection & PROT_WRITE ? size : 0);                             \
         void *mapping = THEN_UNLOCK(seat, NEXT(name)(address, size, protection, flags, fd, offset));              \
         if (entry_of(fd) != NO_ENTRY && index_entry(&job, entry_of(fd))->status & WRITTEN) follow_rewrites_again(); \
@@ -154,7 +161,7 @@ WRAP(int, munmap, (void *address, size_t size))
         struct file_record *record = record_of_known(fd);        \
         int64_t started = record ? wall_clock() : 0;             \
         int result = NEXT(name)(fd);                             \
-        finish_writing(fd);                                      \
+        sync_writing(fd);                                        \
         if (record) record_metadata(record, CALL_SYNC, started); \
         return result;                                           \
     }
