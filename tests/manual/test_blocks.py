@@ -11,14 +11,14 @@ from stager.cli import _parser
 from stager.slurm.options import check_option
 from tests.manual.pages import PAGES, blocks, code_spans
 from tests.manual.sandbox import Sandbox, make_data
-from tests.objects.conftest import fake  # noqa: F401 (no S3 client finds any other server)
+from tests.sources.objects.conftest import fake  # noqa: F401 (no S3 client finds any other server)
 from tests.support.interface import plugin_options
 from tests.support.jobs import warnings_in
 from tests.support.names import is_test
 
 # By how they start. These need more than a sandbox, and another test does the same.
 RUN_ELSEWHERE = {
-    "make demo": "planning/commands::demo_serves_hits_and_leaves_nothing",
+    "make demo": "cli/plan_command::demo_serves_hits_and_leaves_nothing",
     "make bench": "benchmarks/harness::benchmark_runs_to_its_table",
     "python -m benchmarks": "benchmarks/harness::benchmark_runs_to_its_table",
     "pip install": "packaging/installing::demo_runs_from_the_wheel",

@@ -14,9 +14,9 @@ from tests.support.interface import commands, flags, plugin_options
 from tests.support.names import is_test
 
 EXAMPLES = {
-    "profile_steps.py": "history/stretches::the_example_profiles_its_steps",
-    "resolver_dataset.py": "staging/resolver::the_example_gets_hits_with_no_preload_library",
-    "train_images.py": "shuffle/training::losses_are_the_same_to_the_bit",
+    "profile_steps.py": "history/regions::the_example_profiles_its_steps",
+    "resolver_dataset.py": "client/resolver::the_example_gets_hits_with_no_preload_library",
+    "train_images.py": "client/training::losses_are_the_same_to_the_bit",
 }
 
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.contract.staging import Stage, same_output
+from tests.native.contract.staging import Stage, same_output
 from tests.support.commands import run
 from tests.support.needs import need
 

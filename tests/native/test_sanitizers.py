@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from tests.contract.jobs import cases, changing, descriptors, reading
+from tests.native.contract.jobs import cases, changing, descriptors, reading
 from tests.support import CHECKOUT
 from tests.support.commands import run
 from tests.support.jobs import checksum
@@ -35,7 +35,7 @@ def test_every_entry_point(sanitized, manifest, dest, tmp_path, module):
 @both
 def test_threads_signals_and_forks(sanitized, manifest, dest, tmp_path, kind):
     build, program, stats = sanitized(kind), tmp_path / "stress", tmp_path / "stats.json"
-    source = CHECKOUT / "tests/preload/stress.c"
+    source = CHECKOUT / "tests/native/preload/stress.c"
     run("gcc", "-O1", "-pthread", f"-fsanitize={kind}", "-DSTACK=(1<<20)", source, "-o", program)
     files = [tmp_path / f"sample{number}" for number in range(40)]
     for file in files:

@@ -6,7 +6,7 @@ from tests.support import CHECKOUT
 
 
 def is_test(name):
-    """`area/file::function`, with `test_` left off both."""
+    """`folder/file::function`, with `test_` left off both names. The folder may lie at any depth."""
     area, file, function = re.fullmatch(r"(\w+)/(\w+)::(\w+)", name).groups()
-    path = CHECKOUT / "tests" / area / f"test_{file}.py"
-    return path.exists() and f"\ndef test_{function}(" in path.read_text()
+    paths = CHECKOUT.glob(f"tests/**/{area}/test_{file}.py")
+    return any(f"\ndef test_{function}(" in path.read_text() for path in paths)

@@ -1,0 +1,1 @@
+from tests.transfer.conftest import node  # noqa: F401
