@@ -21,7 +21,7 @@ _QUANTITIES: dict[str, Callable[[Files], NDArray[Any]]] = {
 }
 
 
-def matches(rules: list[Rule], files: Files, classes: NDArray[np.int8]) -> Mask:
+def matches(rules: tuple[Rule, ...], files: Files, classes: NDArray[np.int8]) -> Mask:
     """The files that match any of the rules. An unknown size is below every bound."""
     matched = np.zeros(len(files), bool)
     for rule in rules:
@@ -38,7 +38,7 @@ def matches(rules: list[Rule], files: Files, classes: NDArray[np.int8]) -> Mask:
 
 
 def stageable(files: Files) -> Mask:
-    """Whatever the policy: a real name, never written, and some sign that the job wants its bytes."""
+    """The files that any policy may take: with a path or URL, never written, and read or perhaps mapped."""
     named: Mask = np.fromiter((path.startswith(b"/") or b"://" in path for path in files.path), bool, len(files))
     maybe_mapped: Mask = (files.opens > 0) & (files.size != UNKNOWN)
     return named & ~files.written & ((files.reads > 0) | maybe_mapped)
@@ -51,7 +51,7 @@ def size_limit(policy: Policy) -> int | None:
 
 
 def needs_sizes(policy: Policy) -> bool:
-    """Whether `size_limit` falls short of telling which files of unknown size the policy takes."""
+    """Whether the policy needs true sizes. If not, the copier can apply `size_limit` to files of unknown size."""
     if len({_size_range(rule).high for rule in policy.include}) > 1:
         return True
     if any("size" in rule.ranges for rule in policy.exclude) or any(

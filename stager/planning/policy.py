@@ -1,4 +1,4 @@
-"""Policies: which files to stage, as rules in a YAML file. Light to import, since a submission waits for it."""
+"""Policies: which files to stage, as rules in a YAML file. Imports no numpy, because sbatch waits for it."""
 
 import fnmatch
 import math
@@ -6,10 +6,10 @@ import os
 import re
 from typing import Any, NamedTuple
 
-import voluptuous
+from voluptuous import All, Invalid, Length, NotIn, Optional, Required
 
 from stager.installation import bundled
-from stager.settings.validators import boolean, fold, number, one_of, one_or_many, size, text
+from stager.settings.validators import boolean, fold, mapping, number, one_of, one_or_many, size, text
 from stager.settings.yaml_file import load_yaml
 from stager.util.errors import StagerError
 
@@ -18,7 +18,7 @@ CLASSES = ("small", "small-reads", "reread", "streamed", "barely-touched", "writ
 
 
 class Range(NamedTuple):
-    """Both ends are inside it."""
+    """Both ends are inclusive."""
 
     low: float = -math.inf
     high: float = math.inf
@@ -35,8 +35,8 @@ class Rule(NamedTuple):
 class Policy(NamedTuple):
     name: str
     description: str
-    include: list[Rule]
-    exclude: list[Rule]
+    include: tuple[Rule, ...]
+    exclude: tuple[Rule, ...]
     stage_code: bool
     use_model: bool = False
 
@@ -60,20 +60,20 @@ def load_policy(name_or_file: str | os.PathLike[str]) -> Policy:
     )
 
 
-def _range(amount: Any) -> voluptuous.All:
+def _range(amount: Any) -> All:
     def needs_bounds(value: Any) -> Any:
         if not isinstance(value, dict) or not value:
-            raise voluptuous.Invalid("give a bound, as in {below: N}; the bounds are below, at-most, above, at-least")
+            raise Invalid("give a bound, as in {below: N}; the bounds are below, at-most, above, at-least")
         return value
 
-    return voluptuous.All(needs_bounds, dict.fromkeys(("below", "at-most", "above", "at-least"), amount), _to_range)
+    return All(needs_bounds, mapping(dict.fromkeys(("below", "at-most", "above", "at-least"), amount)), _to_range)
 
 
 def _to_range(bounds: dict[str, float]) -> Range:
     low = max(bounds.get("at-least", -math.inf), math.nextafter(bounds.get("above", -math.inf), math.inf))
     high = min(bounds.get("at-most", math.inf), math.nextafter(bounds["below"], -1) if "below" in bounds else math.inf)
     if low > high:
-        raise voluptuous.Invalid("no value lies between these bounds")
+        raise Invalid("no value lies between these bounds")
     return Range(low, high)
 
 
@@ -81,7 +81,7 @@ def _glob(pattern: str) -> str:
     """A pattern that does not start at the root may start at any folder. Naming a folder takes all that it holds."""
     pattern = (pattern if "://" in pattern else os.path.normpath(os.path.expanduser(pattern))).rstrip("/")
     if pattern.partition("/")[0] in (".", ".."):
-        raise voluptuous.Invalid(f"'{pattern}' matches no path; start at `/`, at `~` or at a folder's name")
+        raise Invalid(f"'{pattern}' matches no path; start at `/`, at `~` or at a folder's name")
     anchored = pattern if pattern.startswith(("/", "*")) or "://" in pattern else f"*/{pattern}"
     spellings = {anchored, anchored.replace("/**/", "/")}
     return "|".join(fnmatch.translate(spelling + inside) for spelling in sorted(spellings) for inside in ("", "/*"))
@@ -90,31 +90,25 @@ def _glob(pattern: str) -> str:
 def _to_rule(keys: dict[str, Any]) -> Rule:
     globs = keys.pop("path", None)
     path = re.compile(os.fsencode("|".join(globs))) if globs else None
-    return Rule(tuple(keys.pop("class", ())), path, keys)
+    return Rule(keys.pop("class", ()), path, keys)
 
 
 _NEEDS_RULES = "a policy needs this key, with its rules"
-_NOT_EMPTY = voluptuous.Length(min=1, msg="this must not be empty")
-_RULES = one_or_many(
-    voluptuous.All(
-        {
-            "class": voluptuous.All(one_or_many(one_of(*CLASSES)), _NOT_EMPTY),
-            "path": voluptuous.All(one_or_many(voluptuous.All(text, _glob)), _NOT_EMPTY),
-            **dict.fromkeys(("size", "bytes-read", "read-size"), _range(size)),
-            **dict.fromkeys(("opens", "reads", "passes"), _range(number)),
-        },
-        _to_rule,
-    )
-)
-_SCHEMA = voluptuous.Schema(
+_NOT_EMPTY = Length(min=1, msg="this must not be empty")
+_RULE = {
+    "class": All(one_or_many(one_of(*CLASSES)), _NOT_EMPTY),
+    "path": All(one_or_many(All(text, _glob)), _NOT_EMPTY),
+    **dict.fromkeys(("size", "bytes-read", "read-size"), _range(size)),
+    **dict.fromkeys(("opens", "reads", "passes"), _range(number)),
+}
+_RULES = one_or_many(All(mapping(_RULE), _to_rule))
+_SCHEMA = mapping(
     {
         "version": number,
-        voluptuous.Optional("description", default=""): lambda words: str(words or ""),
-        voluptuous.Required("include", msg=_NEEDS_RULES): voluptuous.All(
-            voluptuous.NotIn([None], _NEEDS_RULES), _RULES
-        ),
-        voluptuous.Optional("exclude", default=list): _RULES,
-        voluptuous.Optional("stage-code", default=False): boolean,
-        voluptuous.Optional("use-model", default=False): boolean,
+        Optional("description", default=""): lambda words: str(words or ""),
+        Required("include", msg=_NEEDS_RULES): All(NotIn([None], _NEEDS_RULES), _RULES),
+        Optional("exclude", default=list): _RULES,
+        Optional("stage-code", default=False): boolean,
+        Optional("use-model", default=False): boolean,
     }
 )

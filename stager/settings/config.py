@@ -2,13 +2,11 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
 
 CONFIG_VARIABLE = "STAGER_CONFIG"
 SITE_FILE = "/etc/stager/site.yaml"
 VERSION = 1
 MAX_TIERS = 4
-MAX_COHERENT_MOUNTS = 64
 
 
 @dataclass(frozen=True)
@@ -49,41 +47,8 @@ def load_config(path: str | None = None) -> Config:
     if path is None:
         return Config()
 
-    from voluptuous import All, Coerce, Length, Range, Required, Schema
+    from stager.settings.config_schema import read_settings  # a job without a config does not wait for YAML
 
-    from stager.settings.validators import boolean, number, one_or_many, size, text
-    from stager.settings.yaml_file import load_yaml
-
-    home = os.path.dirname(os.path.abspath(os.path.expanduser(path)))
-
-    def beside_file(name: str) -> str:
-        return name if name.startswith(("$", "~")) or "://" in name else os.path.join(home, name)
-
-    def as_mapping(tier: Any) -> Any:
-        return {"path": tier} if isinstance(tier, str) else tier
-
-    location = All(text, beside_file)
-    inodes = All(Coerce(int, "expected a whole number"), Range(min=1))
-    tier = All(as_mapping, {Required("path"): location, "budget": size, "inodes": inodes})
-    schema = {
-        "version": number,
-        "scratch": All(one_or_many(tier), Length(max=MAX_TIERS, msg=f"at most {MAX_TIERS} tiers")),
-        "budget": size,
-        "opens_per_second": All(number, Range(min=0, min_included=False, max=10**9)),
-        "bytes_per_second": All(size, Range(min=1)),
-        "darshan_logs": location,
-        "partitions": one_or_many(text),
-        "enabled": boolean,
-        "model": location,
-        "cache": location,
-        "cache_budget": size,
-        "cache_days": All(number, Range(min=0, min_included=False, max=10_000)),
-        "broadcast": boolean,
-        "coherent_mounts": All(one_or_many(location), Length(max=MAX_COHERENT_MOUNTS), Coerce(tuple)),
-        "immutable": All(one_or_many(location), Length(max=1000), Coerce(tuple)),
-    }
-    settings = load_yaml(path, Schema(schema), newest_version=VERSION)
-    settings.pop("version", None)
+    settings = read_settings(path, VERSION, MAX_TIERS)
     settings["scratch"] = tuple(Tier(**tier) for tier in settings.get("scratch", ()))
-    settings["partitions"] = tuple(",".join(settings.get("partitions", ())).replace(",", " ").split())  # as in Slurm
     return Config(**settings, path=path)

@@ -9,6 +9,10 @@ import voluptuous
 from stager.util.units import parse_size
 
 
+class UnknownKey(voluptuous.Invalid):
+    """Its message names the key."""
+
+
 def fold(word: Any) -> str:
     """What all spellings of a key or choice have in common."""
     return str(word).strip().lower().replace("_", "-").replace(" ", "-")
@@ -60,17 +64,27 @@ def one_of(*choices: str) -> Callable[[Any], str]:
     return validate
 
 
-def one_or_many(validator: Any) -> Callable[[Any], list[Any]]:
+def one_or_many(validator: Any) -> Callable[[Any], tuple[Any, ...]]:
     """A validator for a list, whose brackets may be left out around a single item."""
-    return _OneOrMany(validator)
+    one, many = voluptuous.Schema(validator), voluptuous.Schema([validator])
 
-
-class _OneOrMany:
-    def __init__(self, validator: Any) -> None:
-        self.validators = [validator, [validator]]
-
-    def __call__(self, value: Any) -> list[Any]:
+    def validate(value: Any) -> tuple[Any, ...]:
         if value is None:  # all of its items are commented out
-            return []
-        one, many = map(voluptuous.Schema, self.validators)
-        return list(many(value)) if isinstance(value, list) else [one(value)]
+            return ()
+        return tuple(many(value)) if isinstance(value, list) else (one(value),)
+
+    return validate
+
+
+def mapping(fields: dict[Any, Any]) -> voluptuous.Schema:
+    """A validator for folded keys, which it gives back spelled as in `fields`."""
+    known = {fold(key): str(key) for key in fields}
+
+    def respell(value: Any) -> dict[str, Any]:
+        if not isinstance(value, dict):
+            raise voluptuous.Invalid("expected `key: value` lines")
+        if unknown := [key for key in value if key not in known]:
+            raise UnknownKey(f"unknown key '{unknown[0]}'; the keys here are {', '.join(known.values())}", unknown[:1])
+        return {known[key]: each for key, each in value.items()}
+
+    return voluptuous.Schema(voluptuous.All(respell, fields))

@@ -60,7 +60,7 @@ def test_a_relative_path_starts_at_the_file(tmp_path):
         ("scratch:\n  - path: /a\n    buget: 1g", "line 3: unknown key 'buget'"),
         ("version: 2.0", "version 2"),
         ("version: .inf", "line 1: version: .* not a number"),
-        ("cache: off", "line 1: cache: expected text"),
+        ("cache: [a]", "line 1: cache: expected text"),
         ("budget:\u00a01g\nenabled: true", "no-break space"),
         pytest.param("scratch: " + "[" * 100, "limit of 16 levels", id="nesting"),
         ("opens_per_second: 0", "line 1: opens_per_second"),
@@ -84,3 +84,36 @@ def test_sizes(text, size):
 def test_what_is_no_size(text):
     with pytest.raises(ValueError, match="size"):
         parse_size(text)
+
+
+@pytest.mark.parametrize("key", ["cache", "model", "darshan_logs", "immutable"])
+@pytest.mark.parametrize("word", ["none", "None", "'none'", "null", "", "off", "No", "false"])
+def test_a_word_for_nothing_names_no_folder(tmp_path, key, word):
+    assert load(tmp_path, f"{key}: {word}") == Config()
+
+
+@pytest.mark.parametrize("word", ["all", "ALL", "[all]", "null", "~"])
+def test_all_partitions(tmp_path, word):
+    assert load(tmp_path, f"partitions: {word}") == Config()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("cache: on", "cache: ~", "model: default", "immutable: all", "immutable: [~]", "scratch: found"),
+        *("scratch: none", "scratch: off", "partitions: none", "coherent_mounts: those known by type"),
+        *("budget: nine tenths of what is free", "cache_budget: half of what is free", "budget: null"),
+    ],
+)
+def test_other_words_are_refused(tmp_path, text):
+    with pytest.raises(StagerError, match=r"site\.yaml, line 1: \w+: "):
+        load(tmp_path, text)
+
+
+def test_a_folder_may_still_have_such_a_name(tmp_path):
+    assert Path(load(tmp_path, "cache: ./none").cache) == tmp_path / "none"
+
+
+def test_merged_keys_can_be_overridden(tmp_path):
+    tiers = load(tmp_path, "scratch:\n- &a {path: /a, inodes: 5}\n- {<<: *a, path: /b}").scratch
+    assert tiers == (Tier("/a", inodes=5), Tier("/b", inodes=5))
