@@ -14,15 +14,26 @@ if(SANITIZE)
 endif()
 
 # Everything that is not Python ships in one folder of the package. A checkout keeps it in place.
-set(BUNDLED stager/bundled)
+set(PACKAGE stager)
 if(SKBUILD_STATE STREQUAL "editable")
-  set(BUNDLED ${PROJECT_SOURCE_DIR}/stager/bundled)
+  set(PACKAGE ${PROJECT_SOURCE_DIR}/stager)
 endif()
+set(BUNDLED ${PACKAGE}/bundled)
 
 file(GLOB INDEX_SOURCES CONFIGURE_DEPENDS native/index/*.c)
 file(GLOB ENGINE_SOURCES CONFIGURE_DEPENDS native/copier/*.c)
 find_package(Threads REQUIRED)
-add_library(stager MODULE ${INDEX_SOURCES} ${ENGINE_SOURCES})
+
+# Python's view of the structs and functions is derived from the C.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+file(GLOB DECLARATIONS CONFIGURE_DEPENDS native/index/*.[ch] native/copier/*.[ch])
+add_custom_command(
+  OUTPUT bindings.py bindings.c
+  COMMAND Python::Interpreter ${PROJECT_SOURCE_DIR}/native/bindings.py bindings.py bindings.c ${DECLARATIONS}
+  DEPENDS native/bindings.py ${DECLARATIONS})
+install(FILES ${PROJECT_BINARY_DIR}/bindings.py DESTINATION ${PACKAGE}/store)
+
+add_library(stager MODULE ${INDEX_SOURCES} ${ENGINE_SOURCES} ${PROJECT_BINARY_DIR}/bindings.c)
 target_link_libraries(stager PRIVATE Threads::Threads)
 install(TARGETS stager DESTINATION ${BUNDLED})
 

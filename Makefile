@@ -14,7 +14,7 @@ test: build $(VENV)/.dev
 bench: build $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-lint: $(VENV)/.dev
+lint: build $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -24,6 +24,7 @@ lint: $(VENV)/.dev
 # The Python is compiled as pip would, since a job waits while it loads.
 build: $(VENV)/.installed
 	$(BIN)/cmake -S . -B build --log-level=WARNING -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_INSTALL_MESSAGE=NEVER \
+		-DPython_EXECUTABLE=$(abspath $(BIN))/python \
 		-DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF -DCMAKE_COMPILE_WARNING_AS_ERROR=$(if $(WERROR),ON,OFF) >/dev/null
 	$(BIN)/cmake --build build -- --no-print-directory -s
 	$(BIN)/cmake --install build --prefix $(CURDIR) >/dev/null
@@ -50,6 +51,6 @@ $(VENV)/.dev: $(VENV)/.installed
 	touch $@
 
 clean:
-	rm -rf build dist stager/bundled $(VENV)
+	rm -rf build dist stager/bundled stager/store/bindings.py $(VENV)
 
 -include tests/*.mk

@@ -42,21 +42,12 @@ int cache_open(struct cache *cache, const char *path, const struct attributes *s
     return -1;
 }
 
-enum state cache_fetch(struct worker *worker, struct copy *copy, const struct attributes *source, int fd,
-                       const struct attributes *object)
+bool cache_link(struct cache *cache, struct copy *copy, const struct attributes *source)
 {
-    enum state state = copy_reserve(copy, source, space_for(object));
-    if (state != READY) return state;
     char name[OBJECT_NAME_SIZE], incoming[PATH_MAX];
-    name_object(worker->cache, index_source_path(copy->index, copy->id), source, name);
+    name_object(cache, index_source_path(copy->index, copy->id), source, name);
     incoming_path(copy->index, copy->id, incoming);
-    if (!linkat(worker->cache->settings->folder_fd, name, AT_FDCWD, incoming, 0)) {
-        copy->linked = true;
-        return copy_publish(copy);
-    }
-    if ((state = copy_open(copy)) != READY || (state = copy_contents(worker, copy, fd, object, NULL)) != READY) return state;
-    futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}}); /* as a link would: it was used */
-    return copy_publish(copy);
+    return !linkat(cache->settings->folder_fd, name, AT_FDCWD, incoming, 0);
 }
 
 static bool send_data(int from, int to, off_t size)
@@ -94,7 +85,7 @@ static int write_object(int folder, struct copy *copy, char *name)
     return error;
 }
 
-void cache_store(struct cache *cache, struct copy *copy, const char *incoming)
+static void add_object(struct cache *cache, struct copy *copy, const char *incoming)
 {
     struct cache_settings *settings = cache->settings;
     struct attributes made;
@@ -110,6 +101,14 @@ void cache_store(struct cache *cache, struct copy *copy, const char *incoming)
     if (error) cache_release(cache, bytes);
     /* Another job may have been first, or `stager clean` may have come by. */
     if (error && error != EEXIST && error != ENOENT) settings->error = error;
+}
+
+void cache_store(struct cache *cache, struct copy *copy, const char *incoming)
+{
+    int lock = cache_lock(cache);
+    if (lock < 0) return;
+    add_object(cache, copy, incoming);
+    close(lock);
 }
 
 /* Removes what the cache holds of the files that the job, or anyone else, was seen to change. */

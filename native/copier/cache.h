@@ -1,4 +1,4 @@
-/* The node cache, as the copier's threads see it. See docs/formats/cache.md; cache_supply.py repeats the structures. */
+/* The node cache, as the copier's threads see it. See docs/formats/cache.md. */
 #ifndef STAGER_CACHE_H
 #define STAGER_CACHE_H
 
@@ -9,8 +9,12 @@
 #define BUCKETS 256
 #define OBJECT_NAME_SIZE 36 /* two digits, a slash, thirty-two more */
 
-/* The file `usage`, which all jobs map. A sweep counts again, so what a killed job gets wrong does not last. */
+/* The file `usage`, which all jobs map. Its counts are never below what the cache holds:
+ *  - A job counts an object in before linking it, and out after unlinking it, under a shared flock on `objects`.
+ *  - A sweep recounts under the exclusive flock, which also mends what a killed job left too high.
+ *  - A job that cannot get the lock adds nothing, and removes without counting out. */
 struct usage {
+    char title[32];
     _Atomic int64_t bytes, files, swept_at;
 };
 
@@ -36,6 +40,7 @@ struct cache {
     size_t victim_count;
     unsigned next_bucket;
     bool nothing_to_evict;
+    _Atomic int64_t wait_until_ns; /* monotonic: from then on this job waits for no sweep; 0 until it meets one */
 };
 
 /* The clock of files' times. */
@@ -44,16 +49,19 @@ static inline int64_t now_ns(void) { return clock_ns(CLOCK_REALTIME_COARSE); }
 /* Opens the cached copy of this very version of the file, or returns -1. */
 int cache_open(struct cache *, const char *path, const struct attributes *source, struct attributes *object);
 
-/* As copy_publish, from what cache_open gave. */
-enum state cache_fetch(struct worker *, struct copy *, const struct attributes *source, int fd,
-                       const struct attributes *object);
+/* Links that object to the copy's incoming path. */
+bool cache_link(struct cache *, struct copy *, const struct attributes *source);
 
-/* Keeps a finished copy, which is still at `incoming`, if there is room. */
+/* Keeps a finished copy, which is still at `incoming`, if it fits. */
 void cache_store(struct cache *, struct copy *, const char *incoming);
 
-/* Counts an object of this size in, evicting others if need be. */
+/* Takes the shared lock. Returns the descriptor that holds it, or -1 while a sweep is at work. */
+int cache_lock(struct cache *);
+
+/* Counts an object of this size in, evicting others if need be, or out again. The caller holds the lock. */
 bool cache_reserve(struct cache *, int64_t bytes);
 void cache_release(struct cache *, int64_t bytes);
+
 void cache_remove(struct cache *, const char *name, const struct attributes *object);
 
 #endif

@@ -2,26 +2,22 @@
 #include "cache.h"
 #include "pack.h"
 
-int inspect_afresh(struct worker *worker, uint32_t id, struct attributes *source)
-{
-    /* No open follows, which is when NFS would drop attributes that hide another node's write. Which file system it is
-     * shows only in the answer, so the file before stands for it. */
-    static _Atomic unsigned usual;
-    const char *path = index_source_path(worker->index, id);
-    bool watches = index_entry(worker->index, id)->check != CHECK_OPEN;
-    int flags = coherent_stat(usual);
-    meter_request(worker->meter);
-    int error = inspect_source(worker->index, path, flags, watches, source);
-    unsigned found = error ? 0 : file_system_of(worker->index, path, source->device);
-    if (!error) usual = found;
-    if (!flags && coherent_stat(found)) error = inspect_source(worker->index, path, AT_STATX_FORCE_SYNC, watches, source);
-    return -error;
-}
-
 static enum state counted(enum state state, _Atomic int64_t *count)
 {
     *count += state == READY;
     return state;
+}
+
+/* Publishes the object that cache_open gave: as a link if the two share a file system, or else as a copy. */
+static enum state cache_fetch(struct worker *worker, struct copy *copy, const struct attributes *source, int fd,
+                              const struct attributes *object)
+{
+    enum state state = copy_reserve(copy, source, space_for(object));
+    if (state != READY) return state;
+    if ((copy->linked = cache_link(worker->cache, copy, source))) return copy_publish(copy);
+    if ((state = copy_open(copy)) != READY || (state = copy_contents(worker, copy, fd, object, NULL)) != READY) return state;
+    futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}}); /* records the use, as a link would */
+    return copy_publish(copy);
 }
 
 /* Returns PLANNED if the source must be read after all. */

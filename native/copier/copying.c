@@ -2,7 +2,7 @@
 #include <sys/vfs.h>
 #include <time.h>
 
-#include "cache.h"
+#include "engine.h"
 
 #define HOLE_SIZE 4096
 #define BURST_NS 100000000
@@ -25,6 +25,22 @@ void meter_read(struct meter *meter, int64_t bytes)
 }
 
 void meter_request(struct meter *meter) { wait_for_tokens(&meter->next_request_ns, 3600, meter->requests_per_hour); }
+
+int inspect_afresh(struct worker *worker, uint32_t id, struct attributes *source)
+{
+    /* No open follows, which is when NFS would drop attributes that hide another node's write. Which file system it is
+     * shows only in the answer, so the file before stands for it. */
+    static _Atomic unsigned usual;
+    const char *path = index_source_path(worker->index, id);
+    bool watches = index_entry(worker->index, id)->check != CHECK_OPEN;
+    int flags = coherent_stat(usual);
+    meter_request(worker->meter);
+    int error = inspect_source(worker->index, path, flags, watches, source);
+    unsigned found = error ? 0 : file_system_of(worker->index, path, source->device);
+    if (!error) usual = found;
+    if (!flags && coherent_stat(found)) error = inspect_source(worker->index, path, AT_STATX_FORCE_SYNC, watches, source);
+    return -error;
+}
 
 static bool is_zero(const char *data, size_t length) { return !*data && !memcmp(data, data + 1, length - 1); }
 

@@ -24,11 +24,10 @@ static void *serve_demands(void *argument)
     return NULL;
 }
 
-INDEX_API void demands_start(struct index *index, struct meter *meter, struct pack *pack, struct cache *cache)
+/* The pattern must never be freed. */
+INDEX_API void demands_start(struct worker *pattern)
 {
-    struct worker *pattern = malloc(sizeof *pattern);
-    if (!pattern) return;
-    *pattern = (struct worker){.index = index, .meter = meter, .pack = pack, .cache = cache};
+    struct index *index = pattern->index;
     for (unsigned n = 0; n < DEMAND_SLOTS; n++) index->head->demands[n] = 0;
     for (unsigned n = 0; n < DEMAND_THREADS && start_thread(serve_demands, pattern); n++)
         index->head->patience = FULL_PATIENCE;

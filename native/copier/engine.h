@@ -5,6 +5,7 @@
 #include "table.h"
 
 #define BUFFER_SIZE (1 << 20)
+#define QUEUE_SIZE 8192 /* engine.py never has more tasks outstanding */
 #define ALIGNMENT 4096 /* of buffers, offsets and lengths, for O_DIRECT */
 
 /* Shared with Python, which sets the limits and reads the counts. */
@@ -17,13 +18,19 @@ struct meter {
     _Atomic int64_t next_request_ns;
 };
 
+struct task {
+    uint32_t number;      /* of the entry */
+    uint32_t opens_limit; /* unless 0: the file is skipped, as PLANNED, once the job has opened it this often */
+};
+
+/* One thread's state. Python fills in the shared parts, and each thread works on a copy. */
 struct worker {
     struct index *index;
     struct meter *meter;
     char *buffer;
     struct pack *pack;   /* or NULL */
     struct cache *cache; /* or NULL */
-    bool from_queue;     /* and not at a reader's demand, after which the queue comes to the entry too */
+    bool from_queue;     /* false for a reader's demand, whose entry the queue reaches later as well */
     bool in_sequence;    /* the tasks around this one are for its neighbours in the plan */
 };
 
@@ -40,34 +47,34 @@ struct copy {
     bool linked;         /* it is a link to a cached file, and has no descriptor */
 };
 
-bool copy_claim(struct copy *, struct index *, uint32_t id);
+INDEX_API bool copy_claim(struct copy *, struct index *, uint32_t id);
 
 /* These return READY while all is well. Otherwise they have abandoned the copy, and return why. */
-enum state copy_create(struct copy *, const struct attributes *source, int64_t room);
+enum state copy_create(struct copy *, const struct attributes *source, int64_t bytes);
 enum state copy_write(struct copy *, const char *data, size_t length, int64_t offset);
-enum state copy_publish(struct copy *);
+INDEX_API enum state copy_publish(struct copy *);
 
 /* The same holds for these. The first two are the halves of copy_create. */
-enum state copy_reserve(struct copy *, const struct attributes *source, int64_t room);
+enum state copy_reserve(struct copy *, const struct attributes *source, int64_t bytes);
 enum state copy_open(struct copy *);
 enum state copy_write_sparsely(struct copy *, const char *data, size_t length, int64_t offset);
 enum state copy_contents(struct worker *, struct copy *, int fd, const struct attributes *, struct meter *or_null);
 enum state copy_file(struct worker *, struct copy *, int stat_flags);
 
-enum state copy_abandon(struct copy *, enum state why, unsigned error);
+INDEX_API enum state copy_abandon(struct copy *, enum state why, unsigned error);
 enum state copy_source_failed(struct copy *, int error);
 
 bool looks_sparse(const struct attributes *);
 int64_t space_for(const struct attributes *);
 
-/* Sees what other nodes have written, too. Returns 0 or an errno value. */
+/* Stats the source in a way that shows other nodes' writes. Returns 0 or an errno value. */
 int inspect_afresh(struct worker *, uint32_t id, struct attributes *);
 
 /* Waits until the byte cap allows for this much more, and counts it. */
 void meter_read(struct meter *, int64_t bytes);
 void meter_request(struct meter *);
 
-/* A detached one, which takes no signals. */
+/* Starts a detached thread that takes no signals. */
 bool start_thread(void *(*run)(void *), void *argument);
 
 /* Copies the file from the cache or the pack. Returns PLANNED if that is not to be. */

@@ -1,12 +1,27 @@
-/* Capacity in the node cache. A job reads through links or copies of its own, so no removal can reach it. */
+/* The node cache's count, and eviction. A job reads through links or copies of its own, so no removal can reach it. */
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 
 #include "cache.h"
 
 /* Names are spread evenly, so a few buckets tell of the whole, and no job waits for a walk over millions of files. */
 #define SAMPLE_SIZE 4096
+
+#define SWEEP_WAIT_NS (SECOND / 2)
+
+int cache_lock(struct cache *cache)
+{
+    /* Each thread opens the folder anew, since a flock belongs to the open file. */
+    int fd = openat(cache->settings->folder_fd, ".", O_RDONLY | O_CLOEXEC);
+    while (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB)) {
+        if (!cache->wait_until_ns) cache->wait_until_ns = clock_ns(CLOCK_MONOTONIC) + SWEEP_WAIT_NS;
+        if (clock_ns(CLOCK_MONOTONIC) > cache->wait_until_ns) return close(fd), -1;
+        usleep(2000);
+    }
+    return fd;
+}
 
 void cache_release(struct cache *cache, int64_t bytes)
 {
@@ -16,7 +31,9 @@ void cache_release(struct cache *cache, int64_t bytes)
 
 void cache_remove(struct cache *cache, const char *name, const struct attributes *object)
 {
-    if (!unlinkat(cache->settings->folder_fd, name, 0)) cache_release(cache, object->blocks * 512);
+    int lock = cache_lock(cache);
+    if (!unlinkat(cache->settings->folder_fd, name, 0) && lock >= 0) cache_release(cache, object->blocks * 512);
+    if (lock >= 0) close(lock);
 }
 
 /* Linking and unlinking set the change time, which therefore tells of the last use. What this job has used stays,

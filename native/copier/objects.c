@@ -1,16 +1,5 @@
-/* The way into the mirror for objects, whose bytes Python fetches. See remote_fetching.py. */
-#include <stdlib.h>
-
+/* The way into the mirror for objects, whose bytes Python fetches. See transfer/downloads.py. */
 #include "engine.h"
-
-/* Returns NULL if the entry is not to be had. The caller frees the copy with remote_finish. */
-INDEX_API struct copy *remote_claim(struct index *index, uint32_t id)
-{
-    struct copy *copy = malloc(sizeof *copy);
-    if (copy && copy_claim(copy, index, id)) return copy;
-    free(copy);
-    return NULL;
-}
 
 INDEX_API enum state remote_create(struct copy *copy, struct meter *meter, uint32_t settings_digest, int64_t size,
                                    int64_t tag, int64_t mtime_ns)
@@ -30,18 +19,17 @@ INDEX_API enum state remote_create(struct copy *copy, struct meter *meter, uint3
     return copy_create(copy, &source, size);
 }
 
+/* Adds to the time that readers have waited for checks. It is in C because the job's processes add at once. */
+INDEX_API void index_count_slow_check(struct index *index, uint32_t id, int64_t ns)
+{
+    index->head->check_ns += ns;
+    index->head->slow_checks++;
+    index->head->slowly_checked = id;
+}
+
 /* Blocks while the cap on bytes is spent. */
 INDEX_API enum state remote_append(struct copy *copy, struct meter *meter, const char *data, size_t length)
 {
     meter_read(meter, length);
     return copy_write(copy, data, length, copy->end);
 }
-
-INDEX_API enum state remote_publish(struct copy *copy) { return copy_publish(copy); }
-
-INDEX_API enum state remote_abandon(struct copy *copy, enum state why, unsigned error)
-{
-    return copy_abandon(copy, why, error);
-}
-
-INDEX_API void remote_finish(struct copy *copy) { free(copy); }

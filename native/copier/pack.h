@@ -1,4 +1,4 @@
-/* A pack, as the copier's threads see it. packs/index.py and packs/supply.py repeat these structures. */
+/* A pack, as the copier's threads see it. */
 #ifndef STAGER_PACK_H
 #define STAGER_PACK_H
 
@@ -12,7 +12,8 @@
 
 enum kind { NOT_PACKED, PACKED, TARRED, TARRED_LINK };
 
-/* One for each entry of the index. See docs/formats/pack.md. */
+/* One for each entry of the index. See docs/formats/pack.md.
+ * In a user's tar, mtime_ns and ctime_ns are the earliest and latest modification time that the member can stand for. */
 struct member {
     uint64_t offset, inode;
     int64_t size, blocks, mtime_ns, ctime_ns;
@@ -87,8 +88,8 @@ void read_ahead(struct worker *, const struct member *);
 /* The entry's member, or NULL if the pack does not hold the file. */
 const struct member *pack_member(struct worker *, uint32_t id);
 
-/* Whether the entry's bytes were read already, along with a neighbour's. */
-bool pack_has_at_hand(struct worker *, uint32_t id);
+/* Whether the member's bytes were read already, along with a neighbour's. */
+bool is_buffered(struct pack *, const struct member *or_null);
 
 /* How a member compares with its source. */
 enum match {

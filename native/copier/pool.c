@@ -6,23 +6,14 @@
 
 #include "pack.h"
 
-#define QUEUE_SIZE 8192 /* engine.py never has more outstanding */
-#define NEAR 16         /* entries this close in the plan are worth reading together */
-
-struct task {
-    uint32_t id;
-    uint32_t opens_limit; /* passed over, as PLANNED, once the job has opened the file this often */
-};
+#define NEAR 16 /* entries this close in the plan are worth reading together */
 
 struct result {
     uint32_t id, state;
 };
 
 struct pool {
-    struct index *index;
-    struct meter *meter;
-    struct pack *pack;
-    struct cache *cache;
+    struct worker pattern;
     pthread_mutex_t lock;
     pthread_cond_t work;
     unsigned concurrency, threads, busy;
@@ -34,21 +25,24 @@ struct pool {
 
 static enum state perform(struct worker *worker, struct task task)
 {
-    struct entry *entry = index_entry(worker->index, task.id);
-    bool too_late = entry->opens >= task.opens_limit && state_of(entry->status) == PLANNED;
-    return too_late && !pack_has_at_hand(worker, task.id) ? PLANNED : stage_file(worker, task.id);
+    struct entry *entry = index_entry(worker->index, task.number);
+    bool too_late = task.opens_limit && entry->opens >= task.opens_limit && state_of(entry->status) == PLANNED;
+    if (too_late && !is_buffered(worker->pack, pack_member(worker, task.number))) return PLANNED;
+    return stage_file(worker, task.number);
 }
 
 static bool are_near(struct pool *pool, uint64_t first)
 {
     return first + 1 < pool->submitted &&
-           llabs((int64_t)pool->tasks[first % QUEUE_SIZE].id - pool->tasks[(first + 1) % QUEUE_SIZE].id) <= NEAR;
+           llabs((int64_t)pool->tasks[first % QUEUE_SIZE].number - pool->tasks[(first + 1) % QUEUE_SIZE].number) <= NEAR;
 }
 
 static void *work(void *argument)
 {
     struct pool *pool = argument;
-    struct worker worker = {pool->index, pool->meter, aligned_alloc(ALIGNMENT, BUFFER_SIZE), pool->pack, pool->cache, true, false};
+    struct worker worker = pool->pattern;
+    worker.buffer = aligned_alloc(ALIGNMENT, BUFFER_SIZE);
+    worker.from_queue = true;
     /* At the job's own priority the copier starves it. The idle class also lets a waking job cut in at once. */
     setpriority(PRIO_PROCESS, syscall(SYS_gettid), 19);
     sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
@@ -66,7 +60,7 @@ static void *work(void *argument)
         enum state state = perform(&worker, task);
         pthread_mutex_lock(&pool->lock);
         pool->busy--;
-        pool->results[pool->finished++ % QUEUE_SIZE] = (struct result){task.id, state};
+        pool->results[pool->finished++ % QUEUE_SIZE] = (struct result){task.number, state};
     }
     pthread_mutex_unlock(&pool->lock);
     free(worker.buffer);
@@ -90,14 +84,11 @@ bool start_thread(void *(*run)(void *), void *argument)
 }
 
 /* A pool is never freed: a thread that hangs in the source may come back to it at any time. */
-INDEX_API struct pool *pool_create(struct index *index, struct meter *meter, struct pack *pack, struct cache *cache)
+INDEX_API struct pool *pool_create(const struct worker *pattern)
 {
     struct pool *pool = calloc(1, sizeof *pool);
     if (!pool) return NULL;
-    pool->index = index;
-    pool->meter = meter;
-    pool->pack = pack;
-    pool->cache = cache;
+    pool->pattern = *pattern;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->work, NULL);
     return pool;

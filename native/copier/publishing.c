@@ -1,4 +1,4 @@
-/* A copy's way into the mirror: room is reserved, it is written aside, and a rename makes it appear whole. */
+/* A copy's way into the mirror: space is reserved, it is written aside, and a rename makes it appear whole. */
 #include <stdio.h>
 
 #include "cache.h"
@@ -54,7 +54,7 @@ static enum state scratch_failed(struct copy *copy)
     return copy_abandon(copy, FAILED, errno | SCRATCH_ERROR);
 }
 
-/* Makes the missing folders above `path`, below the tier's own. Returns false with errno set, 0 for no room. */
+/* Makes the missing folders above `path`, below the tier's own. Returns false with errno set, 0 for no space. */
 static bool make_folders(struct tier *tier, char *path)
 {
     char *slash = strrchr(path, '/');
@@ -67,7 +67,7 @@ static bool make_folders(struct tier *tier, char *path)
     return made || errno == EEXIST;
 }
 
-/* Folders come first, or the copies in flight would take their room. Other faults show when the copy is published. */
+/* Folders come first, or the copies in flight would take their space. Other faults show when the copy is published. */
 static bool folders_fit(struct copy *copy)
 {
     char path[PATH_MAX];
@@ -76,7 +76,7 @@ static bool folders_fit(struct copy *copy)
     *slash = 0;
     if (!access(path, F_OK)) return true;
     *slash = '/';
-    /* Or each thread would reserve room for the same folders. */
+    /* Or each thread would reserve space for the same folders. */
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&one_at_a_time);
     bool fit = make_folders(tier_of(copy), path) || errno;
@@ -84,7 +84,7 @@ static bool folders_fit(struct copy *copy)
     return fit;
 }
 
-enum state copy_reserve(struct copy *copy, const struct attributes *source, int64_t room)
+enum state copy_reserve(struct copy *copy, const struct attributes *source, int64_t bytes)
 {
     struct head *head = copy->index->head;
     enum state state = adopt_source(copy->index, copy->id, source);
@@ -92,7 +92,7 @@ enum state copy_reserve(struct copy *copy, const struct attributes *source, int6
 
     for (unsigned tier = 0; tier < head->tier_count; tier++) {
         /* The extra bytes stand for the file's line in its folder. */
-        int64_t charge = whole_blocks(&head->tiers[tier], room) + 2 * strlen(base_name(index_source_path(copy->index, copy->id))) + 16;
+        int64_t charge = whole_blocks(&head->tiers[tier], bytes) + 2 * strlen(base_name(index_source_path(copy->index, copy->id))) + 16;
         if (!reserve(&head->tiers[tier], charge)) continue;
         copy->entry->tier = tier;
         copy->entry->charged = charge;
@@ -111,9 +111,9 @@ enum state copy_open(struct copy *copy)
     return copy->fd < 0 ? scratch_failed(copy) : READY;
 }
 
-enum state copy_create(struct copy *copy, const struct attributes *source, int64_t room)
+enum state copy_create(struct copy *copy, const struct attributes *source, int64_t bytes)
 {
-    enum state state = copy_reserve(copy, source, room);
+    enum state state = copy_reserve(copy, source, bytes);
     return state == READY ? copy_open(copy) : state;
 }
 

@@ -34,7 +34,7 @@ static void close_unused_shards(struct pack *pack)
     }
 }
 
-/* Gives the job back the memory, and the disk the room of a broadcast file that was deleted. */
+/* Frees the chunks' memory, and closes the shards so that a deleted broadcast file frees its disk space. */
 INDEX_API void pack_rest(struct pack *pack)
 {
     pthread_mutex_lock(&pack->lock);
@@ -197,12 +197,11 @@ void read_ahead(struct worker *worker, const struct member *member)
     if (wanted) piece_done(pack, (struct piece){.chunk = hold_chunk(worker, member->shard, offset, true)});
 }
 
-bool pack_has_at_hand(struct worker *worker, uint32_t id)
+bool is_buffered(struct pack *pack, const struct member *member)
 {
-    const struct member *member = pack_member(worker, id);
     if (!member) return false;
-    pthread_mutex_lock(&worker->pack->lock);
-    bool found = find_chunk(worker->pack, chunk_key(member->shard, member->offset));
-    pthread_mutex_unlock(&worker->pack->lock);
+    pthread_mutex_lock(&pack->lock);
+    bool found = find_chunk(pack, chunk_key(member->shard, member->offset));
+    pthread_mutex_unlock(&pack->lock);
     return found;
 }

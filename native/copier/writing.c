@@ -136,9 +136,3 @@ INDEX_API void index_tally(struct index *index, int64_t counts[STATE_COUNT])
     for (uint32_t id = 0; id < index->head->entry_count; id++)
         counts[state_of(index_entry(index, id)->status) % STATE_COUNT]++;
 }
-
-/* mirror.py repeats the structures for ctypes, and refuses to work if they have drifted apart. */
-INDEX_API uint64_t index_layout(void)
-{
-    return offsetof(struct head, aliases) << 32 | sizeof(struct entry) << 16 | sizeof(struct index);
-}

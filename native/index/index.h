@@ -114,6 +114,24 @@ struct alias {
     _Atomic uint32_t checked;
 };
 
+/* What the agent tells the processes that wait for it or write the summary. */
+struct agent_status {
+    int64_t heartbeat;
+    int64_t settled_generation; /* in this generation the copier can do no more */
+    int64_t gave_up;
+    int64_t hurry_until; /* until then the job is waiting, so the copier does not yield to it */
+    int64_t planned_files;
+    int64_t planned_bytes; /* 0 if some sizes are unknown */
+    int64_t size_limit;
+    int64_t serial_source_ms, busy_cores_ms; /* time spent backing off, by cause */
+    int64_t evicted_files;
+    int64_t progress; /* grows while the source answers */
+    int64_t messages_taken;
+    int64_t stalled; /* the source has stopped answering */
+    int64_t trouble_told;
+    int64_t spare[10];
+};
+
 struct head {
     char magic[8];
     uint32_t version, check, tier_count, alias_count;
@@ -136,7 +154,7 @@ struct head {
     _Atomic int64_t check_ns, slow_checks; /* of the readers' checks that had to ask a server */
     _Atomic uint32_t slowly_checked;       /* the entry of the last of them */
     _Atomic uint32_t moved_generation;          /* which began when the job last moved a planned folder */
-    _Atomic int64_t agent[24];      /* the agent's own; named in mirror.py */
+    struct agent_status agent;
     struct tier tiers[MAX_TIERS];
     struct alias aliases[MAX_ALIASES];
     _Atomic uint32_t demands_made, demands[DEMAND_SLOTS]; /* each an entry's number plus one */

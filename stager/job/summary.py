@@ -10,7 +10,9 @@ from stager.store.index import FS_COHERENT, FS_FUSE, SCRATCH_ERROR, Index, State
 from stager.util.atomic import replacing
 from stager.util.errors import StagerError, refuse_newer
 from stager.util.mounts import mounts_by_name
+from stager.util.paths import common_folder
 from stager.util.units import count, format_size
+from stager.util.urls import store_of
 
 VERSION = 1
 _NOTICEABLE_NS = 500_000_000
@@ -136,6 +138,10 @@ def _data_folder(index: Index, path: str) -> str:
     """The folder that holds this file and the other planned ones of its mount, going by a sample."""
     numbers = range(0, index.head.entry_count, index.head.entry_count // 256 + 1)
     paths = [path, *(os.fsdecode(index.source_path(number)) for number in numbers)]
+    if not path.startswith("/"):
+        urls = [os.fsencode(each) for each in paths if store_of(each) == store_of(path)]
+        return os.fsdecode(common_folder(urls)).rstrip("/")
+    paths = [each for each in paths if each.startswith("/")]
     mounts = mounts_by_name(paths)
     return os.path.commonpath(
         [os.path.dirname(each) for each, on in zip(paths, mounts, strict=True) if on == mounts[0]]

@@ -8,10 +8,11 @@ import re
 import time
 from array import array
 from collections.abc import Iterator
-from ctypes import c_char, c_int64
 
+from stager.store.bindings import Usage
 from stager.store.folders import make_marked, remove_marked, require_ours
 from stager.store.index import folder_name
+from stager.util.atomic import locked
 from stager.util.errors import StagerError, refuse_newer
 
 VERSION = 1
@@ -19,12 +20,8 @@ DAY = 86400
 _TITLE = b"stager-cache %d\n" % VERSION
 
 
-class Usage(ctypes.Structure):
-    _fields_ = (("title", c_char * 32), *((name, c_int64) for name in ("bytes", "files", "swept_at")))
-
-
 def cache_folder(place: str) -> str:
-    """Unlike a job's folder, whose name would make it a leftover."""
+    """Not named like a job's folder, or it would be removed as a dead job's leftover."""
     return os.path.join(place, f"stager-cache-{os.geteuid()}")
 
 
@@ -84,19 +81,23 @@ class Cache:
         return bool(self.usage.bytes > byte_limit or not 0 <= time.time() - self.usage.swept_at < interval)
 
     def sweep(self, byte_limit: int, days: float) -> None:
+        """Recounts under the exclusive lock, as `struct usage` in native/copier/cache.h lays down."""
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:  # `stager clean` may remove the cache
+            stack.callback(os.close, folder := os.open(self.objects, os.O_RDONLY | os.O_DIRECTORY))
+            stack.enter_context(locked(folder))
+            if self.sweep_is_due(byte_limit, days):  # unless another job has just swept
+                self._trim(byte_limit, days)
+
+    def _trim(self, byte_limit: int, days: float) -> None:
         """Removes what is too old, then the longest unused of what is too much, and counts the rest."""
         started = time.time_ns()
-        before = self.usage.bytes, self.usage.files
         used, sizes = self._remove_unused_since(started - int(days * DAY * 10**9))
         if (excess := sum(sizes) - byte_limit) > 0:
             for used_at, size in sorted(zip(used, sizes, strict=True)):  # noqa: B007
                 if (excess := excess - size) <= 0:
                     break
             _, sizes = self._remove_unused_since(used_at + 1)
-        # What running jobs have added meanwhile may count twice until the next sweep, which errs on the safe side.
-        self.usage.bytes = sum(sizes) + max(self.usage.bytes - before[0], 0)
-        self.usage.files = len(sizes) + max(self.usage.files - before[1], 0)
-        self.usage.swept_at = started // 10**9
+        self.usage.bytes, self.usage.files, self.usage.swept_at = sum(sizes), len(sizes), started // 10**9
 
     def _remove_unused_since(self, time_ns: int) -> tuple["array[int]", "array[int]"]:
         """Gives the last use and the size of each object that stays."""

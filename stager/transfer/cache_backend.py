@@ -1,29 +1,19 @@
-"""The node cache in the hands of the native threads. See `native/copier/cache.h`."""
+"""Sets the node cache up for the native threads. See `native/copier/cache.h`."""
 
 import ctypes
 import os
 import threading
 import zlib
 from collections.abc import Callable
-from ctypes import c_int64, c_uint64, c_void_p
 
-from stager.sources.cache import DAY, Cache, Usage
-from stager.store.index import Index, Signatures, declare, library
+from stager.sources.cache import DAY, Cache
+from stager.store.bindings import CacheSettings
+from stager.store.index import Index, library
 from stager.store.memory import memory_limit
 from stager.store.scratch import UNLIMITED, inspect
 from stager.transfer.engine import Engine, never_free
 
 _QUICK_SWEEP_FILES = 2000
-_SIGNATURES: Signatures = {"cache_create": (c_void_p, c_void_p), "cache_forget_changed": (None, c_void_p, c_void_p)}
-
-
-class _Settings(ctypes.Structure):
-    _fields_ = (
-        ("usage", c_void_p),
-        *((name, c_int64) for name in ("folder_fd", "byte_limit", "file_limit", "age_limit_ns")),
-        ("salt", c_uint64),
-        *((name, c_int64) for name in ("allowance", "error")),
-    )
 
 
 def _salt(origin: bytes) -> int:
@@ -36,26 +26,26 @@ class CacheBackend:
     """Jobs share objects if they have the same `origin`, which sets apart bytes that only a user's tar vouches for."""
 
     def __init__(
-        self, place: str, budget: int | None, days: float, index: Index, origin: bytes, note: Callable[[str], None]
+        self, place: str, budget: int | None, days: float, index: Index, origin: bytes, post: Callable[[str], None]
     ) -> None:
         os.makedirs(place, 0o700, exist_ok=True)
         free = inspect(place, UNLIMITED, UNLIMITED)
         self._cache = cache = Cache.make(free.path)
-        self._index, self._days, self._note = index, days, note
+        self._index, self._days, self._post = index, days, post
         self.is_warm: bool = cache.usage.files > 0
-        room = free.byte_limit + cache.usage.bytes
+        capacity = free.byte_limit + cache.usage.bytes
         self._shares_blocks = os.stat(place).st_dev in (tier.device for tier in index.tiers)
-        self._settings = _Settings(
-            usage=ctypes.addressof(cache.usage) + Usage.bytes.offset,
+        self._settings = CacheSettings(
+            usage=ctypes.addressof(cache.usage),
             folder_fd=os.open(cache.objects, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW),
-            byte_limit=room // 2 if budget is None else min(budget, room * 9 // 10),
+            byte_limit=capacity // 2 if budget is None else min(budget, capacity * 9 // 10),
             file_limit=(free.inode_limit + cache.usage.files) // 2,
             age_limit_ns=int(days * DAY * 10**9),
             salt=_salt(origin),
             # Pages on a RAM disk count as the memory of the job that wrote them.
             allowance=memory_limit(os.environ) // 4 if free.in_memory else UNLIMITED,
         )
-        self._native = declare(library(), _SIGNATURES)
+        self._native = library()
         self.handle: int = self._native.cache_create(ctypes.byref(self._settings))
         if not self.handle:
             raise MemoryError
@@ -75,7 +65,7 @@ class CacheBackend:
 
     def tick(self, engine: Engine) -> None:
         if self._shares_blocks and self._index.agent.evicted_files:
-            self._settings.allowance = 0  # the job frees copies for room, which a cached link would not give back
+            self._settings.allowance = 0  # the job frees copies for space, which a cached link would not give back
         if self._settings.error and not self._warned:
             self._warned = True
-            self._note(f"warning: {self._cache.folder}: {os.strerror(self._settings.error)}; nothing more is cached")
+            self._post(f"warning: {self._cache.folder}: {os.strerror(self._settings.error)}; nothing more is cached")

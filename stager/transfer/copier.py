@@ -3,9 +3,10 @@
 import time
 from typing import NamedTuple
 
+from stager.store.bindings import QUEUE_SIZE, Task
 from stager.store.index import Index, State
 from stager.transfer.cores import Cores
-from stager.transfer.engine import QUEUE_SIZE, Backends, Engine, Task
+from stager.transfer.engine import Backends, Engine
 from stager.transfer.objects import with_objects
 from stager.transfer.order import PlanOrder
 from stager.transfer.tuning import CONCURRENCIES, Tuner

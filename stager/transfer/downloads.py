@@ -8,26 +8,17 @@ import os
 import threading
 from collections import deque
 from collections.abc import Sequence
-from ctypes import c_char_p, c_int, c_int64, c_size_t, c_uint, c_uint32, c_void_p
 
 from stager.sources.objects import event_loop as background
 from stager.sources.objects.checking import check_by_listing, check_copy, is_due
 from stager.sources.objects.endpoints import settings_digest
 from stager.sources.objects.store import Chunks, Version
-from stager.store.index import Index, Signatures, State, declare, library
+from stager.store.bindings import Copy, Meter, Task
+from stager.store.index import Index, State, library
 from stager.store.scratch import UNLIMITED
-from stager.transfer.engine import Meter, Task
 
 _LONGEST_BLOCK_SECONDS = 0.01
 _STATES = {errno.ENOENT: State.MISSING, errno.EISDIR: State.IRREGULAR, errno.ESTALE: State.CHANGED}
-_SIGNATURES: Signatures = {
-    "remote_claim": (c_void_p, c_void_p, c_uint32),
-    "remote_create": (c_int, c_void_p, c_void_p, c_uint32, c_int64, c_int64, c_int64),
-    "remote_append": (c_int, c_void_p, c_void_p, c_char_p, c_size_t),
-    "remote_publish": (c_int, c_void_p),
-    "remote_abandon": (c_int, c_void_p, c_int, c_uint),
-    "remote_finish": (None, c_void_p),
-}
 
 
 def _yield_to_the_job() -> None:
@@ -38,7 +29,7 @@ def _yield_to_the_job() -> None:
 
 class Fetcher:
     def __init__(self, index: Index, meter: Meter) -> None:
-        self._native = declare(library(), _SIGNATURES)
+        self._native = library()
         self._index, self._meter = index, meter
         self._waiting: deque[Task] = deque()
         self._results: deque[tuple[int, int]] = deque()
@@ -87,7 +78,7 @@ class Fetcher:
 
     async def _perform(self, task: Task) -> int:
         index, number = self._index, task.number
-        if index.state(number) == State.PLANNED and index.entries[number].opens >= task.opens_limit:
+        if index.state(number) == State.PLANNED and 0 < task.opens_limit <= index.entries[number].opens:
             return State.PLANNED
         if is_due(index, number):
             if (generation := index.head.generation) not in self._listings:
@@ -95,16 +86,14 @@ class Fetcher:
             await self._listings[generation]
         if is_due(index, number):
             await check_copy(index, number)
+        copy = ctypes.pointer(Copy())
         for _ in range(2):  # an object that changes under the first try gets one more
-            if not (copy := self._native.remote_claim(index.handle, number)):
-                break
-            state = await self._copy(number, copy)
-            self._native.remote_finish(copy)
-            if state != State.CHANGED:
+            claimed = self._native.copy_claim(copy, index.handle, number)
+            if not claimed or await self._copy(number, copy) != State.CHANGED:
                 break
         return index.state(number)
 
-    async def _copy(self, number: int, copy: int) -> int:
+    async def _copy(self, number: int, copy: object) -> int:
         url = os.fsdecode(self._index.source_path(number))
         store, check = background.store_for(url), self._index.check_of(number)
         try:
@@ -112,7 +101,7 @@ class Fetcher:
                 async with contextlib.aclosing(store.download(url)) as chunks:
                     version, _ = await anext(chunks)
                     if not version.tag and check == "open":  # no open could ever be served from the copy
-                        return int(self._native.remote_abandon(copy, State.FAILED, errno.ENOTSUP))
+                        return int(self._native.copy_abandon(copy, State.FAILED, errno.ENOTSUP))
                     if not (pause := version.unsettled_seconds()):
                         return await self._write(copy, version, chunks)
                 # Bytes read once the stamp has aged are safe: from then on, a rewrite changes the tag.
@@ -121,9 +110,9 @@ class Fetcher:
                     return await self._write(copy, version, chunks)
         except OSError as error:
             cause = error.errno or errno.EIO
-            return int(self._native.remote_abandon(copy, _STATES.get(cause, State.FAILED), cause))
+            return int(self._native.copy_abandon(copy, _STATES.get(cause, State.FAILED), cause))
 
-    async def _write(self, copy: int, version: Version, chunks: Chunks) -> int:
+    async def _write(self, copy: object, version: Version, chunks: Chunks) -> int:
         native, meter = self._native, ctypes.addressof(self._meter)
         state: int = native.remote_create(copy, meter, self._digest, version.size, version.tag, version.mtime_ns)
         while state == State.READY and (chunk := await anext(chunks, None)):
@@ -132,4 +121,4 @@ class Fetcher:
                 state = await asyncio.to_thread(native.remote_append, copy, meter, data, len(data))
             else:
                 state = native.remote_append(copy, meter, data, len(data))
-        return int(native.remote_publish(copy)) if state == State.READY else state
+        return int(native.copy_publish(copy)) if state == State.READY else state

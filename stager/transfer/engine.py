@@ -5,43 +5,17 @@ import itertools
 import math
 from array import array
 from collections.abc import Callable, Sequence
-from ctypes import c_int64, c_uint, c_uint32, c_void_p
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from stager.store.index import Index, Signatures, declare, library
+from stager.store.bindings import QUEUE_SIZE, Meter, Task, Worker
+from stager.store.index import Index, library
 from stager.util.errors import StagerError
-
-QUEUE_SIZE = 8192
-ALWAYS = 2**32 - 1
-_SIGNATURES: Signatures = {
-    "pool_create": (c_void_p, c_void_p, c_void_p, c_void_p, c_void_p),
-    "pool_submit": (c_uint, c_void_p, c_void_p, c_uint, c_uint),
-    "pool_collect": (c_uint, c_void_p, c_void_p),
-    "pool_close": (None, c_void_p),
-    "demands_start": (None, c_void_p, c_void_p, c_void_p, c_void_p),
-}
 
 
 def never_free(*shared: object) -> None:
     """A native thread that hangs in the source may touch these at any later time."""
     for each in shared:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))
-
-
-class Task(NamedTuple):
-    number: int
-    opens_limit: int = ALWAYS  # passed over once the job has opened the file this often
-
-
-class Meter(ctypes.Structure):
-    _fields_ = tuple(
-        (name, c_int64)
-        for name in (
-            *("size_limit", "bytes_per_second", "bytes_read", "files_opened", "next_read_ns"),
-            *("requests_per_hour", "next_request_ns"),
-        )
-    )
 
 
 @dataclass
@@ -59,20 +33,21 @@ class Engine:
     tunable = True  # its rate tells how many requests the source serves at once
 
     def __init__(self, index: Index, bytes_per_second: int = 0, backends: Backends | None = None) -> None:
-        self._native = native = declare(library(), _SIGNATURES)
+        self._native = native = library()
         self.meter = Meter(size_limit=index.agent.size_limit or 2**63 - 1, bytes_per_second=bytes_per_second)
         self._backends = backends = backends or Backends()
         self.meter.requests_per_hour = math.ceil(backends.requests_per_second * 3600)
-        self._pool = native.pool_create(index.handle, ctypes.addressof(self.meter), backends.pack, backends.cache)
+        worker = Worker(index.handle, ctypes.addressof(self.meter), pack=backends.pack, cache=backends.cache)
+        self._pool = native.pool_create(ctypes.byref(worker))
         if not self._pool:
             raise MemoryError
-        never_free(index, self.meter)
+        never_free(index, self.meter, worker)
         if backends.on_demand:
-            native.demands_start(index.handle, ctypes.addressof(self.meter), backends.pack, backends.cache)
+            native.demands_start(ctypes.byref(worker))
         else:
             index.head.patience = -1
         self._index = index
-        self._results = (c_uint32 * (2 * QUEUE_SIZE))()
+        self._results = (ctypes.c_uint32 * (2 * QUEUE_SIZE))()
         self.outstanding = 0
 
     def submit(self, tasks: Sequence[Task], concurrency: int) -> None:
@@ -86,7 +61,7 @@ class Engine:
         """The number and new state of each entry that was finished since the last call."""
         count = self._native.pool_collect(self._pool, self._results)
         self.outstanding -= count
-        if self._index.agent.evicted_files:  # the window decides what gets the room
+        if self._index.agent.evicted_files:  # the window decides which files get the space
             self._index.head.patience = -1
         for tick in self._backends.each_tick:
             tick(self)

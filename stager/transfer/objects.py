@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, cast
 
+from stager.store.bindings import Task
 from stager.store.index import Index
-from stager.transfer.engine import Engine, Task
+from stager.transfer.engine import Engine
 
 
 def with_objects(engine: Engine, index: Index) -> Engine:

@@ -5,8 +5,8 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterator
 
+from stager.store.bindings import Task
 from stager.store.index import SCRATCH_ERROR, Index, State
-from stager.transfer.engine import Task
 
 _REFUSALS_BEFORE_STOPPING = 64
 _TRIES_WHILE_UNSETTLED = 3  # a file that is being written must not hold up a job that waits for its copies

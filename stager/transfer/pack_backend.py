@@ -1,52 +1,32 @@
-"""A pack in the hands of the native threads. See `native/copier/pack.h`."""
+"""Sets a pack up for the native threads. See `native/copier/pack.h`."""
 
 import ctypes
 import errno
 import os
 import time
 from collections.abc import Callable
-from ctypes import c_bool, c_char, c_char_p, c_int32, c_int64, c_uint32, c_uint64, c_void_p
+from ctypes import c_char
 
 from stager.sources.packs import Pack
 from stager.sources.packs.index import EXTENT
-from stager.store.index import Signatures, declare, library
+from stager.store.bindings import Place, Shard
+from stager.store.index import library
 from stager.transfer.engine import Engine, never_free
 
 _REST_SECONDS = 1
-_SIGNATURES: Signatures = {
-    "pack_create": (c_void_p, c_void_p, c_uint64, c_void_p, c_uint64, c_void_p, c_uint64),
-    "pack_rest": (None, c_void_p),
-    "pack_failed_shard": (c_uint32, c_void_p),
-}
-
-
-class _Place(ctypes.Structure):
-    _fields_ = (("path", c_char_p), ("start", c_int64), ("local", c_bool))
-
-
-class _Shard(ctypes.Structure):
-    _fields_ = (
-        ("place", c_void_p),
-        ("size", c_int64),
-        ("mtime_ns", c_int64),
-        ("error", c_int32),
-        ("fd", c_int32),
-        ("readers", c_uint32),
-        ("opened", c_void_p),
-    )
 
 
 class PackBackend:
-    def __init__(self, pack: Pack, note: Callable[[str], None]) -> None:
+    def __init__(self, pack: Pack, post: Callable[[str], None]) -> None:
         self.pack = pack
-        self._note = note
-        self._shards = (_Shard * len(pack.shards))()
-        self._places: list[_Place] = []  # never dropped, as a thread may still read one
+        self._post = post
+        self._shards = (Shard * len(pack.shards))()
+        self._places: list[Place] = []  # never dropped, as a thread may still read one
         self._broadcast: set[int] = set()
         for number, size in enumerate(pack.contents.shard_sizes):
             self._shards[number].size, self._shards[number].mtime_ns = size, pack.tar_mtime_ns
             self.read_from_source(number)
-        self._native = declare(library(), _SIGNATURES)
+        self._native = library()
         members, extents = (
             (c_char * len(part)).from_buffer(part) for part in (pack.contents.members, pack.contents.extents)
         )
@@ -61,16 +41,16 @@ class PackBackend:
         self._rested = True
         self._idle_since: float | None = None
 
-    def _move(self, shard: int, place: _Place) -> None:
+    def _move(self, shard: int, place: Place) -> None:
         self._places.append(place)
         self._shards[shard].place = ctypes.addressof(place)
 
     def read_from_source(self, shard: int) -> None:
-        self._move(shard, _Place(os.fsencode(self.pack.shards[shard]), 0, False))
+        self._move(shard, Place(os.fsencode(self.pack.shards[shard]), 0, False))
 
     def read_locally(self, shard: int, path: str, start: int) -> None:
         self._broadcast.add(shard)
-        self._move(shard, _Place(os.fsencode(path), start, True))
+        self._move(shard, Place(os.fsencode(path), start, True))
 
     def hold_back(self, shard: int) -> None:
         """The threads wait for this shard until they are told where to read it."""
@@ -89,7 +69,7 @@ class PackBackend:
             self.rest()
         if not self._warned and (failed := self._native.pack_failed_shard(self.handle)):
             self._warned = True
-            self._note(f"warning: {self._describe(failed - 1)}")
+            self._post(f"warning: {self._describe(failed - 1)}")
 
     def _describe(self, shard: int) -> str:
         error, path = self._shards[shard].error, self.pack.shards[shard]

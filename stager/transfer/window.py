@@ -3,9 +3,9 @@
 import itertools
 from collections import deque
 
+from stager.store.bindings import Task
 from stager.store.index import FS_COHERENT, Index, State
 from stager.transfer.capacity import Capacity
-from stager.transfer.engine import Task
 from stager.transfer.readers import Reader, Readers
 
 _STEPS_PER_TICK = 4096  # most announced files may be local already

@@ -3,9 +3,10 @@
 import builtins
 import io
 import os
+import time
 from typing import IO, Any
 
-from stager.store.index import Index, State
+from stager.store.index import Index, State, library
 from stager.util.paths import normal_url
 
 
@@ -34,7 +35,10 @@ def _is_current(index: Index, number: int, url: bytes) -> bool:
     from stager.sources.objects.checking import check_copy
     from stager.sources.objects.event_loop import wait_for
 
-    return wait_for(check_copy(index, number))
+    started = time.monotonic_ns()
+    confirmed = wait_for(check_copy(index, number))
+    library().index_count_slow_check(index.handle, number, time.monotonic_ns() - started)
+    return confirmed
 
 
 def resolve_url(index: Index, url: bytes) -> bytes | None:

@@ -1,16 +1,15 @@
 """A pack's index: where each file of its manifest lies, and what it was like. See docs/formats/pack.md."""
 
 import contextlib
-import ctypes
-import functools
 import os
 import re
 import struct
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
+from stager.store.bindings import MEMBER, Member
 from stager.store.index import library
 from stager.util.atomic import open_draft
 from stager.util.audience import OWNER
@@ -18,32 +17,9 @@ from stager.util.errors import StagerError, refuse_newer
 
 VERSION = 1
 INDEX = "index"
-NOT_PACKED, PACKED, TARRED, TARRED_LINK = range(4)
-MEMBER = struct.Struct("<QQqqqqQ10I")
 EXTENT = struct.Struct("<qq")
 
 _COUNTS = struct.Struct("<QQQ")
-
-
-class Member(NamedTuple):
-    offset: int = 0
-    inode: int = 0
-    size: int = 0
-    blocks: int = 0
-    mtime_ns: int = 0
-    ctime_ns: int = 0  # in a user's tar, the latest modification time that the member can stand for
-    folder_stamp: int = 0
-    kind: int = NOT_PACKED
-    shard: int = 0
-    checksum: int = 0
-    path_checksum: int = 0
-    first_extent: int = 0
-    extent_count: int = 0
-    mode: int = 0
-    uid: int = 0
-    gid: int = 0
-    links: int = 0
-
 
 Extents = list[tuple[int, int]]  # a sparse file's data, as offsets and lengths
 
@@ -64,15 +40,8 @@ def writing_part(path: str, audience: int, buffering: int = -1) -> Iterator[Bina
     os.replace(f"{path}.part", path)
 
 
-@functools.cache
-def _native_checksum() -> Callable[[int, bytes, int], int]:
-    function = library().pack_checksum
-    function.restype, function.argtypes = ctypes.c_uint32, (ctypes.c_uint32, ctypes.c_char_p, ctypes.c_size_t)
-    return function
-
-
 def checksum(data: bytes, so_far: int = 0) -> int:
-    return _native_checksum()(so_far, data, len(data))
+    return int(library().pack_checksum(so_far, data, len(data)))
 
 
 @dataclass

@@ -10,9 +10,10 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from stager.sources.packs import read_plan
-from stager.sources.packs.index import INDEX, PACKED, PackIndex, shard_name, writing_part
+from stager.sources.packs.index import INDEX, PackIndex, shard_name, writing_part
 from stager.sources.packs.last_copies import LastCopies, shard_numbers
 from stager.sources.packs.shards import CHANGED, Source, Surveyor, is_intact, is_same_file, write_shard
+from stager.store.bindings import PACKED
 from stager.store.manifest import Entry, write_manifest
 from stager.store.pack_names import PACK_MANIFEST
 from stager.util.audience import EVERYONE, narrowest, restrict

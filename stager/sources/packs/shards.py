@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from typing import BinaryIO, NamedTuple
 
-from stager.sources.packs.index import PACKED, Extents, Member, PackIndex, checksum, writing_part
+from stager.sources.packs.index import Extents, PackIndex, checksum, writing_part
+from stager.store.bindings import PACKED, Member
 from stager.store.version import FileVersion, same_version, unsettled_seconds
 from stager.util.audience import OWNER, Audiences
 from stager.util.errors import StagerError, describe

@@ -11,7 +11,8 @@ from decimal import Decimal
 from typing import NamedTuple, cast
 
 from stager.sources.packs import refuse_compressed
-from stager.sources.packs.index import INDEX, TARRED, TARRED_LINK, Extents, Member, PackIndex, checksum
+from stager.sources.packs.index import INDEX, Extents, PackIndex, checksum
+from stager.store.bindings import TARRED, TARRED_LINK, Member
 from stager.store.manifest import Entry, write_manifest
 from stager.store.pack_names import PACK_MANIFEST, Tar
 from stager.util.errors import StagerError, printable

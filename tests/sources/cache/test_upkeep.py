@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from stager.sources.cache import Cache
 from tests.sources.cache.conftest import objects
 from tests.sources.packs.conftest import contents
 from tests.support.waiting import wait_until
@@ -41,6 +42,26 @@ def test_a_data_set_larger_than_the_cache_keeps_its_share(configure, dataset, ma
     plan = manifest(dataset(20))
     job(plan, [])
     assert job(plan, []).files_from_cache > 0
+
+
+def test_a_sweep_that_overlaps_another_job_leaves_the_count_right(configure, dataset, manifest, job):
+    place = configure(cache_budget=8 * 4096)
+    first, second, third = (manifest(dataset(8)) for _ in range(3))
+    job(first, [])
+
+    class Overlapped(Cache):
+        def walk(self):
+            """The second job comes after the listing, and would replace every object that was listed."""
+            listed = [path for path, _ in super().walk()]
+            job(second, [])
+            return [(path, os.stat(path)) for path in listed if os.path.exists(path)]
+
+    cache = Overlapped(str(place))
+    cache.usage.swept_at = 0
+    cache.sweep(8 * 4096, 1)
+    assert (cache.usage.files, cache.usage.bytes) == (len(objects(place)), 8 * 4096)
+    job(third, [])
+    assert len(objects(place)) == 8
 
 
 def test_old_files_go(configure, dataset, manifest, job):

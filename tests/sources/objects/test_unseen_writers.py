@@ -155,3 +155,17 @@ def test_an_immutable_prefix_is_never_asked_about(fake, listing, job):
     assert (done.stdout, done.stats["hits"]) == ("1 2\n1 2\n", 4)
     assert fake.requests.count(("GET", "fixed/a")) == 1
     assert {key for method, key in fake.requests if method == "HEAD"} == {"fixed2/a"}
+
+
+def test_checks_of_objects_count_as_check_time(fake, listing, job):
+    fake.objects = {"data/a": b"1"}
+    listing(["s3://bucket/data/a"])
+    code = """
+        stager.open("s3://bucket/data/a").read()
+        head = stager.client.resolver.job_index().head
+        print(head.slow_checks)
+        head.check_ns *= 10**4  # enough for the summary to remark on it
+    """
+    done = job(code, *OPTIONS)
+    assert (done.stdout, done.stats["check_seconds"] > 0) == ("1\n", True)
+    assert "`immutable: [s3://bucket/data]`" in done.stderr
