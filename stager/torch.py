@@ -41,12 +41,12 @@ def _warn_once(sampler: str, saves_position: bool) -> None:
 
 
 class _Hints:
-    """One pass over a sampler. It announces the predicted order for as long as the real one agrees with it."""
+    """One pass over a sampler. It sends the predicted order as prefetch hints while the real order agrees with it."""
 
     def __init__(self, index: Index, sampler: object, iterator: Iterator[Any], paths: Sequence[Any]) -> None:
         self._sampler, self._iterator, self._paths = sampler, iterator, paths
-        self._announcer = HintWriter(index)
-        self._announced: deque[int] = deque()
+        self._writer = HintWriter(index)
+        self._hinted: deque[int] = deque()
         self._predicted: Iterator[int] | None = None
         self._started = False
 
@@ -70,18 +70,18 @@ class _Hints:
         return item
 
     def _follow(self, samples: list[int], predicted: Iterator[int]) -> None:
-        announced = self._announced
+        hinted = self._hinted
         for sample in samples:
-            if announced and announced[0] == sample:
-                announced.popleft()
-            elif announced or next(predicted, None) != sample:  # a subclass's own order, or a shared generator
+            if hinted and hinted[0] == sample:
+                hinted.popleft()
+            elif hinted or next(predicted, None) != sample:  # a subclass's own order, or a shared generator
                 self._warn()
                 self._close()
                 return
-        while len(announced) <= LOOK_AHEAD - CHUNK and (chunk := list(itertools.islice(predicted, CHUNK))):
-            self._announcer.announce(_paths_of(self._paths, chunk))
-            announced.extend(chunk)
-        self._announcer.retry()
+        while len(hinted) <= LOOK_AHEAD - CHUNK and (chunk := list(itertools.islice(predicted, CHUNK))):
+            self._writer.announce(_paths_of(self._paths, chunk))
+            hinted.extend(chunk)
+        self._writer.retry()
 
     def _warn(self) -> None:
         _warn_once(type(self._sampler).__name__, _saves_position(self._sampler, self._iterator))
@@ -90,8 +90,8 @@ class _Hints:
         if self._predicted is not None:
             self._predicted = None
             with contextlib.suppress(Exception):
-                self._announcer.close(withdrawn=sum(1 for _ in _paths_of(self._paths, list(self._announced))))
-            self._announced.clear()
+                self._writer.close(withdrawn=sum(1 for _ in _paths_of(self._paths, list(self._hinted))))
+            self._hinted.clear()
 
     __del__ = _close  # the loop was left early
 

@@ -1,4 +1,4 @@
-"""Telling the copier what comes next."""
+"""Prefetch hints, which tell the copier what the job will read next."""
 
 import itertools
 import os
@@ -20,7 +20,7 @@ _CHUNK_SECONDS = 0.01
 
 
 def _take_chunk(source: Iterator[T], chunk: list[T]) -> bool:
-    """False at the end. A slow source builds up its lead bit by bit, while the first items already go out."""
+    """Append up to CHUNK items; False once the source has ended. A slow source gives a short chunk, and no stall."""
     deadline = time.monotonic() + _CHUNK_SECONDS
     for item in itertools.islice(source, CHUNK):
         chunk.append(item)
@@ -30,8 +30,8 @@ def _take_chunk(source: Iterator[T], chunk: list[T]) -> bool:
 
 
 def read_ahead(index: Index, source: Iterator[T], paths_of: Callable[[list[T]], Iterable[object]]) -> Iterator[T]:
-    """Yields the items, having announced their paths up to LOOK_AHEAD items before."""
-    announcer = HintWriter(index)
+    """Yields the items, and sends their paths as prefetch hints up to LOOK_AHEAD items earlier."""
+    hints = HintWriter(index)
     ahead: deque[T] = deque()
     failure: Exception | None = None
     more = True
@@ -41,15 +41,15 @@ def read_ahead(index: Index, source: Iterator[T], paths_of: Callable[[list[T]], 
                 chunk: list[T] = []
                 try:
                     more = _take_chunk(source, chunk)
-                except Exception as error:  # it belongs after the items that came before it
+                except Exception as error:  # raised only after the earlier items have been yielded
                     failure, more = error, False
-                announcer.announce(paths_of(chunk))
+                hints.announce(paths_of(chunk))
                 ahead.extend(chunk)
-            announcer.retry()
+            hints.retry()
             if ahead:
                 yield ahead.popleft()
     finally:
-        announcer.close(withdrawn=sum(1 for _ in paths_of(list(ahead))))
+        hints.close(withdrawn=sum(1 for _ in paths_of(list(ahead))))
     if failure:
         raise failure
 

@@ -23,9 +23,7 @@ def _attach(folder: str) -> Index | None:
         return None
 
 
-@functools.cache
-def _attach_once(folder: str) -> Index | None:
-    return _attach(folder)
+_attach_once = functools.cache(_attach)
 
 
 def job_index() -> Index | None:
@@ -42,7 +40,7 @@ def _preloaded() -> bool:
 
 
 def _url(path: object) -> bytes | None:
-    """A `Path` is never one, since it merges the two slashes."""
+    """The path as bytes if it is a URL. A `Path` never is, since it collapses the `//`."""
     if (isinstance(path, str) and "://" in path) or (isinstance(path, bytes) and b"://" in path):
         return url if is_url(url := os.fsencode(path)) else None
     return None
@@ -55,7 +53,7 @@ def _resolve(index: Index, path: PathT, count_miss: bool) -> PathT:
         return path
     if isinstance(path, str | bytes):
         return copy if isinstance(path, bytes) else os.fsdecode(copy)  # type: ignore[return-value]
-    import pathlib
+    import pathlib  # not needed on the path to a job's start, and the caller has it loaded by now
 
     return pathlib.Path(os.fsdecode(copy))  # type: ignore[return-value]
 

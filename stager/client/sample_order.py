@@ -52,7 +52,7 @@ def _seeded_from_default() -> Any:
     return clone.manual_seed(torch.empty((), dtype=torch.int64).random_(generator=clone).item())
 
 
-# The classes whose `__iter__` has no side effects, each with a stand-in for the generator that it uses if it has none.
+# The classes whose `__iter__` has no side effects, each with a way to clone the generator that it uses by default.
 _REPLICABLE: dict[str, Callable[[], Any]] = {
     f"{_TORCH}.RandomSampler": _seeded_from_default,
     f"{_TORCH}.SubsetRandomSampler": _clone_of_default,

@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import re
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -45,7 +46,7 @@ class Part(NamedTuple):
 class Run(NamedTuple):
     parts: list[Part]
     array_task: int | None
-    brief: bool  # it may have failed at once
+    brief: bool  # it ended early and read little, so it may have crashed
 
     @property
     def started(self) -> float:
@@ -62,7 +63,7 @@ def _digest(*words: str, size: int = 4) -> str:
 
 @dataclass(frozen=True)
 class History:
-    """Of one job: a name in a folder."""
+    """The earlier runs of one job. A job is identified by its name and its working folder."""
 
     root: str
     name: str
@@ -91,7 +92,7 @@ class History:
         return sorted(runs, key=lambda run: run.started, reverse=True)
 
     def runs(self, array_task: int | None = None) -> list[Run]:
-        """Those to plan from. The tasks of an array may each read other files, so a task's own runs come first."""
+        """The runs to plan from. The tasks of an array may each read other files, so a task's own runs come first."""
         runs = self.all_runs()
         return _latest([run for run in runs if run.array_task == array_task] or runs)
 
@@ -109,8 +110,7 @@ class History:
             file.write(json.dumps({"version": VERSION, "name": self.name, "folder": self.work_folder}).encode())
 
     def check_room(self, recorded_bytes: int) -> None:
-        """Fails as `add` would for a recording of this size, and adds nothing."""
-        import tempfile
+        """Raise the error that `add` would for a recording of this size, such as a full quota. Adds no run."""
 
         self._make()
         with tempfile.TemporaryFile(dir=self.folder) as file:
@@ -118,7 +118,7 @@ class History:
 
     @contextlib.contextmanager
     def add(self, run: str, array_task: int | None, started_ns: int, files: int, brief: bool) -> Iterator[BinaryIO]:
-        """The nodes of a job give the same `run`. Adding a part again replaces it."""
+        """Open this node's part of a run for writing. All nodes pass the same `run`; adding it again replaces it."""
         self._make()
         task = "" if array_task is None else array_task
         name = f"{started_ns}-{_digest(run)}-{task}-{_digest(os.uname().nodename)}-{files}"
@@ -145,11 +145,11 @@ class History:
         for run in runs:
             by_task[run.array_task].append(run)
         wanted = {run.parts[0] for same_task in by_task.values() for run in _latest(same_task)}
-        room = JOB_BYTES
+        capacity = JOB_BYTES
         for run in runs:
             for part in run.parts:
-                room -= part.size if run.parts[0] in wanted else 0
-                if room < 0 or run.parts[0] not in wanted:
+                capacity -= part.size if run.parts[0] in wanted else 0
+                if capacity < 0 or run.parts[0] not in wanted:
                     _remove([part.path])
         drafts = (os.path.join(self.folder, name) for name in _names(self.folder) if _DRAFT.fullmatch(name))
         _remove(draft for draft in drafts if _age(draft) > _HOUR)
@@ -162,7 +162,7 @@ class History:
 
 
 def _latest(runs: list[Run]) -> list[Run]:
-    """However many runs fail at once, the last one that did not stays."""
+    """The newest runs. If all of them are brief, the newest full one is kept too."""
     runs = [run for run in runs if time.time() - run.started < KEPT_DAYS * 24 * _HOUR]
     if all(run.brief for run in runs[:KEPT_RUNS]):
         return runs[:KEPT_RUNS] + [run for run in runs if not run.brief][:1]
@@ -170,7 +170,7 @@ def _latest(runs: list[Run]) -> list[Run]:
 
 
 def histories(*roots: str) -> list[History]:
-    """By default in both places: the plugin does not see XDG_STATE_HOME."""
+    """Every job under the roots: by default those with and without XDG_STATE_HOME, which the plugin does not see."""
     found = []
     for root in dict.fromkeys(map(os.path.realpath, roots or (history_root(), history_root({})))):
         for name in filter(_JOB.fullmatch, _names(root)):
@@ -182,13 +182,13 @@ def histories(*roots: str) -> list[History]:
 
 
 def sweep(root: str) -> None:
-    """Forget the jobs that have not run for longest, until the rest is young and small enough."""
+    """Forget the least recently run jobs, until the rest fit KEPT_DAYS and TOTAL_BYTES."""
     with open(os.path.join(root, _SWEPT), "w"):
         pass
-    room = TOTAL_BYTES
+    capacity = TOTAL_BYTES
     for age, _, history in sorted((_age(each.folder), each.folder, each) for each in histories(root)):
-        room -= sum(run.size for run in history.all_runs())
-        if room < 0 or age > KEPT_DAYS * 24 * _HOUR:
+        capacity -= sum(run.size for run in history.all_runs())
+        if capacity < 0 or age > KEPT_DAYS * 24 * _HOUR:
             history.forget()
 
 
@@ -204,7 +204,7 @@ def _names(folder: str) -> list[str]:
     try:
         return os.listdir(folder)
     except OSError:
-        return []  # the run that cannot be added says why
+        return []  # `add` reports the cause
 
 
 def _age(path: str) -> float:
@@ -216,5 +216,5 @@ def _age(path: str) -> float:
 
 def _remove(paths: Iterable[str]) -> None:
     for path in paths:
-        with contextlib.suppress(FileNotFoundError):  # another job is at it too
+        with contextlib.suppress(FileNotFoundError):  # another job removed it first
             os.unlink(path)

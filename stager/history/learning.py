@@ -9,7 +9,8 @@ from stager.history import History
 from stager.profiles.recordings import as_profile
 from stager.profiles.stored import Table, write_table
 from stager.profiles.table import Files
-from stager.recording import Recording, read_recording, recording_files
+from stager.recording import read_recording, recording_files
+from stager.recording.rows import Recording
 from stager.settings.request import Request
 from stager.store.index import Index, State
 from stager.store.layout import REQUEST
@@ -23,13 +24,13 @@ class Learnt(NamedTuple):
 
 
 def learn(recording_folder: str, request: Request, index: Index, succeeded: bool) -> Learnt:
-    """Only `stager run` can tell that a job succeeded."""
+    """Add this node's recording to the history. Under the plugin the exit status is unknown: `succeeded` is False."""
     recording = _read_own(recording_folder, index.folder)
     profile = as_profile(recording)
     files = profile.files
     if not len(files):
         return Learnt(0, recording.complete)
-    files.program = files.code  # told once here, and not each time that a job waits for its plan
+    files.program = files.code  # classified once here, and not each time that a job waits for its plan
     data_files = int(files.inputs.sum())  # a job that fails at once has still read all of its code
     started_ns = min(process.started_ns for process in recording.processes)
     complete = recording.complete or _had_begun_to_repeat(recording, files)
@@ -47,14 +48,14 @@ def learn(recording_folder: str, request: Request, index: Index, succeeded: bool
 
 
 def _read_own(recording_folder: str, job_folder: str) -> Recording:
-    """A link leads to a recording of `stager record`, which may hold earlier runs too, or be gone."""
+    """This run's rows. Under `stager record` a part is a link, whose target may hold earlier runs too, or be gone."""
     for part in recording_files(recording_folder):
         if not part.exists():
             part.unlink()
     recording = read_recording(recording_folder)
     rows = recording.files
     wanted = recording.outside(job_folder)
-    # Shared memory. PyTorch's workers make such a file for each batch.
+    # Leave out shared memory: PyTorch's workers map a new file for each batch.
     wanted &= (rows["write_mmaps"] == 0) | (rows["reads"] > 0)
     if any(part.is_symlink() for part in recording_files(recording_folder)):
         made_ns = os.stat(f"{job_folder}/{REQUEST}").st_mtime_ns
@@ -63,7 +64,7 @@ def _read_own(recording_folder: str, job_folder: str) -> Recording:
 
 
 def _had_begun_to_repeat(recording: Recording, files: Files) -> bool:
-    """Workers that start anew each epoch fill any recording, long after it has seen the whole data set."""
+    """Whether a truncated recording saw the whole data set. Workers that restart each epoch fill any recording."""
     inputs, rows = files.take(files.inputs), recording.files
     names = set(inputs.path)
     began = rows["first_read_ns"][np.fromiter(map(names.__contains__, recording.paths), bool)[rows["path"]]] / 1e9

@@ -19,8 +19,8 @@ from stager.util.units import count
 _MANY_ROWS = 4_000_000
 
 
-def recall(runs: Sequence[Run], request: Request, note: Callable[[str], object]) -> Profile | None:
-    """A file counts as the newest run saw it. Those that only older runs saw come last."""
+def recall(runs: Sequence[Run], request: Request, message: Callable[[str], object]) -> Profile | None:
+    """Merge the runs. Each file's row is from the newest run that saw it; files of older runs are ordered last."""
     known: set[bytes] = set()
     tables: list[Table] = []
     damaged: list[str] = []
@@ -33,7 +33,7 @@ def recall(runs: Sequence[Run], request: Request, note: Callable[[str], object])
             if run is not runs[-1]:
                 known.update(table.files.path, table.gone)
     if damaged:
-        note(f"warning: {damaged[0]} was damaged, so that part of the history is forgotten")
+        message(f"warning: {damaged[0]} was damaged, so that part of the history is forgotten")
     if not tables:
         return None
 
@@ -46,7 +46,7 @@ def recall(runs: Sequence[Run], request: Request, note: Callable[[str], object])
         profile = replace(extend(profile), warnings=[])
     more = len(profile.files) - len(files)
     seen = count(inputs, "file") + (f", and {more:,} more like them" if more else "")
-    note(f"planned from {count(len(tables), 'earlier run')} of '{request.name}' ({seen})")
+    message(f"planned from {count(len(tables), 'earlier run')} of '{request.name}' ({seen})")
     return profile
 
 
@@ -57,14 +57,14 @@ def _read_run(run: Run, known: set[bytes], damaged: list[str]) -> Table | None:
         try:
             with open(part.path, "rb") as file:
                 tables.append(read_table(file, without=known))
-        except FileNotFoundError:  # a job that has just ended pushed it out
+        except FileNotFoundError:  # trimmed by a job that has just ended
             continue
         except DamagedTable:
             damaged.append(part.path)
             with contextlib.suppress(OSError):
                 os.unlink(part.path)
             continue
-        # Nodes that shuffle one large data set all see the same files, and a few of them speak for the rest.
+        # Nodes that shuffle one large data set all see the same files, so stop once a part adds few new ones.
         if sum(each.files for each in run.parts) > _MANY_ROWS and len(run.parts) > 1:
             before = len(seen)
             seen.update(tables[-1].files.path)
@@ -79,7 +79,7 @@ def _read_run(run: Run, known: set[bytes], damaged: list[str]) -> Table | None:
 
 
 def _may_be_trials(runs: Sequence[Run], files: int) -> bool:
-    """A job that reads the same part of a data set each time, or a task of an array, has its reasons."""
+    """Whether the runs may be short trials. Array tasks, and runs that repeat one subset, read it on purpose."""
     if all(run.array_task is not None for run in runs):
         return False
     alike = [run for run in runs if not run.brief and sum(part.files for part in run.parts) >= 0.95 * files]

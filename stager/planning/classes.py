@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from stager.planning.policy import CLASSES
 from stager.profiles.table import Files, Integers
-from stager.recording import SIZE_BIN_TOPS
+from stager.recording.rows import SIZE_BIN_TOPS
 
 SMALL_FILE = 2 << 20
 SMALL_READ = 100 << 10

@@ -11,7 +11,7 @@ from stager.planning.matching import stageable
 from stager.planning.plan import Plan, total_size
 from stager.planning.prediction import Prediction
 from stager.profiles.table import UNKNOWN, Files
-from stager.recording import SIZE_BIN_TOPS
+from stager.recording.rows import SIZE_BIN_TOPS
 from stager.util.terminal import new_table, print_line
 from stager.util.units import count, format_seconds, format_size
 

@@ -1,4 +1,4 @@
-"""From the part of a data set that a profile saw to all of it."""
+"""Extending a truncated profile from the files that it saw to the whole data set."""
 
 import contextlib
 import os
@@ -56,7 +56,7 @@ def extend(profile: Profile) -> Profile:
 
 
 def may_extend(files: Files) -> bool:
-    """Whether a few of the data set's folders hold anything that was not seen. Listing all would delay the copier."""
+    """Whether a sample of the data set's folders holds unseen files. Listing all of them would delay the copier."""
     known = set(files.path)
     parents = {path[: path.rfind(b"/")] for path in files.path}
     files = files.take(np.arange(0, len(files), len(files) // _SAMPLED_FILES + 1))
@@ -88,7 +88,7 @@ def may_extend(files: Files) -> bool:
 def _list(folder: bytes) -> list[bytes]:
     if not is_url(folder):
         return list_files(folder).files
-    from stager.sources.objects.access import list_objects
+    from stager.sources.objects.access import list_objects  # asyncio would delay the first copy of local files
 
     return list(list_objects(folder + b"/"))
 

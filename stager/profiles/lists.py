@@ -41,7 +41,7 @@ def read_file_list(path: str) -> list[bytes]:
 
 
 def check_list_is_reachable(path: str, listed: Sequence[bytes]) -> None:
-    """Any text would pass for a list of files that are elsewhere."""
+    """Refuse a list of which no path exists, since any text file would pass for such a list."""
     if not any(is_url(name) or os.path.exists(name) for name in listed):
         raise StagerError(
             f"{path}: read as a list of {count(len(listed), 'path')}, such as {printable(listed[0][:200])}, "
@@ -51,7 +51,7 @@ def check_list_is_reachable(path: str, listed: Sequence[bytes]) -> None:
 
 
 def _base_folder(path: str, relative_names: Sequence[bytes]) -> bytes:
-    """The working folder, as for `tar -T`, unless more of the names lead somewhere from the list's own folder."""
+    """Where relative names start: the working folder, as for `tar -T`, unless more exist beside the list itself."""
     sample = relative_names[:: len(relative_names) // 8 + 1]
     folders = (os.fsencode(working_folder()), os.path.dirname(os.fsencode(os.path.abspath(path))))
     return max(folders, key=lambda folder: sum(os.path.exists(os.path.join(folder, name)) for name in sample))

@@ -1,4 +1,4 @@
-"""How many of a job's readers work side by side, and for how long. That turns their waits into run time."""
+"""How many of a job's readers run concurrently, and for how long. This converts I/O wait into run time."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,13 +12,13 @@ Readers = NDArray[np.float64]
 
 
 class Pace(NamedTuple):
-    readers: float = 1  # at work at the same time
-    seconds: float = 0  # for which they were; 0 if the profile has no times
+    readers: float = 1  # running concurrently
+    seconds: float = 0  # for which they ran; 0 if the profile has no times
     waiting: float = 0  # the part of those seconds that they spent in opens and reads
 
 
 def by_process(process: NDArray[Any], start: Any, end: Any, calls: Any, waited: Any) -> Readers:
-    """From a row for each file and process to a column for each process."""
+    """Reduce a row for each file and process to a column for each process, whose rows are _COLUMNS."""
     read = (calls > 0) & (start > 0)
     distinct, place = np.unique(process[read], return_inverse=True)
     readers = np.zeros((len(_COLUMNS), len(distinct)))
@@ -39,11 +39,12 @@ def pace_of(parts: Sequence[Readers]) -> Pace:
     typical_rate = np.exp(np.average(np.log(calls / span), weights=calls))
     weight = threads * np.minimum(3 * calls / span / typical_rate, 1)
 
+    # Integrate the number of active readers over time, to get the mean concurrency during each reader's life.
     moments = np.concatenate([start, end])
     order = np.argsort(moments)
-    at_work = np.cumsum(np.concatenate([weight, -weight])[order])
-    so_far = np.empty(len(moments))
-    so_far[order] = np.cumsum(np.append(0, at_work[:-1] * np.diff(moments[order])))
-    company = (so_far[len(start) :] - so_far[: len(start)]) / span
-    at_once = max(float(np.average(company, weights=calls * span)), 1)
+    active = np.cumsum(np.concatenate([weight, -weight])[order])
+    integral = np.empty(len(moments))
+    integral[order] = np.cumsum(np.append(0, active[:-1] * np.diff(moments[order])))
+    concurrency = (integral[len(start) :] - integral[: len(start)]) / span
+    at_once = max(float(np.average(concurrency, weights=calls * span)), 1)
     return Pace(at_once, float(span @ weight) / at_once, float(waited.sum()) / at_once)

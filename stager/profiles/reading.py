@@ -1,4 +1,4 @@
-"""Tells what kind each source is, and joins what their readers give."""
+"""Detects the kind of each source, calls its reader, and merges the results."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -13,10 +13,12 @@ from stager.profiles.extend import extend
 from stager.profiles.lists import check_list_is_reachable, listed_profile, read_file_list
 from stager.profiles.recordings import read_recordings
 from stager.profiles.table import UNKNOWN, Files, Profile, Totals
-from stager.recording import LIVE_SUFFIX, SAVED_SUFFIX, is_recording
+from stager.recording import is_recording
+from stager.recording.saved import SAVED_SUFFIX
 from stager.settings.remap import Remap
 from stager.sources.local import list_files
 from stager.store import manifest
+from stager.store.index import LIVE_SUFFIX
 from stager.util.errors import StagerError, UsageError, describe
 from stager.util.mounts import on_kernel_file_systems
 from stager.util.paths import absolute, is_url, planned_url, working_folder
@@ -34,7 +36,7 @@ READERS = [Reader((b".darshan", b".darshan.gz"), darshan_child.has_magic, read_d
 _RECORDINGS = Reader((), lambda head: False, read_recordings)
 
 _UNFINISHED = b".darshan_partial"
-_UNFINISHED_CURE = (
+_UNFINISHED_HINT = (
     "if the job has ended, a worker was killed as it exited: with multiprocessing.Pool, call close() and join()"
 )
 _RECORDING_SUFFIXES = (LIVE_SUFFIX.encode(), SAVED_SUFFIX.encode())
@@ -42,7 +44,7 @@ _RECORDING_SUFFIXES = (LIVE_SUFFIX.encode(), SAVED_SUFFIX.encode())
 
 def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) -> Profile:
     """One row a file, from any mix of logs, folders of logs, data folders, URLs, file lists and manifests."""
-    moves = Remap(remap)
+    remapping = Remap(remap)
     found = Sources(sources, remap)
     parts = [reader.read(list(paths.values())) for reader, paths in found.logs.items()]
     if found.listed:
@@ -51,10 +53,10 @@ def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) 
     if len(parts) > 1:
         files = Files.concatenate([part.files for part in parts]).merge_equal_paths()
         totals = Totals.of(files)
-    paths = np.array(moves.apply(files.path), dtype=object)
+    paths = np.array(remapping.apply(files.path), dtype=object)
     if (paths != files.path).any():
         files = replace(files, path=paths).merge_equal_paths()
-    if found.sizes:  # after the moves, since a size holds only where it was listed
+    if found.sizes:  # after remapping, since a size holds only where it was listed
         sizes = np.array([found.sizes.get(path, UNKNOWN) for path in files.path])
         files = replace(files, size=np.where(sizes < 0, files.size, sizes), measured=files.measured | (sizes >= 0))
     real = np.ones(len(files), bool)
@@ -62,7 +64,7 @@ def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) 
     profile = Profile(
         files.take(real),
         totals,
-        [*found.warnings, *(warning for part in parts for warning in part.warnings), *moves.warnings()],
+        [*found.warnings, *(warning for part in parts for warning in part.warnings), *remapping.warnings()],
         partial=found.lacks_logs or any(part.partial for part in parts),
         anonymised=all(part.anonymised for part in parts),
         pace=max((part.pace for part in parts), key=lambda pace: pace.seconds),
@@ -80,18 +82,19 @@ class Sources:
         self.sizes: dict[bytes, int] = {}  # of the objects that a store listed
         self.warnings: list[str] = []
         self.lacks_logs = False
-        self._moves = Remap(remap)
+        self._remapping = Remap(remap)
         if not sources:
             raise UsageError("no profile was given")
         for source in map(os.path.expanduser, sources):
             try:
                 if is_url(os.fsencode(source)):
                     self._add_url(source)
-                    continue
-                if os.path.isfile(source) and is_recording(source):
+                elif os.path.isdir(source):
+                    self._add_folder(source)
+                elif os.path.isfile(source) and is_recording(source):
                     self._add_log(_RECORDINGS, source)
-                    continue
-                (self._add_folder if os.path.isdir(source) else self._add_file)(source)
+                else:
+                    self._add_file(source)
             except OSError as error:
                 raise StagerError(f"{source}: {error.strerror}") from None
 
@@ -100,7 +103,7 @@ class Sources:
         self.logs.setdefault(reader, {}).setdefault(os.path.realpath(path).removesuffix(".gz"), path)
 
     def _add_url(self, url: str) -> None:
-        from stager.sources.objects.access import list_objects
+        from stager.sources.objects.access import list_objects  # asyncio would delay the first copy of local files
 
         sizes = list_objects(planned_url(os.fsencode(url)))
         if not sizes:
@@ -122,7 +125,7 @@ class Sources:
                 raise StagerError(f"{path}: the manifest names no file")
         else:
             listed = read_file_list(path)
-            check_list_is_reachable(path, self._moves.apply(listed))
+            check_list_is_reachable(path, self._remapping.apply(listed))
             self.listed += listed
 
     def _add_folder(self, folder: str) -> None:
@@ -148,11 +151,11 @@ class Sources:
             return
         unfinished = [os.fsdecode(path) for path in logs if path.endswith(_UNFINISHED)]
         if len(unfinished) == len(logs):
-            raise StagerError(f"{unfinished[0]}: Darshan has not finished writing this log", _UNFINISHED_CURE)
+            raise StagerError(f"{unfinished[0]}: Darshan has not finished writing this log", _UNFINISHED_HINT)
         if unfinished:
             self.lacks_logs = True
             number = count(len(unfinished), "unfinished log")
-            self.warnings.append(f"left out {number}, such as {unfinished[0]}; {_UNFINISHED_CURE}")
+            self.warnings.append(f"left out {number}, such as {unfinished[0]}; {_UNFINISHED_HINT}")
         for reader in READERS:
             for path in logs:
                 if path.endswith(reader.suffixes):

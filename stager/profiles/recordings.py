@@ -9,7 +9,9 @@ import numpy as np
 
 from stager.profiles.pace import by_process, pace_of
 from stager.profiles.table import Files, Mask, Profile, Totals
-from stager.recording import INCOMPLETE_MARK, Process, Recording, combine, read_recording
+from stager.recording import read_recording
+from stager.recording.rows import Process, Recording, combine
+from stager.store.index import INCOMPLETE_MARK
 
 _SLURM = ("srun", "sbatch", "scontrol", "squeue", "sinfo", "sacct")  # which read only their settings
 _INTERPRETER = re.compile(r"(ba|da|z|k|c|tc)?sh|(python|perl)[\d.]*")
@@ -20,21 +22,21 @@ def read_recordings(paths: Sequence[str]) -> Profile:
     marked = any(os.path.exists(os.path.join(os.path.dirname(path), INCOMPLETE_MARK)) for path in paths)
     profile = as_profile(replace(recording, complete=recording.complete and not marked))
     if profile.partial:
-        profile.warnings.append(f"the recording {paths[0]} is incomplete: it ran out of room, or was cut short")
+        profile.warnings.append(f"the recording {paths[0]} is incomplete: it ran out of space, or was cut short")
     return profile
 
 
 def as_profile(recording: Recording) -> Profile:
-    """Files that were only asked about are left out, and a mapping counts as one read of all that it covers."""
+    """Files that were only stat'ed are left out, and a mapping counts as one read of all that it covers."""
     rows = recording.files
 
-    def column(name: str) -> Mask:
+    def positive(name: str) -> Mask:
         return rows[name] > 0
 
     mapped = np.minimum(rows["mapped_bytes"], np.maximum(rows["size"], 0) * rows["mmaps"])
     read_sizes = rows["read_sizes"].astype(np.int64)
     read_sizes[:, 0] = np.maximum(read_sizes[:, 0] - rows["empty_reads"], 0)
-    began = np.where(column("first_read_ns"), rows["first_read_ns"], rows["first_open_ns"])
+    began = np.where(positive("first_read_ns"), rows["first_read_ns"], rows["first_open_ns"])
     files = Files.of(
         np.array(recording.paths, dtype=object)[rows["path"]],
         size=rows["size"],
@@ -48,13 +50,13 @@ def as_profile(recording: Recording) -> Profile:
         read_sizes=read_sizes,
         bytes_read=rows["bytes_read"] + mapped,
         bytes_written=rows["bytes_written"],
-        written=column("write_opens") | column("writes") | column("write_mmaps") | column("last_write_ns"),
+        written=positive("write_opens") | positive("writes") | positive("write_mmaps") | positive("last_write_ns"),
         program=np.array([_program(process) in _SLURM for process in recording.processes], bool)[rows["process"]],
         read_seconds=rows["read_ns"] / 1e9,
         meta_seconds=(rows["open_ns"] + rows["metadata_ns"]) / 1e9,
         first_read=np.where(began > 0, began / 1e9, np.inf),
     )
-    calls = np.where(column("reads"), files.opens + files.reads, 0)
+    calls = np.where(positive("reads"), files.opens + files.reads, 0)
     waited = files.read_seconds + files.meta_seconds
     pace = pace_of([by_process(rows["process"], files.first_read, rows["last_read_ns"] / 1e9, calls, waited)])
     used = (files.opens > 0) | (files.reads > 0) | files.written
@@ -73,7 +75,7 @@ def _program(process: Process) -> str:
 
 
 def _programs(files: Files, recording: Recording) -> Mask:
-    """Scripts, known by the command lines so that the source need not be asked, and Python's installed packages."""
+    """Which files are scripts or installed Python packages. Command lines tell, so no storage is touched."""
     commands = {process.command[:2] for process in recording.processes if len(process.command) > 1}
     scripts = (
         os.fsencode(f"/{os.path.basename(script)}")

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stager.profiles.table import UNKNOWN, Files, Mask, Profile, Rows, is_code
-from stager.recording import SIZE_BIN_TOPS
+from stager.recording.rows import SIZE_BIN_TOPS
 from stager.sources.local import STATUS, are_links, are_programs, is_regular, stat_files
 from stager.util.paths import common_folder, is_url
 from stager.util.units import count
 
 
 def measure(profile: Profile, wanted: Mask | None = None) -> Profile:
-    """Look at all files, or the wanted ones. Those out of reach keep the profile's estimate."""
+    """Stat all files, or the wanted ones. Those that cannot be reached keep the profile's estimate."""
     files, warnings = profile.files, list(profile.warnings)
     asked = np.ones(len(files), bool) if wanted is None else wanted
     asked = asked | (files.measured & (files.assumed_passes > 0))  # listed by a store: only their reads are to count
@@ -72,7 +72,7 @@ def _stat_objects(files: Files) -> NDArray[np.void]:
     status = np.zeros(len(files), STATUS)
     status["size"] = files.size
     if not files.measured.all():
-        from stager.sources.objects.access import object_sizes
+        from stager.sources.objects.access import object_sizes  # asyncio would delay local files' first copy
 
         status["size"][~files.measured] = object_sizes(files.path[~files.measured].tolist())
     status["mode"][status["size"] >= 0] = stat.S_IFREG
@@ -80,7 +80,7 @@ def _stat_objects(files: Files) -> NDArray[np.void]:
 
 
 def _programs(files: Files, executable: Mask) -> Mask:
-    """The mode alone says little: whole data sets are unpacked with mode 777."""
+    """Which executable files really are programs. The mode is no proof: whole data sets are unpacked with mode 777."""
     rows = [row for row in np.flatnonzero(executable) if b"." not in os.path.basename(files.path[row])]
     programs = np.zeros(len(files), bool)
     programs[rows] = are_programs(files.path[rows].tolist())
@@ -132,7 +132,7 @@ def _under_best_names(files: Files, identities: Rows) -> tuple[Files, list[bytes
 
 
 def _identities(status: NDArray[np.void]) -> Rows:
-    """Equal numbers for the names of one file."""
+    """A number for each row, equal for rows with the same device and inode."""
     order = np.lexsort((status["inode"], status["device"]))
     ordered = status[order]
     new = np.ones(len(status), bool)

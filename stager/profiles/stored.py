@@ -24,7 +24,7 @@ class Table(NamedTuple):
     files: Files
     gone: Sequence[bytes]  # looked for, and not there
     complete: bool
-    readers: float  # that worked side by side
+    readers: float  # that ran concurrently
 
 
 def write_table(file: BinaryIO, table: Table) -> None:
@@ -35,7 +35,7 @@ def write_table(file: BinaryIO, table: Table) -> None:
 
 
 def read_table(file: BinaryIO, without: Container[bytes] = ()) -> Table:
-    """The columns are not even unpacked if `without` holds every path."""
+    """Read the rows whose paths are not in `without`. If there are none, the columns are not decompressed."""
     contents = io.BytesIO(file.read())  # so that an OSError is the storage's fault, and never the table's
     try:
         with np.lib.npyio.NpzFile(contents) as archive:
@@ -50,7 +50,7 @@ def read_table(file: BinaryIO, without: Container[bytes] = ()) -> Table:
 
 
 def _narrow(column: NDArray[Any]) -> NDArray[Any]:
-    """Most counts fit a byte, and then compress eight times as fast."""
+    """The column in the smallest type that holds it. Most counts fit a byte, and compress eight times as fast."""
     if column.dtype.kind == "f":
         return column.astype(np.float32)
     if column.dtype.kind == "i" and len(column):

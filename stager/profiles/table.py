@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stager.profiles.pace import Pace
-from stager.recording import SIZE_BIN_TOPS
+from stager.recording.rows import SIZE_BIN_TOPS
 
 UNKNOWN = -1
 
@@ -21,7 +21,7 @@ Rows = NDArray[np.intp]
 
 
 def _column(dtype: type, merge: np.ufunc, fill: float = 0, shape: tuple[int, ...] = ()) -> Any:
-    """`merge` joins two rows of one file; `fill` stands where a reader has nothing to say."""
+    """`merge` joins two rows of one file; `fill` is the default for a reader that lacks the column."""
     return field(metadata={"dtype": dtype, "merge": merge, "fill": fill, "shape": shape})
 
 
@@ -45,7 +45,7 @@ class Files:
     read_seconds: Floats = _column(np.float64, np.add)
     meta_seconds: Floats = _column(np.float64, np.add)
     first_read: Floats = _column(np.float64, np.minimum, np.inf)  # seconds since 1970; rows that tie keep their order
-    # A file that nobody watched counts as read this many times over, in reads of this size (0: one read a pass).
+    # A file that was only listed counts as read this many times, in reads of this size (0: one read a pass).
     # `sizes.measure` turns both into counts once it knows the file's size.
     assumed_passes: Floats = _column(np.float64, np.maximum)
     assumed_read_size: Integers = _column(np.int64, np.maximum)
@@ -100,7 +100,7 @@ class Files:
         return self.merge(np.fromiter(map(numbers.setdefault, self.path, range(len(self))), np.int64, len(self)))
 
     def with_renamed_folders(self) -> "Files":
-        """What lies in a folder that the job renamed counts as written."""
+        """Mark as written the files inside folders that the job renamed."""
         folders = self.path[self.written & (self.reads == 0) & (self.bytes_written == 0)]
         return replace(self, written=self.written | lie_under(self.path, folders))
 
@@ -130,7 +130,7 @@ class Files:
 
 
 def lie_under(paths: Sequence[bytes] | NDArray[np.object_], folders: Iterable[bytes]) -> Mask:
-    """For the files in a folder that was renamed into place. A profile does not say which names are folders."""
+    """Which paths lie under any of `folders`. Those may include files, since a profile does not tell them apart."""
     known = dict.fromkeys(folders, True)
     if not known:
         return np.zeros(len(paths), bool)

@@ -11,27 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from stager.recording.live import MAGIC, read_live
-from stager.recording.rows import CALL, CALL_KINDS, FILE, SIZE_BIN_TOPS, Process, Recording, combine
-from stager.recording.saved import SAVED_SUFFIX, read_saved, save_recording
+from stager.recording.rows import CALL, FILE, Process, Recording, combine
+from stager.recording.saved import SAVED_SUFFIX, read_saved
 from stager.store.index import INCOMPLETE_MARK, LIVE_SUFFIX
 from stager.util.errors import StagerError, describe
-
-__all__ = [
-    "CALL",
-    "CALL_KINDS",
-    "FILE",
-    "INCOMPLETE_MARK",
-    "LIVE_SUFFIX",
-    "SAVED_SUFFIX",
-    "SIZE_BIN_TOPS",
-    "Process",
-    "Recording",
-    "combine",
-    "is_recording",
-    "read_recording",
-    "recording_files",
-    "save_recording",
-]
 
 
 def recording_files(source: str | os.PathLike[str]) -> list[Path]:
@@ -42,7 +25,7 @@ def recording_files(source: str | os.PathLike[str]) -> list[Path]:
 
 
 def is_recording(source: str | os.PathLike[str]) -> bool:
-    """By content, since data sets have .rec files too."""
+    """Whether it is a recording or a folder with one. Judged by content, since data sets have .rec files too."""
     for path in recording_files(source):
         if path.is_file():
             with path.open("rb") as file:
@@ -54,7 +37,7 @@ def is_recording(source: str | os.PathLike[str]) -> bool:
 def read_recording(source: str | os.PathLike[str], only: Callable[[Process], bool] | None = None) -> Recording:
     """Everything recorded so far in a folder, or in one of its files. The job may still be running.
 
-    Of a live file, the rows of the processes that `only` refuses are not even read.
+    `only` selects processes: in a live file, the rows of all others are skipped.
     """
     try:
         os.stat(source)

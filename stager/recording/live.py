@@ -38,7 +38,7 @@ class _Chunk(NamedTuple):
 
 
 def _chunks(path: Path, data: bytes | mmap.mmap) -> Iterator[_Chunk | None]:
-    """None stands for damage. Zeros between chunks are room that a process has not begun to use."""
+    """Each chunk, or None for a damaged one. Zeros between chunks are space that a process has not used yet."""
     at = 0
     while (start := data.find(MAGIC, at)) >= 0:
         if data[at:start].strip(b"\0") and start - at > 8:

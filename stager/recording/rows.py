@@ -61,10 +61,10 @@ class Recording:
     files: Rows  # of FILE: a row for each file and process, whose `path` and `process` index the lists above
     calls: Rows  # of CALL, whose `file` is a row of `files`; empty unless calls were recorded
     taken_ns: int
-    complete: bool = True  # False if the recorder ran out of room, or part of a file was damaged
+    complete: bool = True  # False if the recorder ran out of space, or part of a file was damaged
 
     def since(self, earlier: "Recording") -> "Recording":
-        """What happened after an earlier reading of the same folder. `read_end` and `write_end` cover both."""
+        """What happened after an earlier snapshot of the same folder. `read_end` and `write_end` cover both."""
         process_ids = {process: number for number, process in enumerate(self.processes)}
         path_ids = {path: number for number, path in enumerate(self.paths)}
         processes = integers([process_ids.get(each, -1) for each in earlier.processes])[earlier.files["process"]]
@@ -79,7 +79,8 @@ class Recording:
             files[name][rows] -= earlier.files[name][earlier_rows]
         for name in ("opens", "reads", "writes", "mmaps", "stats", "seeks", "syncs"):
             active |= files[name] > 0
-        # Only the first call ever is stamped. In a later stretch, its one open or else its start is the best bound.
+        # Only the very first call has a timestamp. For a file used before, the best lower bound is its only open
+        # since `earlier`, or else the time of `earlier`.
         opened = np.where(files["opens"] == 1, files["last_open_ns"], earlier.taken_ns)
         for verb in ("open", "read", "write"):
             first, last, idle = files[f"first_{verb}_ns"], files[f"last_{verb}_ns"], files[f"{verb}s"] == 0

@@ -1,4 +1,4 @@
-"""A finished recording, or a stretch of one, as one compact file."""
+"""A finished recording, or a profiled region of one, as one compact file."""
 
 import json
 from pathlib import Path
@@ -7,14 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.recording.rows import (
-    CALL,
-    FILE,
-    VERSION,
-    Process,
-    Recording,
-    check_version,
-)
+from stager.recording.rows import CALL, FILE, VERSION, Process, Recording, check_version
 from stager.util.atomic import replacing
 from stager.util.errors import StagerError, describe
 from stager.util.npz import DAMAGE, join_paths, split_paths, write_arrays
@@ -24,7 +17,7 @@ SAVED_SUFFIX = ".rec.npz"
 
 
 def save_recording(recording: Recording, path: Path) -> None:
-    """The file appears whole. Readers know it by SAVED_SUFFIX."""
+    """Write it atomically. The path must end in SAVED_SUFFIX for readers to find it."""
     about = {
         "version": VERSION,
         "taken_ns": recording.taken_ns,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stager.recording import SIZE_BIN_TOPS
+from stager.recording.rows import SIZE_BIN_TOPS
 from stager.report.parts import COUNTS, DURATIONS, FIRST_MOMENTS, LAST_MOMENTS, READ_BINS, SIZE_LABELS, SIZES
 from stager.report.sources import read_sources
 from stager.report.tables import KINDS, Tables, tabulate

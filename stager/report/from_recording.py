@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stager.profiles.table import Floats
-from stager.recording import CALL_KINDS, LIVE_SUFFIX, Recording, read_recording
+from stager.recording import read_recording
+from stager.recording.rows import CALL_KINDS, Recording
 from stager.report.parts import COUNTS, FIRST_MOMENTS, LAST_MOMENTS, NO_RANK, OPERATIONS, READ_BINS, Columns, Part
+from stager.store.index import LIVE_SUFFIX
 
 
 def _without_itself(recording: Recording) -> Recording:

@@ -4,10 +4,12 @@ import os
 from collections.abc import Sequence
 
 from stager.profiles.reading import Sources
-from stager.recording import LIVE_SUFFIX, SAVED_SUFFIX, is_recording, recording_files
+from stager.recording import is_recording, recording_files
+from stager.recording.saved import SAVED_SUFFIX
 from stager.report.from_darshan import darshan_parts
 from stager.report.from_recording import recording_part
 from stager.report.parts import Part
+from stager.store.index import LIVE_SUFFIX
 from stager.util.errors import StagerError, UsageError
 
 _RECORDING_SUFFIXES = (LIVE_SUFFIX, SAVED_SUFFIX)

@@ -1,4 +1,4 @@
-"""One node reads a pack's shards, and `sbcast` brings them to all. See docs/sharing.md.
+"""One node reads a pack's shards, and `sbcast` brings them to all.
 
 Every node's copier waits for a shard until it has arrived, and is otherwise told to read it from the source.
 """
@@ -20,16 +20,16 @@ from stager.transfer.pack_backend import PackBackend
 from stager.util.errors import StagerError, describe
 from stager.util.units import format_size
 
-MOST_CALLS = 16
-SILENT_SECONDS = 12  # without a byte or a sign from the sender, after which a node stages for itself
+MAX_CALLS = 16
+WATCHDOG_SECONDS = 12  # with neither data nor a heartbeat from the sender, after which each node reads the pack itself
 _GATHERING_SECONDS = 20
 _SLOWEST_BYTES_PER_SECOND = 10**6
 _READ_SIZE = 8 * 2**20
 
 
-def share_out(shard_count: int) -> list[range]:
-    """The shards that travel together, in one call each."""
-    together = max(math.ceil(shard_count / MOST_CALLS), 1)
+def group_shards(shard_count: int) -> list[range]:
+    """Groups of consecutive shards. Each group is sent with one call of sbcast."""
+    together = max(math.ceil(shard_count / MAX_CALLS), 1)
     return [range(start, min(start + together, shard_count)) for start in range(0, shard_count, together)]
 
 
@@ -37,11 +37,11 @@ class Broadcast:
     def __init__(self, job: Job, record: JobRecord, backend: PackBackend) -> None:
         self._job, self._record, self._backend = job, record, backend
         self._sizes = backend.pack.contents.shard_sizes
-        self._parts = share_out(len(self._sizes))
+        self._parts = group_shards(len(self._sizes))
         self._inbox = f"{job.folder}/broadcast"  # the same on every node, as it is named after the job
         self._shared = f"{record.directory.folder}/broadcast"
         self._threads: list[threading.Thread] = []
-        self._signs_of_life = 0
+        self._heartbeats = 0
 
     def start(self) -> Callable[[Engine], None] | None:
         if os.path.lexists(self._inbox):  # left by an agent that was killed, and no one will send it all again
@@ -50,9 +50,9 @@ class Broadcast:
         os.makedirs(self._shared, exist_ok=True)
         if self._has_failed() or os.path.lexists(f"{self._shared}/{self._record.node}.inbox"):
             return None
-        room = self._job.index.tiers[0]
+        tier = self._job.index.tiers[0]
         needed = 2 * sum(self._sizes) + max(map(self._size_of, self._parts), default=0)
-        if needed > room.byte_limit - room.bytes:
+        if needed > tier.byte_limit - tier.bytes:
             self._fail(f"a node lacks the {format_size(needed)} that it takes")
             return None
         os.mkdir(self._inbox, 0o700)
@@ -80,9 +80,9 @@ class Broadcast:
             self._job.post(f"warning: the broadcast failed ({cause}), so each node reads the pack itself")
 
     def _tick(self, engine: Engine) -> None:
-        """Keeps the wait from passing for a stall, and frees the room once the copies are made."""
-        engine.meter.bytes_read += self._signs_of_life
-        self._signs_of_life = 0
+        """Count heartbeats as progress, so that the wait is not taken for a stall. Delete the shards once unpacked."""
+        engine.meter.bytes_read += self._heartbeats
+        self._heartbeats = 0
         if self._threads and self._job.index.agent.settled_generation and not any(t.is_alive() for t in self._threads):
             self._threads = []
             for shard in range(len(self._sizes)):
@@ -101,33 +101,33 @@ class Broadcast:
                 self._backend.read_locally(shard, path, start)
 
     def _await(self, path: str, size: int) -> bool:
-        """The copier verifies what came, file by file. The shared folder is asked only once a second."""
+        """Wait until the file has this size; False if the broadcast fails. The copier verifies the contents later."""
         seen, seen_at = None, time.monotonic()
         for tick in itertools.count(1):
             if (arrived := _size(path)) == size:
                 break
-            if tick % 50 == 0:
+            if tick % 50 == 0:  # shared storage is polled only once a second
                 if self._has_failed():
                     return False
                 if seen != (seen := (arrived, _size(f"{self._shared}/sender"))):
                     seen_at = time.monotonic()
-                elif time.monotonic() - seen_at > SILENT_SECONDS:
-                    self._fail(f"nothing arrived for {SILENT_SECONDS} s")
+                elif time.monotonic() - seen_at > WATCHDOG_SECONDS:
+                    self._fail(f"nothing arrived for {WATCHDOG_SECONDS} s")
                     return False
-                self._signs_of_life += 1
+                self._heartbeats += 1
             time.sleep(0.02)
         return True
 
     def _send(self) -> None:
         outgoing = f"{self._inbox}/outgoing"
         try:
-            pulse = _Pulse(f"{self._shared}/sender")
-            self._gather(pulse)
+            heartbeat = _Heartbeat(f"{self._shared}/sender")
+            self._gather(heartbeat)
             for number, part in enumerate(self._parts):
                 if self._has_failed():
                     return
-                self._join(part, outgoing, pulse)
-                seconds = SILENT_SECONDS + 3 + self._size_of(part) / _SLOWEST_BYTES_PER_SECOND
+                self._join(part, outgoing, heartbeat)
+                seconds = WATCHDOG_SECONDS + 3 + self._size_of(part) / _SLOWEST_BYTES_PER_SECOND
                 command = "sbcast", "--force", f"--jobid={self._record.job_id}", outgoing, f"{self._inbox}/{number}"
                 ask_slurm(*command, seconds=seconds)
         except (StagerError, OSError) as error:
@@ -136,8 +136,8 @@ class Broadcast:
             with contextlib.suppress(OSError):
                 os.unlink(outgoing)
 
-    def _gather(self, pulse: Callable[[], None]) -> None:
-        """sbcast writes to one path on every node, so each must first have made it its own."""
+    def _gather(self, heartbeat: Callable[[], None]) -> None:
+        """Wait until every node has made its inbox, since sbcast writes to the same path on all of them."""
         deadline = time.monotonic() + _GATHERING_SECONDS
         while (
             len(links := [link for link in os.scandir(self._shared) if link.name.endswith(".inbox")])
@@ -145,12 +145,12 @@ class Broadcast:
         ):
             if self._has_failed() or time.monotonic() > deadline:
                 raise StagerError(f"only {len(links)} of {self._record.nodes} nodes were ready for it")
-            pulse()
+            heartbeat()
             time.sleep(0.05)
         if any(os.readlink(link) != self._inbox for link in links):
             raise StagerError("the nodes have different scratch folders")
 
-    def _join(self, part: Sequence[int], outgoing: str, pulse: Callable[[], None]) -> None:
+    def _join(self, part: Sequence[int], outgoing: str, heartbeat: Callable[[], None]) -> None:
         with open(outgoing, "wb") as joined:
             for shard in part:
                 with open(self._backend.pack.shards[shard], "rb", buffering=0) as file:
@@ -158,7 +158,7 @@ class Broadcast:
                         raise StagerError(f"{file.name} is damaged")
                     while block := file.read(_READ_SIZE):
                         joined.write(block)
-                        pulse()
+                        heartbeat()
 
 
 def _size(path: str) -> int:
@@ -170,8 +170,8 @@ def _size(path: str) -> int:
         return -1
 
 
-class _Pulse:
-    """Tells the other nodes that the sender is at work, by a file that grows."""
+class _Heartbeat:
+    """Shows the other nodes that the sender is alive, by appending to a shared file."""
 
     def __init__(self, path: str) -> None:
         self._path, self._next_at = path, 0.0

@@ -36,7 +36,7 @@ def _program(word: str) -> str:
 
 def _same(typed: list[str], logged: list[str]) -> bool:
     pairs = [(_program(typed[0]), _program(logged[0])), *zip(typed[1:], logged[1:], strict=True)]
-    telling = [pair for pair in pairs if not (_INTERPRETER.fullmatch(pair[1]) or pair[1].startswith("-"))]
-    if not telling or _VARIABLE.search(os.path.basename(telling[0][0])):
+    distinctive = [pair for pair in pairs if not (_INTERPRETER.fullmatch(pair[1]) or pair[1].startswith("-"))]
+    if not distinctive or _VARIABLE.search(os.path.basename(distinctive[0][0])):
         return False
     return all(re.fullmatch(".*".join(map(re.escape, _VARIABLE.split(word))), other) for word, other in pairs)

@@ -8,6 +8,7 @@ from stager.util.errors import StagerError
 
 
 def ask_slurm(*command: str, seconds: float = 10) -> str:
+    """The command's output. A failure or a timeout is a StagerError."""
     try:
         result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds)
     except FileNotFoundError:
@@ -26,7 +27,7 @@ def cluster_settings() -> dict[str, str]:
 
 
 def release() -> str:
-    """As in `22.05`. A plugin fits one release, at any patch level."""
+    """Slurm's release, as in `22.05`. A plugin fits one release, at any patch level."""
     answer = ask_slurm("sbatch", "--version")
     if not (match := re.search(r"\d+\.\d+", answer)):
         raise StagerError(f"sbatch --version names no release: {answer.strip()}")

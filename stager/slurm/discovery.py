@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from stager.profiles.darshan.logs import read_commands
 from stager.slurm.command_lines import script_contains
 
 DAYS = 14
 RUNS = 3
-_MOST_RUNS = 2000
+_MAX_RUNS = 2000
 _RUNS_PER_BATCH = 25
 _PROBES = 4  # logs of one run whose command line is read
 _NAME = re.compile(r"(.+)_id(\d+)(?:-(\d+))?_\d+-\d+-\d+-\d+_\d+\.darshan(?:\.gz)?")
@@ -38,12 +39,11 @@ class Found:
 
 def find_logs(folder: str, user: str, script: str) -> Found:
     """All logs of the user's last runs whose main program the script starts with the same command line."""
-    from stager.profiles.darshan.logs import read_commands
 
     by_job = defaultdict(list)
     for log in sorted(_recent_logs(folder, user), key=lambda log: log.written, reverse=True):
         by_job[log.job].append(log)
-    runs = list(by_job.values())[:_MOST_RUNS]
+    runs = list(by_job.values())[:_MAX_RUNS]
     found = Found()
     for start in range(0, len(runs), _RUNS_PER_BATCH):
         batch = runs[start : start + _RUNS_PER_BATCH]
@@ -60,9 +60,12 @@ def find_logs(folder: str, user: str, script: str) -> Found:
 
 
 def _probes(logs: list[_Log]) -> list[_Log]:
-    """Helpers such as `date` leave logs too, and match any script. The main program has the largest log."""
+    """The logs whose command lines identify a run: those of its main program, which has the largest log.
+
+    Helpers such as `date` leave logs too, and would match any script.
+    """
     largest = max(logs, key=lambda log: log.size)
-    # Spawned workers have command lines of their own, so the first processes speak for them.
+    # Spawned workers have command lines of their own, so the earliest processes are read too.
     first = sorted((log for log in logs if log.program == largest.program), key=lambda log: log.process)
     return list(dict.fromkeys([*first[: _PROBES - 1], largest]))
 

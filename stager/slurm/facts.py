@@ -10,7 +10,7 @@ from stager.slurm.commands import ask_slurm
 from stager.util.errors import StagerError
 
 MIB = 2**20
-_PATIENCE_SECONDS = 2  # a job is waiting to start
+_TIMEOUT_SECONDS = 2  # a job is waiting to start
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,8 @@ class JobFacts:
 
     name: str | None
     nodes: int
-    work_folder: str
     memory: int | None = None
     temporary_disk: int | None = None
-    time_limit_seconds: int | None = None
-    command: str | None = None
     in_array: bool = False
     array_task: int | None = None
 
@@ -49,11 +46,8 @@ def from_pyslurm(job_id: int) -> JobFacts:
     return JobFacts(
         name=job.name,
         nodes=nodes,
-        work_folder=job.working_directory,
         memory=(job.memory_per_node or (job.memory_per_cpu or 0) * job.cpus // nodes) * MIB or None,
         temporary_disk=(job.temporary_disk_per_node or 0) * MIB or None,
-        time_limit_seconds=job.time_limit * 60 if isinstance(job.time_limit, int) else None,
-        command=job.command,
         in_array=bool(job.array_id),
         array_task=job.array_task_id if job.array_id else None,
     )
@@ -61,29 +55,26 @@ def from_pyslurm(job_id: int) -> JobFacts:
 
 def from_scontrol(job_id: int) -> JobFacts:
     # The last task of an array has the array's own id, for which scontrol lists every task.
-    listing = ask_slurm("scontrol", "show", "job", str(job_id), seconds=_PATIENCE_SECONDS)
+    listing = ask_slurm("scontrol", "show", "job", str(job_id), seconds=_TIMEOUT_SECONDS)
     record = next((text for text in re.split(r"\n(?=JobId=)", listing) if text.startswith(f"JobId={job_id} ")), "")
 
-    def field(pattern: str) -> str:
-        match = re.search(pattern, record, re.MULTILINE)
-        return match[1] if match and match[1] != "(null)" else ""
-
     heading, _, details = record.partition("\n")
-    name = heading.partition(" JobName=")[2]
-    record = details  # a job's name may look like any field
+    ids, _, name = heading.partition(" JobName=")  # split off, since a job's name may look like any field
+
+    def field(pattern: str, text: str = details) -> str:
+        match = re.search(pattern, text, re.MULTILINE)
+        return match[1] if match else ""
+
     if not (nodes := int(field(r"^ +NumNodes=(\d+)") or 0)):
         raise StagerError(f"scontrol does not describe job {job_id}")
     per_cpu = _mebibytes(field(r" MinMemoryCPU=(\S+)")) * int(field(r" NumCPUs=(\d+)") or 0) // nodes
     return JobFacts(
         name=name or None,
         nodes=nodes,
-        work_folder=field(r"^ +WorkDir=(.*)$"),
         memory=(_mebibytes(field(r" MinMemoryNode=(\S+)")) or per_cpu) * MIB or None,
         temporary_disk=_mebibytes(field(r" MinTmpDiskNode=(\S+)")) * MIB or None,
-        time_limit_seconds=_seconds(field(r" TimeLimit=(\S+)")),
-        command=field(r"^ +Command=(.*)$") or None,
-        in_array=" ArrayJobId=" in heading.partition(" JobName=")[0],
-        array_task=_number(heading.partition(" JobName=")[0].partition(" ArrayTaskId=")[2].partition(" ")[0]),
+        in_array=" ArrayJobId=" in ids,
+        array_task=_number(field(r" ArrayTaskId=(\S+)", ids)),
     )
 
 
@@ -92,7 +83,6 @@ def from_environment(variables: Mapping[str, str]) -> JobFacts:
     return JobFacts(
         name=variables.get("SLURM_JOB_NAME"),
         nodes=int(variables.get("SLURM_JOB_NUM_NODES", 1)),
-        work_folder=variables.get("SLURM_JOB_WORK_DIR") or variables.get("SLURM_SUBMIT_DIR", "/"),
         memory=(int(variables.get("SLURM_MEM_PER_NODE", 0)) or per_cpu) * MIB or None,
         in_array="SLURM_ARRAY_JOB_ID" in variables,
         array_task=_number(variables.get("SLURM_ARRAY_TASK_ID", "")),
@@ -100,7 +90,7 @@ def from_environment(variables: Mapping[str, str]) -> JobFacts:
 
 
 def batch_script(job_id: str) -> str:
-    """Empty for a job that srun or salloc started."""
+    """The job's batch script. Empty for a job that srun or salloc started."""
     try:
         return ask_slurm("scontrol", "write", "batch_script", job_id, "-")
     except StagerError:
@@ -114,10 +104,3 @@ def _number(text: str) -> int | None:
 def _mebibytes(text: str) -> int:
     match = re.fullmatch(r"([\d.]+)([MGTP]?)", text)
     return round(float(match[1]) * (1 << 10 * "MGTP".index(match[2] or "M"))) if match else 0
-
-
-def _seconds(text: str) -> int | None:
-    if not (match := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d+):(\d+)", text)):
-        return None
-    days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
-    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds

@@ -1,4 +1,4 @@
-"""Writing a file that is open to no more people than it may be, or that other processes are using."""
+"""Atomic and permission-preserving writes, and file locks."""
 
 import contextlib
 import errno
@@ -12,12 +12,12 @@ from stager.util.errors import StagerError
 
 
 def private(path: str, flags: int) -> int:
-    """An opener for `open`. Unlike a umask, the mode also holds in a folder that has a default ACL."""
+    """An opener for `open` that creates with mode 600. Unlike a umask, that also holds under a default ACL."""
     return os.open(path, flags, 0o600)
 
 
 def holds_other_than(path: str, start: bytes) -> bool:
-    """Whether writing there would destroy a file of another kind."""
+    """Whether a file is there that does not begin with `start`, and so is not stager's to overwrite."""
     if not os.path.isfile(path):
         return False
     with open(path, "rb") as file:
@@ -25,9 +25,9 @@ def holds_other_than(path: str, start: bytes) -> bool:
 
 
 def open_draft(draft: str, target: str, audience: int, buffering: int = -1) -> BinaryIO:
-    """A new file that is to take the target's place, with its permissions as far as the audience allows."""
+    """Create the temporary file that will replace `target`, with the target's permissions narrowed to `audience`."""
     exists = os.path.exists(target)
-    if exists and not os.access(target, os.W_OK):  # a rename would not ask
+    if exists and not os.access(target, os.W_OK):  # a rename would ignore that the target is read-only
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), target)
     file = open(draft, "xb", buffering, opener=None if audience == EVERYONE and not exists else private)  # noqa: SIM115
     if exists:
@@ -52,7 +52,7 @@ def replacing(path: str | os.PathLike[str], what: str, audience: int = OWNER) ->
 
 
 def overwrite(path: str, contents: bytes, audience: int) -> None:
-    """In place, so the path may be a device or a pipe."""
+    """Write in place, so the path may be a device or a pipe."""
     with open(path, "wb", opener=None if audience == EVERYONE else private) as file:
         restrict(file.fileno(), audience)
         file.write(contents)
@@ -60,7 +60,7 @@ def overwrite(path: str, contents: bytes, audience: int) -> None:
 
 @contextlib.contextmanager
 def locked(descriptor: int, kind: int = fcntl.LOCK_EX) -> Iterator[None]:
-    """Closing the file would not free the lock if a child was forked meanwhile. Nor may that child free it."""
+    """Hold a flock. A forked child shares it, so it is released explicitly, and only by the process that took it."""
     owner = os.getpid()
     fcntl.flock(descriptor, kind)
     try:

@@ -21,7 +21,7 @@ Name = str | bytes
 
 
 def narrowest(audiences: Iterable[int]) -> int:
-    """Those who belong to all of them."""
+    """The intersection of the audiences."""
     limited = set(audiences) - {EVERYONE}
     return OWNER if len(limited) > 1 else min(limited, default=EVERYONE)
 
@@ -56,7 +56,7 @@ def _granted(path: bytes, status: os.stat_result, access: int) -> int:
 
 
 class Audiences:
-    """Asks each folder once. Names are secret too, so the folders from `top` down must also be open to listing."""
+    """Audiences of paths, cached by folder. File names are private too, so folders from `top` down must be listable."""
 
     def __init__(self, top: bytes = b"") -> None:
         self._top = top
@@ -96,23 +96,23 @@ def audience_of(files: Iterable[str]) -> int:
     return narrowest(audiences.of_file(os.path.realpath(os.fsencode(file))) for file in files)
 
 
-def _open_bits(status: os.stat_result, acls: dict[str, bytes], audience: int) -> int:
-    """With an ACL, the group's bits also hold for each user and group that it names."""
+def _permitted_bits(status: os.stat_result, acls: dict[str, bytes], audience: int) -> int:
+    """The mode bits that the audience permits. With an ACL, the group bits also apply to everyone that it names."""
     return 0o777 if audience == EVERYONE else 0o770 if audience == status.st_gid and _POSIX_ACL not in acls else 0o700
 
 
 def restrict(file: str | int, audience: int) -> None:
     """Shut out those who are not in the audience."""
     status = os.stat(file)
-    mode = status.st_mode & _open_bits(status, _acls(file), audience)
+    mode = status.st_mode & _permitted_bits(status, _acls(file), audience)
     if stat.S_ISREG(status.st_mode) and mode != status.st_mode & 0o777:
         os.chmod(file, mode)
 
 
 def copy_permissions(old: str, new: int, audience: int) -> None:
-    """As far as the audience allows. If the old group or ACL cannot be given, the new file keeps its mode."""
+    """Copy owner, mode and ACL, narrowed to `audience`. If the group or ACL cannot be set, `new` keeps its mode."""
     status, acls = os.stat(old), _acls(old)
-    mode = status.st_mode & _open_bits(status, acls, audience)
+    mode = status.st_mode & _permitted_bits(status, acls, audience)
     with contextlib.suppress(OSError):
         if os.fstat(new).st_gid != status.st_gid:
             os.chown(new, -1, status.st_gid)

@@ -1,9 +1,11 @@
-"""Errors that are the user's to read, and how any name is shown safely."""
+"""Errors meant for the user, and how names and commands are made safe to print."""
 
 import contextlib
 import os
 import re
 import sys
+
+from stager.util.urls import censored, without_credentials
 
 
 class StagerError(Exception):
@@ -25,11 +27,11 @@ class UsageError(StagerError):
 
 
 class CredentialError(UsageError, ValueError):
-    """A URL holds what must not be written down."""
+    """A URL holds a password or a token, and so must not be stored."""
 
 
 class NewerFormatError(StagerError):
-    """Unlike a damaged file, this one must not be replaced."""
+    """A later stager wrote this file. Unlike a damaged file, it must not be replaced."""
 
 
 def refuse_newer(path: object, what: str, version: int, newest: int, hint: str = "upgrade stager") -> None:
@@ -38,28 +40,17 @@ def refuse_newer(path: object, what: str, version: int, newest: int, hint: str =
 
 
 def refuse_credentials(name: str) -> None:
-    """For every path or URL that is about to be stored."""
-    if "://" in name:
-        from stager.util.urls import censored
-
-        if shown := censored(name):
-            raise CredentialError(
-                f"{shown}: a URL with a password or a query is refused, since plans are written down",
-                "put credentials in the store's or fsspec's own settings",
-            )
-
-
-def _without_credentials(text: str) -> str:
-    if "://" not in text or ("@" not in text and "?" not in text):
-        return text
-    from stager.util.urls import without_credentials
-
-    return without_credentials(text)
+    """Raise CredentialError for a URL with a password or a token. Called before a name is stored."""
+    if shown := censored(name):
+        raise CredentialError(
+            f"{shown}: a URL with a password or a query is refused, since plans are written down",
+            "put credentials in the store's or fsspec's own settings",
+        )
 
 
 def printable(text: str | bytes | os.PathLike[str]) -> str:
     """Spell out control characters and stray bytes, so that a name cannot steer a terminal or break a line."""
-    decoded = _without_credentials(os.fsencode(text).decode(errors="backslashreplace"))
+    decoded = without_credentials(os.fsencode(text).decode(errors="backslashreplace"))
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in decoded)
 
 
@@ -73,7 +64,7 @@ def without_values(command: str) -> str:
 
 
 def describe(error: BaseException) -> str:
-    return _without_credentials(_describe(error))
+    return without_credentials(_describe(error))
 
 
 def _describe(error: BaseException) -> str:
@@ -88,7 +79,7 @@ def unstaged_warning(error: BaseException) -> str:
 
 
 def say(message: str) -> None:
-    """stager's own words go to standard error, a line at a time. If that is full, they are lost and no more."""
+    """Print one line to standard error. If that fails, the line is dropped."""
     with contextlib.suppress(OSError):
         sys.stderr.write(f"stager: {printable(message)}\n")
         sys.stderr.flush()

@@ -33,7 +33,7 @@ def mount_of(path: str) -> Mount:
 
 
 def mounts_by_name(paths: Iterable[str]) -> list[Mount]:
-    """Asks no storage, and so follows no link."""
+    """Each path's mount, from the mount table alone. No storage is touched, so links are not followed."""
     mounts = _mount_table()
     deepest_first = sorted(mounts, key=len, reverse=True)
     unknown = Mount("/", "unknown", "")
@@ -41,7 +41,7 @@ def mounts_by_name(paths: Iterable[str]) -> list[Mount]:
 
 
 def _mount_table() -> dict[str, Mount]:
-    """By folder, with a last slash. Of two mounts on one folder, the later hides the earlier."""
+    """Keyed by mount point, with a trailing slash. Of two mounts on one folder, the later hides the earlier."""
     with open("/proc/self/mounts", "rb") as table:
         rows = [[_unescape(word) for word in line.split(b" ")[:3]] for line in table]
     return {os.path.join(folder, ""): Mount(folder, kind, source) for source, folder, kind in rows}
@@ -52,7 +52,7 @@ def _unescape(word: bytes) -> str:
 
 
 def on_kernel_file_systems(paths: Sequence[bytes]) -> list[int]:
-    """The positions of such paths. Only the mount table is read, never the paths themselves."""
+    """The indices of the paths on /proc, /sys and the like. Only the mount table is read."""
     types = {os.fsencode(top): mount.kind for top, mount in _mount_table().items()}
     kernel = [folder for folder, kind in types.items() if kind in _KERNEL_TYPES]
     # Data may be mounted inside one of them, as /dev/shm is.
@@ -64,7 +64,7 @@ def on_kernel_file_systems(paths: Sequence[bytes]) -> list[int]:
 
 
 def is_mount_or_home(folder: bytes) -> bool:
-    """Also true for a folder that holds a home folder."""
+    """Whether it is a mount point, a home folder, or a parent of one's home."""
     real = os.path.realpath(folder)
     homes = [os.path.expanduser("~")]
     with contextlib.suppress(OSError, KeyError):

@@ -1,4 +1,4 @@
-"""Paths and URLs in the one spelling that a plan holds."""
+"""Paths and URLs in the canonical form that a manifest holds."""
 
 import os
 import re
@@ -14,20 +14,20 @@ def is_url(path: bytes) -> bool:
 
 
 def normal_url(url: bytes) -> bytes:
-    """Only the scheme is indifferent to letter case."""
+    """Lower-case the scheme. The rest of a URL is case-sensitive."""
     scheme, rest = url.split(b":", 1)
     return scheme.lower() + b":" + rest
 
 
 def planned_url(url: bytes) -> bytes:
-    """Raises CredentialError for one that holds a credential."""
+    """The URL as a manifest holds it. Raises CredentialError if it has a password or a token."""
     if b"@" in url or b"?" in url:
         refuse_credentials(os.fsdecode(url))
     return normal_url(url)
 
 
 def absolute(path: bytes, folder: bytes = b"/") -> bytes:
-    """`path` as an entry holds it: joined to `folder`, and without `.`, `..` or `//`. A URL's key is kept as it is."""
+    """`path` in canonical form: joined to `folder`, and without `.`, `..` or `//`. A URL's key is kept as it is."""
     if not path.startswith(b"/"):
         if is_url(path):
             return planned_url(path)
@@ -44,7 +44,7 @@ def absolute(path: bytes, folder: bytes = b"/") -> bytes:
 
 
 def working_folder() -> str:
-    """If it has been removed, a name that says so, and under which nothing is found."""
+    """As `os.getcwd`, but a removed folder gives its old path with " (deleted)" appended."""
     try:
         return os.getcwd()
     except FileNotFoundError:
@@ -52,13 +52,13 @@ def working_folder() -> str:
 
 
 def refuse_stream(name: str) -> None:
-    """For what is read by another process, or more than once."""
+    """Refuse a pipe for an input that another process reads, or that is read more than once."""
     if name.startswith(("/dev/fd/", "/dev/stdin", "/proc/self/fd/")):
         raise StagerError(f"{name}: this command cannot read from a pipe", "save it to a file first")
 
 
 def common_folder(paths: Sequence[bytes]) -> bytes:
-    """The deepest folder or URL that holds them all, with its last slash; empty if there is none."""
+    """The deepest folder or URL that holds them all, with its trailing slash; empty if there is none."""
     start = bytes(os.path.commonprefix(paths) or b"")  # noqa: RUF071 (commonpath is far slower, and mangles URLs)
     folder = start[: start.rfind(b"/") + 1]
     return b"" if folder.endswith(b"://") and folder.count(b"/") == 2 and is_url(folder) else folder

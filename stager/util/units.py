@@ -20,7 +20,7 @@ def parse_size(text: str | int) -> int:
 
 
 def format_size(size: float) -> str:
-    import humanize
+    import humanize  # takes 4 ms, and this module is on the path to a job's start
 
     return humanize.naturalsize(size).replace("Byte", "byte")
 

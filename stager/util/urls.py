@@ -1,4 +1,4 @@
-"""URLs as text: which ones may be written down, and how a store's failures are put into words."""
+"""Hiding the credentials in URLs, and the messages for an object store's errors."""
 
 import errno
 import os
@@ -8,7 +8,7 @@ import re
 _LOGIN = r"(?<=://)[^/\s:]*:(?!\d+/)\S*@|(?:(?<=http://)|(?<=https://))[^/\s]+@"
 # Elsewhere than on the web, `?` is an ordinary character of a key.
 _QUERY = r"(https?://[^\s?]*|://[^\s?]*(?=\?\S*(?:sig|signature|token|credential|secret|password|key|keyid)=))\?\S+"
-_CREDENTIAL = re.compile(f"{_LOGIN}|{_QUERY}", re.IGNORECASE)
+_CREDENTIAL = f"(?i){_LOGIN}|{_QUERY}"
 
 WEB = ("http", "https")
 
@@ -45,12 +45,14 @@ _CAUSES = {
 
 
 def without_credentials(text: str) -> str:
-    return _CREDENTIAL.sub(lambda match: f"{match[1]}?***" if match[1] else "***@", text)
+    if "://" not in text or ("@" not in text and "?" not in text):  # spares a job's start compiling the pattern
+        return text
+    return re.sub(_CREDENTIAL, lambda match: f"{match[1]}?***" if match[1] else "***@", text)
 
 
 def censored(url: str) -> str | None:
     """The URL without its credentials, if it holds any."""
-    if ("@" in url or "?" in url) and _CREDENTIAL.search(one_word := "%20".join(url.split())):
+    if ("@" in url or "?" in url) and re.search(_CREDENTIAL, one_word := "%20".join(url.split())):
         return without_credentials(one_word)
     return None
 
@@ -65,7 +67,7 @@ def store_of(url: str) -> str:
 
 
 def cause(url: str, number: int) -> str:
-    """Only these words are ever shown: a client library's own may quote keys, signatures and settings."""
+    """The message for an errno. A library's own is never shown, as it may quote keys, signatures and settings."""
     if number == errno.ENOPKG:
         package = _PACKAGES.get(scheme(url))
         missing = f"the package that reads {scheme(url)}:// is missing"

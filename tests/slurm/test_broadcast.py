@@ -5,7 +5,7 @@ import os
 import pytest
 
 from benchmarks import slowfs as emulator
-from stager.slurm.broadcast import MOST_CALLS, share_out
+from stager.slurm.broadcast import MAX_CALLS, group_shards
 from stager.sources.packs import packing
 from tests.slurm.cluster import warnings
 from tests.slurm.conftest import Data
@@ -101,6 +101,6 @@ def test_the_sites_cache_serves_the_next_job(four_nodes, packed, public_folder):
 
 @pytest.mark.parametrize("shards", [0, 1, 16, 17, 1000])
 def test_sixteen_calls_carry_every_shard(shards):
-    parts = share_out(shards)
-    assert len(parts) <= MOST_CALLS
+    parts = group_shards(shards)
+    assert len(parts) <= MAX_CALLS
     assert [shard for part in parts for shard in part] == list(range(shards))

@@ -12,12 +12,11 @@ print(json.dumps(dataclasses.asdict(getattr(facts, sys.argv[1])(int(sys.argv[2])
 """
 JOBS = {
     "per node": (
-        ["-N2", "--mem=1500M", "--tmp=300", "--time=1-02:03:00", "--job-name='a NumNodes=9 b'"],
-        {"name": "a NumNodes=9 b", "nodes": 2, "memory": 1500 << 20, "temporary_disk": 300 << 20}
-        | {"time_limit_seconds": 93780, "in_array": False},
+        ["-N2", "--mem=1500M", "--tmp=300", "--job-name='a NumNodes=9 b'"],
+        {"name": "a NumNodes=9 b", "nodes": 2, "memory": 1500 << 20, "temporary_disk": 300 << 20, "in_array": False},
     ),
     "per cpu": (["-c2", "--mem-per-cpu=512", "--array=3"], {"nodes": 1, "memory": 1 << 30, "in_array": True}),
-    "no limits": ([], {"memory": None, "temporary_disk": None, "time_limit_seconds": None}),
+    "no limits": ([], {"memory": None, "temporary_disk": None}),
 }
 
 
@@ -30,7 +29,7 @@ def case(request, cluster):
     directives, expected = JOBS[request.param]
     job = cluster.submit("pause running", *directives)
     job.reach("running")
-    return job, expected | {"work_folder": str(job.folder)}
+    return job, expected
 
 
 def test_scontrol_gives_the_facts_and_pyslurm_the_same_where_it_is_installed(cluster, case):

@@ -1,4 +1,4 @@
-"""`with stager.profile(folder):` records a stretch of a running program."""
+"""`with stager.profile(folder):` records a region of a running program."""
 
 import contextlib
 import os
@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from stager.client.regions import preloaded, tracing
-from stager.recording import SAVED_SUFFIX, Recording, save_recording
+from stager.recording.rows import Recording
+from stager.recording.saved import SAVED_SUFFIX, save_recording
 from stager.util.errors import StagerError, describe, say
 
 
@@ -26,24 +27,26 @@ def profile(folder: str | os.PathLike[str]) -> Iterator[Path]:
     owner = os.getpid()
     path = target / f"{time.time_ns()}-{os.uname().nodename}-{owner}{SAVED_SUFFIX}"
     stack = contextlib.ExitStack()
-    cut: Callable[[], Recording] | None = None
-    with _warning(f"the stretch for {folder} is not recorded"):
-        cut = stack.enter_context(preloaded.stretch() if preloaded.is_loaded() else tracing.stretch())
+    collect: Callable[[], Recording] | None = None
+    with _warning(f"the profiled region for {folder} is not recorded"):
+        collect = stack.enter_context(preloaded.region() if preloaded.is_loaded() else tracing.region())
     try:
         yield path
     finally:
-        if cut is not None and os.getpid() == owner:  # a child that was forked in the block may leave through it too
-            with _warning(f"the stretch for {folder} was lost"):
+        if (
+            collect is not None and os.getpid() == owner
+        ):  # a child that was forked in the block may leave through it too
+            with _warning(f"the profiled region for {folder} was lost"):
                 with stack:
-                    recording = cut()
+                    recording = collect()
                 save_recording(recording, path)
                 if not recording.complete:
-                    say(f"warning: the stretch for {folder} is incomplete: the recorder ran out of room")
+                    say(f"warning: the profiled region for {folder} is incomplete: the recorder was full")
 
 
 @contextlib.contextmanager
 def _warning(what: str) -> Iterator[None]:
-    """A training run must not end over its profile."""
+    """Turn an error into a warning: a failure to profile must not end a training run."""
     try:
         yield
     except (StagerError, OSError) as error:

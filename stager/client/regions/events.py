@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from stager.recording import CALL, CALL_KINDS, FILE, SIZE_BIN_TOPS, Process, Recording
+from stager.recording.rows import CALL, CALL_KINDS, FILE, SIZE_BIN_TOPS, Process, Recording
 from stager.util.mounts import on_kernel_file_systems
 
 _CALLS = {
@@ -32,7 +32,7 @@ Event = dict[str, Any]
 
 
 class _Tally:
-    """Of one file in one process."""
+    """The counters and calls of one file in one process."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
@@ -42,7 +42,7 @@ class _Tally:
         self.writable = False
 
     def add(self, kind: str, event: Event, counted: bool) -> None:
-        """Events before the stretch only move the position."""
+        """Events before the region are not `counted`, and only move the file position."""
         args, began, ns = event["args"], event["ts"] * 1000, event["dur"] * 1000
         offset, length, last_end = 0, 0, self.last_end
         if kind == "open":
@@ -124,7 +124,10 @@ def recording_of(lines: Iterable[bytes], began_ns: int, ended_ns: int) -> Record
 
 
 def _size(path: bytes, tally: _Tally) -> int | None:
-    """None for what is no file. An event does not tell whether an open failed, nor what was opened."""
+    """The file's size; -1 if it is gone; None if it is no regular file.
+
+    An event does not tell whether an open failed, nor what was opened.
+    """
     try:
         status = os.stat(path)
     except OSError:

@@ -1,4 +1,4 @@
-"""A stretch under `stager run`, `stager record` or the plugin: the difference of two readings of the recorder."""
+"""A profiled region under the preload library: the difference of two snapshots of the recording."""
 
 import contextlib
 import os
@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from stager.client.regions.family import own_share
+from stager.client.regions.process_tree import of_process_tree
 from stager.installation import PRELOAD_LIBRARY
-from stager.recording import INCOMPLETE_MARK, Process, Recording, read_recording
-from stager.store.index import JOB_VARIABLE, RECORD_VARIABLE, RECORDING, Index, live_recording
+from stager.recording import read_recording
+from stager.recording.rows import Process, Recording
+from stager.store.index import INCOMPLETE_MARK, JOB_VARIABLE, RECORD_VARIABLE, RECORDING, Index, live_recording
 from stager.util.atomic import locked
 
 _REGION_BYTES = 256 * 2**20  # beyond the job's limit, as in recording.c
@@ -28,14 +29,14 @@ def is_loaded() -> bool:
 
 
 def _count_region(index: Index, change: int) -> None:
-    """The library records every process of the job while the count is above 0, and single calls too."""
+    """Change the count of open regions. While it is above 0, the library records every call of every process."""
     with open(f"{index.folder}/index", "rb") as file, locked(file.fileno()):
         index.head.regions_begun += not index.head.regions
         index.head.regions += change
 
 
 @contextlib.contextmanager
-def stretch() -> Iterator[Callable[[], Recording]]:
+def region() -> Iterator[Callable[[], Recording]]:
     folder, owner = str(_folder()), os.getpid()
     job = os.environ.get(JOB_VARIABLE, "")
     index = Index(job) if os.path.isdir(job) else None
@@ -43,26 +44,26 @@ def stretch() -> Iterator[Callable[[], Recording]]:
     os.close(os.open(file, os.O_CREAT | os.O_RDONLY, 0o600))
     began_ns, living = time.time_ns(), set(os.listdir("/proc"))
 
-    def may_act(process: Process) -> bool:
+    def may_be_running(process: Process) -> bool:
         """Late in a long job, most of the recording is of workers that have ended."""
         return process.started_ns >= began_ns or process.pid == owner or str(process.pid) in living
 
-    before = read_recording(file, may_act)
+    before = read_recording(file, may_be_running)
 
-    def cut() -> Recording:
-        now = read_recording(file, may_act)
+    def collect() -> Recording:
+        now = read_recording(file, may_be_running)
         if index and os.path.dirname(folder) == job:
-            room = os.path.getsize(file) < index.head.recording_limit + _REGION_BYTES - _LARGEST_CHUNK
+            has_space = os.path.getsize(file) < index.head.recording_limit + _REGION_BYTES - _LARGEST_CHUNK
         else:
-            room = not os.path.exists(os.path.join(folder, INCOMPLETE_MARK))
-        # All of the job's processes help to tell who descends from whom, not only those of the stretch.
-        share = own_share(now.since(before), now.processes, without=job or folder)
-        return replace(share, complete=share.complete and room)
+            has_space = not os.path.exists(os.path.join(folder, INCOMPLETE_MARK))
+        # All of the job's processes help to tell who descends from whom, not only those of the region.
+        own = of_process_tree(now.since(before), now.processes, without=job or folder)
+        return replace(own, complete=own.complete and has_space)
 
     if index:
         _count_region(index, 1)
     try:
-        yield cut
+        yield collect
     finally:
         if index and os.getpid() == owner:
             _count_region(index, -1)

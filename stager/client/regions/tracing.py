@@ -1,7 +1,7 @@
-"""A stretch in a plain Python process, through DFTracer.
+"""A profiled region in a plain Python process, through DFTracer.
 
-DFTracer attaches only once and cannot be paused, so it traces from the first stretch on, and stretches are cut by time.
-Between stretches a thread throws the trace away, but for the lines that later events refer to.
+DFTracer attaches only once and cannot be paused, so it traces from the first region on, and regions are cut by time.
+Between regions a thread discards the trace, except for the lines that later events refer to.
 """
 
 import atexit
@@ -20,8 +20,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from stager.client.regions.events import recording_of
-from stager.client.regions.family import own_share
-from stager.recording import Recording
+from stager.client.regions.process_tree import of_process_tree
+from stager.recording.rows import Recording
 from stager.util.atomic import locked
 from stager.util.errors import StagerError
 
@@ -35,9 +35,9 @@ _SETTINGS = {
     "DFTRACER_BIND_SIGNALS": "0",
     "DFTRACER_TIME_METRIC": "US",
 }
-_DRAIN_SECONDS = 2
+_DISCARD_SECONDS = 2
 _BLOCK = 2**22
-_LASTING = re.compile(rb'"name":"(?:FH|SH|start|f?chdir)",')
+_REFERRED_TO = re.compile(rb'"name":"(?:FH|SH|start|f?chdir)",')
 _NAMED = re.compile(rb'"value":"(\w+)"}}')
 _KEPT = "kept.pfw"  # DFTracer does not trace files with this suffix
 _PUNCH_HOLE = 3
@@ -69,7 +69,7 @@ def _attach() -> Path:
         for name in _SETTINGS:
             del os.environ[name]
         os.environ.update(earlier)
-    threading.Thread(target=_keep_draining, args=(folder,), name="stager-trace", daemon=True).start()
+    threading.Thread(target=_keep_discarding, args=(folder,), name="stager-trace", daemon=True).start()
     return folder
 
 
@@ -80,7 +80,7 @@ def _locked(folder: Path, kind: int) -> Iterator[None]:
 
 
 def _blocks(trace: Path) -> Iterator[tuple[list[bytes], int]]:
-    """The whole lines that have not been thrown away, and the offset at which they end."""
+    """The whole lines that have not been discarded, and the offset at which they end."""
     with open(trace, "rb", buffering=0) as file:
         try:
             at = os.lseek(file.fileno(), 0, os.SEEK_DATA)
@@ -98,12 +98,13 @@ def _traces(folder: Path) -> list[Path]:
     return sorted(folder.glob("trace-*.pfw"), key=os.path.getmtime)
 
 
-def _drain(folder: Path, kept: set[int]) -> None:
+def _discard(folder: Path, kept: set[int]) -> None:
+    """Punch a hole over each trace, after saving the lines that later events need. `kept` holds their hashes."""
     for trace in _traces(folder):
         end = 0
         with open(folder / _KEPT, "ab") as file:
             for lines, end in _blocks(trace):  # noqa: B007
-                for line in filter(_LASTING.search, lines):
+                for line in filter(_REFERRED_TO.search, lines):
                     key = hash(named[1] if (named := _NAMED.search(line)) else line)
                     if key not in kept:
                         kept.add(key)
@@ -112,24 +113,24 @@ def _drain(folder: Path, kept: set[int]) -> None:
             ctypes.CDLL(None).fallocate(file.fileno(), _PUNCH_HOLE, ctypes.c_int64(0), ctypes.c_int64(end))
 
 
-def _keep_draining(folder: Path) -> None:
+def _keep_discarding(folder: Path) -> None:
     kept: set[int] = set()
     while True:
-        time.sleep(_DRAIN_SECONDS)
+        time.sleep(_DISCARD_SECONDS)
         with contextlib.suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
-            _drain(folder, kept)
+            _discard(folder, kept)
 
 
 @contextlib.contextmanager
-def stretch() -> Iterator[Callable[[], Recording]]:
+def region() -> Iterator[Callable[[], Recording]]:
     folder = _attach()
 
-    def cut() -> Recording:
+    def collect() -> Recording:
         ended_ns = time.time_ns()
         lines = (line for trace in (folder / _KEPT, *_traces(folder)) for block, _ in _blocks(trace) for line in block)
         recording = recording_of(lines, began_ns, ended_ns)
-        return own_share(recording, recording.processes, without=str(folder))
+        return of_process_tree(recording, recording.processes, without=str(folder))
 
     with _locked(folder, fcntl.LOCK_SH):
         began_ns = time.time_ns()
-        yield cut
+        yield collect

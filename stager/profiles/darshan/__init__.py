@@ -25,7 +25,7 @@ from stager.profiles.table import UNKNOWN, Files, Floats, Integers, Profile, Tot
 from stager.store.index import folder_name
 
 _ROWS_BEFORE_MERGING = 500_000
-_MOST_RANKS = 1_000_000
+_MAX_RANKS = 1_000_000
 
 
 def read_darshan(paths: Sequence[str]) -> Profile:
@@ -61,7 +61,7 @@ def read_darshan(paths: Sequence[str]) -> Profile:
 
 
 def _as_if_unstaged(files: Files) -> Files:
-    """In the log of a staged job, a copy that the resolver gave out stands for its source. The index and such go."""
+    """In the log of a staged job, map the paths of local copies back to their sources, and drop stager's own files."""
     start = os.fsencode("/" + folder_name(""))
     rows = [row for row, path in enumerate(files.path.tolist()) if start in path]
     if not rows:
@@ -72,7 +72,7 @@ def _as_if_unstaged(files: Files) -> Files:
 
 
 def _merge(parts: list[Files], ids: list[NDArray[np.uint64]]) -> Files:
-    """Leaves each list with one item."""
+    """Merge the rows that share a record id, in place: each list is left with one item."""
     keys = np.concatenate([np.empty(0, np.uint64), *ids])
     parts[:] = [Files.concatenate(parts)]
     parts[0] = parts[0].merge(keys)
@@ -91,7 +91,7 @@ def _readers(log: Log, activity: list[Floats]) -> Readers:
     rows = np.hstack([np.empty((5, 0)), *activity])
     # The files that all ranks opened are logged once, under rank -1, and count as shared out evenly.
     by_all = by_process(*rows[:, rows[0] < 0]) / [[1], [1], [max(log.processes, 1)], [max(log.processes, 1)]]
-    ranks = np.arange(min(log.processes, _MOST_RANKS) * by_all.shape[1])
+    ranks = np.arange(min(log.processes, _MAX_RANKS) * by_all.shape[1])
     shares = np.vstack([ranks, by_all.repeat(len(ranks), axis=1)])
     return by_process(*np.hstack([rows[:, rows[0] >= 0], shares]))
 
@@ -141,7 +141,7 @@ def _empty_reads(counters: Integers, opens: Integers) -> Integers:
 
 
 def _times(log: Log, times: Floats, places: dict[str, int]) -> dict[str, Floats]:
-    """A mapped file has only the time of its open. 0 means never."""
+    """The time columns. Darshan writes 0 for never, and a mapped file has only the time of its open."""
     first_read, first_open = times[:, places["first_read"]], times[:, places["first_open"]]
     first_use = np.where(first_read > 0, first_read, first_open)
     return {

@@ -2,18 +2,20 @@
 
 It takes the library's path and `jobs`, `records` or `traces` as arguments, and NUL-ended log paths on standard input.
 For each log it writes frames, each a tag, a length and bytes: J the job as JSON, I and N the ids and names, P and S
-whole POSIX and STDIO records in today's layout, and E the end. With `traces`, D and H hold the heads of DXT and
+whole POSIX and STDIO records in the current layout, and E the end. With `traces`, D and H hold the heads of DXT and
 heat-map records, each followed by a T with their tails. X gives the reason why a log is refused, and is the last frame.
 It imports nothing of stager, to start quickly.
 """
 
 import ctypes
+import gzip
 import json
 import os
 import re
 import resource
 import struct
 import sys
+import tempfile
 import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -22,7 +24,7 @@ FRAME = struct.Struct("=cQ")
 RECORD_BYTES = {b"P": 704, b"S": 248}
 MAX_UNZIPPED_BYTES = 16 << 30
 
-_MODULES = {b"P": (1, 4), b"S": (9, 2)}  # Darshan's number for each, and the version of today's layout
+_MODULES = {b"P": (1, 4), b"S": (9, 2)}  # Darshan's number for each, and the version of the current layout
 # Darshan's number, the size of a record's head, where it counts the items that follow, and the size of one.
 _TRACES = {b"D": (10, 104, struct.Struct("=88x2q"), 32), b"H": (15, 48, struct.Struct("=24xq"), 16)}
 _ZLIB, _BZIP2, _UNCOMPRESSED = 0, 1, 2
@@ -68,9 +70,6 @@ def _send(tag: bytes, data: bytes) -> None:
 
 
 def _unzip(file: BinaryIO) -> BinaryIO:
-    import gzip
-    import tempfile
-
     plain = tempfile.TemporaryFile()  # noqa: SIM115
     with file, gzip.open(file) as zipped:
         while block := zipped.read(1 << 20):
@@ -103,7 +102,7 @@ def _inflate(file: BinaryIO, offset: int, length: int, step: int = 1 << 22) -> I
 
 
 def _copy(file: BinaryIO, offset: int, length: int, step: int = 1 << 22) -> Iterator[bytes]:
-    """The same for a killed process's log. The library overruns its buffer on an uncompressed region over 1 MiB."""
+    """As `_inflate`, for an uncompressed log. The library overruns its buffer on an uncompressed region over 1 MiB."""
     for start in range(offset, offset + length, step):
         yield os.pread(file.fileno(), min(step, offset + length - start), start)
 
@@ -207,7 +206,7 @@ def _send_traces(library: ctypes.CDLL, log: _Log, tag: bytes) -> None:
 def _send_log(library: ctypes.CDLL, file: BinaryIO, log: _Log, traces: bool) -> None:
     zipped = log.compression == _ZLIB
     pieces = _inflate if zipped else _copy
-    # Regions in today's layout need no converting, so they are read only once, and not by the library.
+    # Regions in the current layout need no converting, so they are read only once, and not by the library.
     native = log.compression in (_ZLIB, _UNCOMPRESSED) and not log.swapped
     ready = {
         tag: 2 + number for tag, (number, version) in _MODULES.items() if native and log.versions[number] == version

@@ -1,6 +1,6 @@
-"""Where each figure lies in a POSIX or STDIO record, and what takes more than one of them to tell.
+"""The indices of the counters in a POSIX or STDIO record, and the figures derived from several counters.
 
-The places are those of Darshan's `darshan-posix-log-format.h` and `darshan-stdio-log-format.h`.
+The indices are those of Darshan's `darshan-posix-log-format.h` and `darshan-stdio-log-format.h`.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ STANDARD_STREAMS = np.array([14734109647742566553, 15920181672442173319, 7238257
 
 
 class Posix:
-    """Places in `counters`."""
+    """Indices into `counters`."""
 
     OPENS, FILENOS, DUPS, READS, WRITES, SEEKS, STATS, MMAPS, FSYNCS, FDSYNCS = range(10)
     RENAME_SOURCES, RENAME_TARGETS = 10, 11
@@ -25,14 +25,14 @@ class Posix:
 
 
 class Stdio:
-    """Places in `counters`."""
+    """Indices into `counters`."""
 
     OPENS, FDOPENS, READS, WRITES, SEEKS = range(5)
     BYTES_WRITTEN, BYTES_READ, MAX_BYTE_READ = 6, 7, 8
     SLOWEST_RANK = 12
 
 
-# Places in `times`.
+# Indices into `times`.
 POSIX_TIMES = {"first_open": 0, "first_read": 1, "first_write": 2, "last_read": 5, "last_write": 6}
 POSIX_TIMES |= {"read_seconds": 8, "write_seconds": 9, "metadata_seconds": 10, "slowest_seconds": 14}
 STDIO_TIMES = {"first_open": 3, "first_write": 5, "first_read": 6, "last_write": 9, "last_read": 10}
@@ -40,23 +40,23 @@ STDIO_TIMES |= {"metadata_seconds": 0, "write_seconds": 1, "read_seconds": 2, "s
 
 
 def posix_opens(counters: Integers) -> Integers:
-    """Darshan adds fileno and dup to them."""
+    """True opens. Darshan counts fileno and dup as opens too."""
     return np.maximum(counters[:, Posix.OPENS] - counters[:, Posix.FILENOS] - counters[:, Posix.DUPS], 0)
 
 
 def stdio_opens(counters: Integers) -> Integers:
-    """Darshan adds fdopen to them."""
+    """True opens. Darshan counts fdopen as an open too."""
     opens: Integers = np.maximum(counters[:, Stdio.OPENS] - counters[:, Stdio.FDOPENS], 0)
     return opens
 
 
 def extent(counters: Integers, module: type[Posix] | type[Stdio]) -> Integers:
-    """The highest byte read is 0 for unread and one-byte files alike."""
+    """The highest byte read, plus one. Darshan's own counter is 0 for unread and one-byte files alike."""
     return np.where(counters[:, module.BYTES_READ] > 0, counters[:, module.MAX_BYTE_READ] + 1, 0)
 
 
 def tiny_calls(counters: Integers) -> Integers:
-    """Those of 1 to 100 bytes among the four commonest sizes. Empty reads share their bin, but are never listed."""
+    """Calls of 1 to 100 bytes among the four commonest sizes. Empty reads share their bin, but are never listed."""
     sizes = counters[:, Posix.COMMON_SIZES]
     calls: Integers = (counters[:, Posix.COMMON_COUNTS] * ((sizes > 0) & (sizes <= 100))).sum(axis=1)
     return calls

@@ -1,4 +1,4 @@
-"""What a set of Darshan logs may be missing, and the cure."""
+"""Warnings about what a set of Darshan logs may be missing, each with its remedy."""
 
 import contextlib
 import os

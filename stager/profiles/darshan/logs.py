@@ -69,7 +69,7 @@ def find_library() -> str | None:
 
 
 def read_logs(paths: Sequence[str], with_traces: bool = False) -> Iterator[tuple[Log, Batches]]:
-    """Each log with its records, as a module's name and an array of RECORDS. Use them up before the next log.
+    """Each log with its records, as a module's name and an array of RECORDS. Consume them before the next log.
 
     `with_traces` adds the modules DXT and HEATMAP, as arrays of `traces.TRANSFER`.
     """

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from stager.recording import CALL_KINDS
+from stager.recording.rows import CALL_KINDS
 from tests.native.contract.staging import Stage
 
 STDIO = """

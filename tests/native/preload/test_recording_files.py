@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stager.recording import is_recording, read_recording, rows, save_recording
+from stager.recording import is_recording, read_recording, rows
+from stager.recording.saved import save_recording
 from stager.util.errors import StagerError
 
 FIXTURES = Path(__file__).parents[2] / "formats"

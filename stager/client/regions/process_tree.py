@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stager.recording import Process, Recording
+from stager.recording.rows import Process, Recording
 
 
-def own_share(recording: Recording, relatives: Sequence[Process], without: str) -> Recording:
-    """Of this process and its descendants, but for the files in the folder `without`."""
+def of_process_tree(recording: Recording, relatives: Sequence[Process], without: str) -> Recording:
+    """The rows of this process and its descendants, except files under `without`. `relatives` give the ancestry."""
     ours = np.array(_descend_from_us(recording.processes, relatives), bool)[recording.files["process"]]
     return recording.select(ours & recording.outside(without))
 
@@ -20,8 +20,8 @@ def _descend_from_us(processes: Sequence[Process], relatives: Sequence[Process])
 
     def descends(process: Process) -> bool:
         pid: int | None = process.pid
-        for _ in range(64):  # ids are reused, so the chain could be a circle
-            if pid is None:  # the link between has ended without touching a file
+        for _ in range(64):  # ids are reused, so the chain could be a cycle
+            if pid is None:  # an ancestor exited without touching a file, so only the rank can tell
                 return our_rank in (None, process.rank)
             if pid in (os.getpid(), 0):
                 return pid != 0
