@@ -54,7 +54,7 @@ def calibrated(work: Path, seconds: int) -> Model:
 
 
 def held_out(model: Model) -> list[Target]:
-    """Cases with equal features stay on one side, with their repeats. Each training set chooses its own learner."""
+    """Cases with equal features stay on one side, with their repeats."""
     cases = model.measurements["cases"]
     configurations = Samples.of(cases).configurations()
     rows = []

@@ -19,7 +19,7 @@ _COPIES = 4
 
 
 class Group(NamedTuple):
-    """Like files, and their mean open."""
+    """Similar files: their mean way of being read, and their opens in all."""
 
     case: Case
     opens: int
@@ -61,12 +61,12 @@ def baseline(bench: Bench, profile: Profile) -> dict[str, Any]:
 
     opens = sum(group.opens for group in groups)
     amounts = {"opens": opens, "bytes": int(files.bytes_read.sum())}
-    stretch = [
+    scale = [
         group.opens * (group.case.reads * group.case.read_size) / (case.reads * case.read_size)
         for group, case in zip(groups, cases, strict=True)
     ]
     seconds = {
-        tier: float(np.median(times[tier], axis=1) @ stretch + bench.probes[tier].metadata_seconds(len(files), opens))
+        tier: float(np.median(times[tier], axis=1) @ scale + bench.probes[tier].metadata_seconds(len(files), opens))
         / readers
         for tier in TIERS
     }
@@ -104,10 +104,10 @@ def _groups(files: Files, readers: int) -> list[Group]:
 
 
 def _shrunk(case: Case, sizes: list[int], bench: Bench, longest: float) -> Case:
-    """A part of the open that fits in the space and the time; the rest is taken to go at the same rate."""
+    """The case, cut down to fit the space and the time. The caller scales its time up again."""
     size = min(sizes, key=lambda size: abs(size - case.size))
     read_size = min(case.read_size, size)
     share = min(size / case.size, 1, MOST_READS / case.reads, longest / bench.guess(case))
     reads, runs = (max(round(number * share), 1) for number in (case.reads, case.runs))
     part = case._replace(size=size, read_size=read_size, reads=reads, runs=runs)
-    return part.lasting(bench.guess(part))
+    return part.with_enough_opens(bench.guess(part))

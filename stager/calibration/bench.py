@@ -68,14 +68,14 @@ class Bench:
                 )
 
     def guess(self, case: Case) -> float:
-        """Seconds an open on the slower tier."""
+        """Seconds per open on the slower tier."""
         return max(each.guess(case) for each in self.probes.values())
 
     def run(self, cases: Sequence[Case], seed: int) -> dict[str, list[list[float]]]:
-        """For each tier and case, the seconds an open of each repeat. Raises TimeoutError at the deadline."""
+        """For each tier and case, the seconds per open of each repeat. Raises TimeoutError at the deadline."""
         runs: dict[str, list[list[float]]] = {tier: [] for tier in TIERS}
         for repeat in range(self.limits.repeats):
-            for tier, folder in self.folders.items():  # in turns, so that a busy moment hits both
+            for tier, folder in self.folders.items():  # alternating, so that a busy moment hits both
                 seconds = time_cases(folder, self.pool, cases, 100 * seed + repeat, self.seconds_left)
                 runs[tier].append([float(f"{value:.4g}") for value in seconds])
         return {tier: list(map(list, zip(*repeats, strict=True))) for tier, repeats in runs.items()}
@@ -88,7 +88,7 @@ class Bench:
 def open_bench(shared: str, local: str, limits: Limits, show: Callable[[str], None]) -> Iterator[Bench]:
     deadline = time.monotonic() + limits.seconds
     parents = {tier: os.path.realpath(folder) for tier, folder in zip(TIERS, (shared, local), strict=True)}
-    limits = limits._replace(space=min(limits.space, *map(_room, parents.values())))
+    limits = limits._replace(space=min(limits.space, *map(_usable_space, parents.values())))
     with contextlib.ExitStack() as stack:
         folders = {
             tier: stack.enter_context(work_folder(parent, limits.seconds, limits.readers))
@@ -106,7 +106,7 @@ def open_bench(shared: str, local: str, limits: Limits, show: Callable[[str], No
         show("cleaning up")
 
 
-def _room(folder: str) -> int:
+def _usable_space(folder: str) -> int:
     """Half of what is free."""
     system = os.statvfs(folder)
     if not os.path.isdir(folder):

@@ -47,7 +47,7 @@ def calibrate(shared: str, local: str, limits: Limits, output: str | None, sourc
                 measurements = survey(bench)
             warnings += bench.warnings
             show("fitting")
-            from stager.calibration.fitting import fit_model  # scikit-learn takes seconds to import
+            from stager.calibration.fitting import fit_model  # scikit-learn would add seconds to `stager --help`
 
             about = {
                 "date": datetime.date.today().isoformat(),

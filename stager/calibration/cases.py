@@ -19,7 +19,7 @@ _SHORTEST_SECONDS = 0.016
 
 
 class Case(NamedTuple):
-    """Each reader opens files of this size, and reads each in `runs` stretches of consecutive reads."""
+    """Each reader opens files of this size, and reads each in `runs` sequences of consecutive reads."""
 
     size: int
     read_size: int
@@ -64,8 +64,8 @@ class Case(NamedTuple):
             "extent": max(offset + length for reads in opens for offset, length in reads),
         }
 
-    def lasting(self, seconds_per_open: float) -> "Case":
-        """With enough opens to be timed."""
+    def with_enough_opens(self, seconds_per_open: float) -> "Case":
+        """Repeats the open until fio's clock can resolve the case."""
         opens = min(math.ceil(_SHORTEST_SECONDS / seconds_per_open), _MOST_OPENS, max(MOST_READS // self.reads, 1))
         return self._replace(opens=opens)
 
@@ -73,7 +73,7 @@ class Case(NamedTuple):
 def draw_cases(
     sizes: Sequence[int], readers: int, guess: Callable[[Case], float], longest: float, seed: int
 ) -> Iterator[Case]:
-    """Distinct cases, spread evenly over the logarithm of each quantity. `guess` gives seconds an open."""
+    """Distinct cases, spread evenly over the logarithm of each quantity. `guess` gives seconds per open."""
     rng, seen, refused = random.Random(seed), set(), 0
     while refused < 1000:
         sparse = rng.random() < _LOOK_UP_SHARE
@@ -83,7 +83,7 @@ def draw_cases(
             continue
         seen.add(case)
         refused = 0
-        yield case.lasting(guess(case))
+        yield case.with_enough_opens(guess(case))
 
 
 def _between(rng: random.Random, low: float, high: float) -> int:
@@ -111,5 +111,5 @@ def _draw(rng: random.Random, size: int, readers: int) -> Case:
         return Case(size, read_size, between(1, whole / 2), 1, "start", readers)
     run = between(2, min(whole / 3, 32)) if whole >= 6 and rng.random() < 0.35 else 1
     runs = between(2, whole / run * 4) if kind == "random" else between(1, whole / run / 1.5)
-    # One forward run is the file's head. Under two names it could fall on both sides of a split.
+    # A single forward run equals a "start" run, and a duplicate case could land in two cross-validation folds.
     return Case(size, read_size, runs * run, runs, kind if runs > 1 else "start", readers)

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from stager.calibration.cases import NEAR_TIE
 from stager.planning.model import TIERS
-from stager.util.terminal import new_table, print_commands, print_line
+from stager.util.terminal import print_commands, print_line
 from stager.util.units import count, format_seconds, format_size
 
 _CLEARLY_FASTER = 1.2
@@ -50,20 +50,14 @@ def _print_storage(result: dict[str, Any], console: Console) -> None:
 
 
 def _print_model(result: dict[str, Any], console: Console) -> None:
-    table = new_table("Learner", " Faster tier named", " Error of the saving")
-    for name, score in result["learners"].items():
-        style = "bold green" if name == result["learner"] else ""
-        table.add_row(name, f"{score['accuracy']:.1%}", f"{score['error']:.1%}", style=style)
-    table.add_row("always the commonest answer", f"{result['commonest_answer_accuracy']:.1%}", "", style="dim")
-    console.print()
-    console.print(table)
-    console.print()
     print_line(
         console,
         "Model",
-        f"{result['learner']}, with an accuracy of {result['accuracy']:.1%} by cross-validation on "
-        f"{count(result['cases'], 'case')}, each run {count(result['repeats'], 'time')}. The local tier won "
-        f"{result['local_wins']:.0%} of them; in {result['near_ties']:.0%} the tiers were within {NEAR_TIE - 1:.0%}",
+        f"names the faster tier in {result['accuracy']:.1%} of {count(result['cases'], 'case')} by cross-validation "
+        f"(always the commonest answer: {result['commonest_answer_accuracy']:.1%}), and errs in the saving by "
+        f"{result['learners'][result['learner']]['error']:.1%}. Each case ran {count(result['repeats'], 'time')}. The "
+        f"local tier won {result['local_wins']:.0%}; "
+        f"in {result['near_ties']:.0%} the tiers were within {NEAR_TIE - 1:.0%}",
     )
     shares = (f"{name.replace('_', ' ')} {share:.0%}" for name, share in result["importance"].items())
     print_line(console, "Features", f"by importance: {', '.join(shares)}")

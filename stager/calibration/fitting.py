@@ -1,4 +1,4 @@
-"""From measurements to a model: the learners compete by cross-validation."""
+"""From measurements to a model, with its accuracy by cross-validation."""
 
 from statistics import median_low
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold
 
 from stager.calibration.cases import NEAR_TIE
-from stager.calibration.learners import LEARNERS, Learner, non_negative_fit
+from stager.calibration.learner import LEARNER, fit_timing, non_negative_fit
 from stager.planning.features import FEATURES, Features, features
 from stager.planning.model import TIERS, CopyCost, Model, Tier, Timing
 from stager.profiles.table import Files, Floats, Rows
@@ -15,11 +15,11 @@ from stager.util.mounts import Mount
 
 _FOLDS = 5
 _COUNTERS = ("size", "opens", "reads", "consecutive_reads", "sequential_reads", "bytes_read", "extent")
-_COPIER_WIDTH = 32
+_COPIER_CONCURRENCY = 32
 
 
 class Samples(NamedTuple):
-    """One row a case, so that no split can part its repeats. Noise only adds time, hence their lower median."""
+    """One row for each case, with the lower median of its repeats, because noise only adds time."""
 
     known: Features
     seconds: Floats  # a column for each tier
@@ -31,7 +31,7 @@ class Samples(NamedTuple):
         return cls(known, np.array([[median_low(case[tier]) for tier in TIERS] for case in cases]))
 
     def configurations(self) -> Rows:
-        """Equal numbers for cases that the features cannot tell apart, which no split may part either."""
+        """A group number for each case. Cases with equal features share one, and so stay in the same fold."""
         table = np.column_stack(list(self.known.values())).round(6)
         return np.unique(table, axis=0, return_inverse=True)[1].ravel()
 
@@ -42,28 +42,24 @@ class Samples(NamedTuple):
 def fit_model(measurements: dict[str, Any], about: dict[str, Any] | None = None) -> Model:
     samples = Samples.of(measurements["cases"])
     folds = list(GroupKFold(_FOLDS).split(samples.seconds, groups=samples.configurations()))
-    fitted = {name: [_fit(learner, samples.take(train)) for train, _ in folds] for name, learner in LEARNERS.items()}
+    fitted = [_fit(samples.take(train)) for train, _ in folds]
     tests = [samples.take(test) for _, test in folds]
     measured = np.concatenate([test.seconds for test in tests])
-    scores = {
-        name: score(np.concatenate([_seconds(*pair) for pair in zip(timings, tests, strict=True)]), measured)
-        for name, timings in fitted.items()
-    }
-    best = min(scores, key=lambda name: scores[name]["error"] + (1 - scores[name]["accuracy"]) / 2)
+    scores = score(np.concatenate(list(map(_seconds, fitted, tests))), measured)
     local_wins = float(np.mean(measured[:, 1] < measured[:, 0]))
     evaluation = {
         "cases": len(measured),
-        "learner": best,
-        "accuracy": scores[best]["accuracy"],
+        "learner": LEARNER,
+        "accuracy": scores["accuracy"],
         "commonest_answer_accuracy": max(local_wins, 1 - local_wins),
         "local_wins": local_wins,
         "near_ties": float(np.mean(near_ties(measured))),
-        "learners": scores,
-        "importance": _importance(fitted[best], tests),
+        "learners": {LEARNER: scores},
+        "importance": _importance(fitted, tests),
     }
     shared, local = (
         Tier(tier["folder"], Mount(**tier["mount"]), tier["lookup_seconds"], tier["stat_seconds"], timing)
-        for tier, timing in zip(map(measurements["tiers"].get, TIERS), _fit(LEARNERS[best], samples), strict=True)
+        for tier, timing in zip(map(measurements["tiers"].get, TIERS), _fit(samples), strict=True)
     )
     ranges = {name: [float(column.min()), float(column.max())] for name, column in samples.known.items()}
     copy = _copy_cost(measurements["copies"], shared.lookup_seconds)
@@ -71,7 +67,7 @@ def fit_model(measurements: dict[str, Any], about: dict[str, Any] | None = None)
 
 
 def score(predicted: Floats, measured: Floats) -> dict[str, float]:
-    """How often the faster tier was named, however close the race; and the error of the saving, by the slower time."""
+    """How often the faster tier was named, and the saving's mean error as a share of the slower tier's time."""
     said, saved = (seconds[:, 0] - seconds[:, 1] for seconds in (predicted, measured))
     return {
         "accuracy": float(np.mean((said > 0) == (saved > 0))),
@@ -83,8 +79,8 @@ def near_ties(seconds: Floats) -> Any:
     return seconds.max(axis=1) <= NEAR_TIE * seconds.min(axis=1)
 
 
-def _fit(learner: Learner, samples: Samples) -> list[Timing]:
-    return [learner.fit(samples.known, seconds) for seconds in samples.seconds.T]
+def _fit(samples: Samples) -> list[Timing]:
+    return [fit_timing(samples.known, seconds) for seconds in samples.seconds.T]
 
 
 def _seconds(timings: list[Timing], samples: Samples) -> Floats:
@@ -110,5 +106,7 @@ def _importance(fitted: list[list[Timing]], tests: list[Samples]) -> dict[str, f
 def _copy_cost(copies: list[dict[str, float]], lookup_seconds: float) -> CopyCost:
     table = np.array([[copy["files"], copy["bytes"], copy["seconds"]] for copy in copies], float)
     per_file, per_byte = non_negative_fit(table[:, :2], table[:, 2])
-    # The test files' names were cached, and a data set's are not. No byte is free, however the noise fell.
-    return CopyCost(per_file + lookup_seconds / _COPIER_WIDTH, per_byte or float((table[:, 2] / table[:, 1]).min()))
+    # The test files' names were cached and a data set's are not, so add a look-up. Noise can fit 0 for a byte.
+    return CopyCost(
+        per_file + lookup_seconds / _COPIER_CONCURRENCY, per_byte or float((table[:, 2] / table[:, 1]).min())
+    )

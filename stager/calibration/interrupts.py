@@ -26,7 +26,7 @@ def unwinding_on_signals() -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def signals_held() -> Iterator[list[int]]:
-    """Gives the signals that have come so far. The first takes effect after the block."""
+    """Defers SIGINT, SIGTERM and SIGHUP to the end of the block. Yields the list of those that have arrived."""
     held: list[int] = []
     try:
         with _handled(_ENDING, held.append):

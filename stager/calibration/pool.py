@@ -54,7 +54,7 @@ class Pool:
             self.names[file.size, file.reader].append(file.name)
 
     def sizes(self, readers: int) -> list[int]:
-        """Those of which each of so many readers has a file."""
+        """The sizes of which each of the first `readers` readers has a file."""
         sizes = sorted({file.size for file in self.files})
         return [size for size in sizes if all((size, reader) in self.names for reader in range(readers))]
 
@@ -78,7 +78,7 @@ def work_folder(parent: str, seconds: float, threads: int) -> Iterator[str]:
 
 
 def empty(folder: str, threads: int) -> None:
-    """Each removal waits for the server, and one folder takes one at a time."""
+    """A thread for each sub-folder: an unlink waits for the server, which serialises those in one folder."""
 
     def remove_files(branch: tuple[str, list[str], list[str]]) -> None:
         for name in branch[2]:
@@ -102,7 +102,7 @@ def write_files(folder: str, files: Sequence[File], threads: int, deadline: floa
                 for offset in range(0, file.size, 1 << 20):
                     if time.monotonic() > deadline:
                         return False
-                    start = hash((file, offset)) % (1 << 20)  # unlike blocks, for storage that folds equal ones
+                    start = hash((file, offset)) % (1 << 20)  # distinct blocks defeat deduplication
                     stream.write(noise[start : start + min(file.size - offset, 1 << 20)])
                 stream.flush()
                 os.fsync(stream.fileno())  # dirty pages cannot be dropped from the cache

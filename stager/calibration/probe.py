@@ -28,7 +28,7 @@ class Probe(NamedTuple):
         return files * self.lookup_seconds + (opens - files) * self.stat_seconds
 
     def guess(self, case: Case) -> float:
-        """Seconds an open, well enough to choose cases that fit in the time."""
+        """Seconds per open, well enough to choose cases that fit in the time."""
         moved = min(case.reads * case.read_size, case.size) * case.readers
         waits = self.lookup_seconds + min(case.runs, case.size / PAGE + 1) * self.read_seconds
         return waits + moved / self.bytes_per_second + case.reads * case.readers * 2e-6
@@ -63,7 +63,7 @@ def probe(folder: str, largest: File) -> Probe:
     return Probe(statistics.median(lookups), statistics.median(stats), cold, speed, cold > _COLD_OVER_WARM * warm)
 
 
-def forget(path: str) -> None:
+def drop_from_cache(path: str) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     _drop(descriptor)
     os.close(descriptor)

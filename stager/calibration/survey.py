@@ -8,7 +8,7 @@ from typing import Any
 
 from stager.calibration.bench import Bench
 from stager.calibration.cases import Case, draw_cases
-from stager.calibration.copying import time_copy
+from stager.calibration.copying import time_copy, wait_until_settled
 from stager.calibration.pool import MARKER_SIZE, File, files_for, space_of
 from stager.util.mounts import mount_of
 
@@ -51,12 +51,16 @@ def _files(levels: list[int], space: int) -> set[File]:
 def _copies(bench: Bench) -> Iterator[dict[str, float]]:
     """Many small files, and a few large ones."""
     bench.show("timing the copier")
+    wait_until_settled(bench.folders["shared"], bench.pool.files)
     limits, small = bench.limits, [file for file in bench.pool.files if file.size <= _COPIED_AS_SMALL]
     limit = _COPYING_SHARE * limits.seconds / (2 * limits.repeats)
     speed = min(probe.bytes_per_second for probe in bench.probes.values())
-    room = min(limits.space / 4, speed * limit)
+    capacity = min(limits.space / 4, speed * limit)
     by_size = sorted(bench.pool.files, key=lambda file: -file.size)
-    groups = [_within(small, limits.space / 4), _within([file for file in by_size if file.size <= room / 4], room)]
+    groups = [
+        _within(small, limits.space / 4),
+        _within([file for file in by_size if file.size <= capacity / 4], capacity),
+    ]
     deadline = time.monotonic() + _COPYING_SHARE * limits.seconds
     for turn, files in enumerate(groups * limits.repeats):
         # The copier's threads have the lowest priority, and on a busy node they overrun any limit.
@@ -64,9 +68,9 @@ def _copies(bench: Bench) -> Iterator[dict[str, float]]:
             yield time_copy(bench.folders["shared"], bench.folders["local"], files, limits.readers, limit)
 
 
-def _within(files: list[File], room: float) -> list[File]:
+def _within(files: list[File], capacity: float) -> list[File]:
     totals = itertools.accumulate(space_of([file]) for file in files)
-    return [file for file, total in zip(files, totals, strict=True) if total <= room]
+    return [file for file, total in zip(files, totals, strict=True) if total <= capacity]
 
 
 def _cases(bench: Bench, levels: list[int]) -> Iterator[dict[str, Any]]:
@@ -76,14 +80,14 @@ def _cases(bench: Bench, levels: list[int]) -> Iterator[dict[str, Any]]:
         for readers in levels
         if MARKER_SIZE in (sizes := bench.pool.sizes(readers))
     }
-    turns = [1, *sources]  # one reader is the commonest job, and the cheapest case
+    rotation = [1, *sources]  # one reader is the commonest job, and the cheapest case
     runs, done = 2 * limits.repeats, 0
-    clearing = 0.03 * limits.seconds
+    cleanup_seconds = 0.03 * limits.seconds
     # Each batch gets an equal share of the time. What the last one took corrects the guesses for the next.
-    share = (bench.seconds_left - clearing) / (len(turns) * max(round(limits.seconds / 40), 1))
+    share = (bench.seconds_left - cleanup_seconds) / (len(rotation) * max(round(limits.seconds / 40), 1))
     slowness = dict.fromkeys(sources, 1.5)
-    for seed, readers in enumerate(itertools.cycle(turns)):
-        allowed = min(share, 0.8 * (bench.seconds_left - clearing)) / runs
+    for seed, readers in enumerate(itertools.cycle(rotation)):
+        allowed = min(share, 0.8 * (bench.seconds_left - cleanup_seconds)) / runs
         batch = _take(sources[readers], bench, allowed / slowness[readers])
         if done >= _MOST_CASES or allowed < min(0.4, share / runs / 2) or not batch:
             return

@@ -54,7 +54,7 @@ def test_a_calibration_finds_the_emulated_delays_and_leaves_nothing(
     options = ["--quick", "--time=600", "--space=16MiB", "--readers=2", f"--output={tmp_path}/model.json"]
     assert main(["calibrate", f"--shared={mount.path}", f"--local={local}", *options]) == 0
     result = capsys.readouterr()
-    assert all(words in result.out for words in ("always the commonest answer", "by importance", "boosting"))
+    assert all(words in result.out for words in ("always the commonest answer", "by importance"))
     assert "timing the copier" in result.err
     assert (os.listdir(store), os.listdir(local)) == (["mine"], [])
     assert mount.counters()["written_bytes"] <= 16 << 20
@@ -65,6 +65,32 @@ def test_a_calibration_finds_the_emulated_delays_and_leaves_nothing(
     assert model.measurements["tiers"]["shared"]["cold"]
     assert model.ranges["readers"] == [1, 2]
     assert all(len(case["shared"]) == 2 and min(case["shared"]) > 0.005 for case in model.measurements["cases"])
+
+
+def test_the_copier_is_timed_only_on_files_that_it_does_not_put_off(store, local, monkeypatch):
+    def youngest(shared, _local, files, *_):
+        return min(time.time() - os.stat(f"{shared}/{file.name}").st_ctime for file in files)
+
+    monkeypatch.setattr(survey, "time_copy", youngest)
+    with open_bench(str(store), str(local), QUICK._replace(seconds=600, readers=1), print) as bench:
+        bench.lay_out(files_for([1024, 2048], 1, 1))
+        assert next(survey._copies(bench)) >= 1.99
+
+
+def test_a_signal_while_fio_starts_does_not_leave_it_running(store, monkeypatch):
+    started = []
+
+    class Interrupted(subprocess.Popen):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            started.append(self)
+            signal.raise_signal(signal.SIGTERM)
+
+    files = Pool(write_files(str(store), sorted(files_for([], 1, 1)), 1, time.monotonic() + 60))
+    monkeypatch.setattr(subprocess, "Popen", Interrupted)
+    with pytest.raises(SystemExit), unwinding_on_signals():
+        time_cases(str(store), files, [Case(4096, 512, 8, 1, "start", 1)], seed=0, timeout=60)
+    assert started[0].returncode is not None
 
 
 def test_fio_opens_each_file_cold_and_tells_the_cases_apart(slowfs, store):

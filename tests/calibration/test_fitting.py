@@ -3,9 +3,9 @@ import random
 
 import numpy as np
 import pytest
-from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.ensemble import ExtraTreesRegressor
 
-from stager.calibration import learners
+from stager.calibration import learner
 from stager.calibration.cases import draw_cases
 from stager.calibration.fitting import Samples, fit_model
 from stager.planning.model import _sum_trees, coarse
@@ -54,14 +54,14 @@ def test_cross_validation_does_not_flatter_a_model_of_noise():
     rng = random.Random(0)
     noise = [simulated(case) | {tier: [rng.uniform(1, 2)] * 3 for tier in ("shared", "local")} for case in cases(150)]
     measured_thrice = fitted(noise * 3)
-    assert max(score["accuracy"] for score in measured_thrice.about["learners"].values()) < 0.66
+    assert measured_thrice.about["accuracy"] < 0.66
 
 
 def test_stored_trees_give_what_scikit_learn_does():
     inputs, others = coarse(np.random.default_rng(0).normal(size=(2, 300, 5)))
-    boosted = GradientBoostingRegressor(n_estimators=20, init="zero").fit(inputs, np.sin(inputs).sum(axis=1))
-    trees = [learners._export(tree, boosted.learning_rate) for (tree,) in boosted.estimators_]
-    assert _sum_trees(trees, others) == pytest.approx(boosted.predict(others), abs=1e-3)
+    forest = ExtraTreesRegressor(20, max_leaf_nodes=64, random_state=0).fit(inputs, np.sin(inputs).sum(axis=1))
+    trees = [learner._export(tree, 1 / 20) for tree in forest]
+    assert _sum_trees(trees, others) == pytest.approx(forest.predict(others), abs=1e-3)
 
 
 def test_cases_are_distinct_stay_inside_their_files_and_cover_each_way_of_reading():
