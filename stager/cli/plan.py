@@ -13,7 +13,7 @@ from rich.console import Console
 
 from stager.cli._options import DEFAULT_POLICY, add_budget, add_model, add_policy, add_remap
 from stager.planning.breakdown import as_json
-from stager.planning.budget import room_for_files
+from stager.planning.budget import usable_budget
 from stager.planning.display import print_plan
 from stager.planning.model_file import load_model
 from stager.planning.plan import make_plan
@@ -40,7 +40,7 @@ def main(args: argparse.Namespace) -> int:
         raise UsageError(f"{args.output} exists and is not a manifest", "remove it, or give -o another name")
     policy = load_policy(args.policy)
     model = load_model(args.model or load_config().model) if args.model or policy.use_model else None
-    plan = make_plan(read_profile(args.sources, args.remap), policy, budget=room_for_files(args.budget), model=model)
+    plan = make_plan(read_profile(args.sources, args.remap), policy, budget=usable_budget(args.budget), model=model)
     if args.output:
         comment = f"{len(plan.chosen):,} files by the policy {policy.name}"
         write_manifest(args.output, plan.entries(), comment, plan.audience())

@@ -23,8 +23,8 @@ def seconds_saved(files: Files) -> Floats:
     return (files.opens + files.data_reads) * _SECONDS_PER_REQUEST + moved / _BYTES_PER_SECOND
 
 
-def room_for_files(budget: int | None) -> int | None:
-    """What a job's folder leaves of a budget while it is still empty."""
+def usable_budget(budget: int | None) -> int | None:
+    """The budget, less the space that a job's empty store takes."""
     if budget is None:
         return None
     return max(budget - _OWN_BLOCKS * BLOCK - queue_size(budget) - empty_index_size(budget), 0)
@@ -35,7 +35,7 @@ def _index_space(files: Files, rows: Rows) -> Integers:
 
 
 def _copy_space(files: Files, rows: Rows) -> Integers:
-    """As the copier charges it: whole blocks, and a line in the folder. An unknown size counts as one block."""
+    """As the copier charges it: whole blocks, and a directory entry. An unknown size counts as one block."""
     blocks: Integers = np.where(files.size[rows] < 0, 1, -(-files.size[rows] // BLOCK))
     names: Integers = np.fromiter((len(path) - path.rfind(b"/") - 1 for path in files.path[rows]), np.int64, len(rows))
     return blocks * BLOCK + 2 * names + 16
@@ -46,47 +46,47 @@ def fit(
 ) -> tuple[Rows, Rows, int]:
     """Split `rows` into those that fit, in their order, and the others, best first.
 
-    With `list_others` the index is to name those too. The number tells for how many of them it has room.
+    With `list_others` the index is to name those too. The number tells for how many of them it has space.
     """
     if budget is None and inodes is None:
         return rows, rows[:0], 0
-    room, slots = (math.inf if limit is None else limit for limit in (budget, inodes))
+    capacity, free_inodes = (math.inf if limit is None else limit for limit in (budget, inodes))
     listing, space = _index_space(files, rows), _copy_space(files, rows)
-    room_for_others = 0.0
+    others_capacity = 0.0
     if not list_others:
         space += listing
-    elif listing.sum() <= room / 2:
-        room_for_others = math.inf
-        room -= listing.sum()
+    elif listing.sum() <= capacity / 2:
+        others_capacity = math.inf
+        capacity -= listing.sum()
     else:
         space += listing
-        room_for_others = room / 10
-        room -= room_for_others
+        others_capacity = capacity / 10
+        capacity -= others_capacity
     # Where inodes run out first, it is the saving per file that counts.
-    short_of_inodes = len(rows) > slots and len(rows) * room > space.sum() * slots
+    short_of_inodes = len(rows) > free_inodes and len(rows) * capacity > space.sum() * free_inodes
     best_first = np.argsort(-saving[rows] / (1 if short_of_inodes else space), kind="stable")
     kept = np.zeros(len(rows), bool)
-    kept[best_first] = _fill(files.path[rows[best_first]].tolist(), space[best_first].tolist(), room, slots)
+    kept[best_first] = _fill(files.path[rows[best_first]].tolist(), space[best_first].tolist(), capacity, free_inodes)
     others = best_first[~kept[best_first]]
-    return rows[kept], rows[others], int(np.searchsorted(np.cumsum(listing[others]), room_for_others, "right"))
+    return rows[kept], rows[others], int(np.searchsorted(np.cumsum(listing[others]), others_capacity, "right"))
 
 
-def _fill(paths: list[bytes], spaces: list[int], room: float, slots: float) -> Mask:
+def _fill(paths: list[bytes], spaces: list[int], capacity: float, free_inodes: float) -> Mask:
     """Take each file in turn that still fits, with the folders that the mirror needs for it."""
     taken = np.zeros(len(paths), bool)
     folders = {b""}
     for place, (path, space) in enumerate(zip(paths, spaces, strict=True)):
-        if space > room or slots < 1:
+        if space > capacity or free_inodes < 1:
             continue
         new = []
         while (path := path.rpartition(b"/")[0]) not in folders:
             new.append(path)
         if new:
             space += BLOCK * len(new)
-            if space > room or len(new) >= slots:
+            if space > capacity or len(new) >= free_inodes:
                 continue
             folders.update(new)
-        room -= space
-        slots -= 1 + len(new)
+        capacity -= space
+        free_inodes -= 1 + len(new)
         taken[place] = True
     return taken

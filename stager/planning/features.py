@@ -21,7 +21,7 @@ def features(files: Files, readers: float | Floats) -> Features:
     size = np.maximum(np.where(files.size > 0, files.size, files.extent), 1).astype(float)
     bytes_read = np.maximum(files.bytes_read, 1)
     reads = np.maximum(data_reads / opens, 1)
-    # Half of all random reads go forward. Where none did, the order was not logged, as for stdio or a listed file.
+    # Even random reads go forward half the time. If none did, the order was not logged, as for stdio or a listed file.
     unlogged = (files.sequential_reads == 0) & (files.consecutive_reads == 0)
     runs = np.clip((files.reads - files.consecutive_reads) / opens, 1, reads)
     runs = np.where(unlogged, np.clip(np.round(bytes_read / opens / size), 1, reads), runs)
@@ -39,7 +39,7 @@ def features(files: Files, readers: float | Floats) -> Features:
 
 
 def runs_per_open(known: Features) -> Floats:
-    """A run is a stretch of reads of which each starts where the last ended."""
+    """A run is a sequence of reads of which each starts where the last ended."""
     return np.maximum(known["reads_per_open"] * (1 - known["consecutive"]) + 1, 1)
 
 

@@ -41,5 +41,7 @@ def predict(source: Path | Sequence[Path], model: Path | None = None) -> pd.Data
     frame = pd.DataFrame(
         columns, pd.Index([os.fsdecode(path) for path in files.path], dtype="object", name="path")
     ).loc[read]
-    frame.attrs["warnings"] = profile.warnings + prediction.doubts(loaded, files, predicted, read & files.inputs)
+    frame.attrs["warnings"] = profile.warnings + prediction.model_warnings(
+        loaded, files, predicted, read & files.inputs
+    )
     return frame

@@ -43,7 +43,7 @@ class Gain(NamedTuple):
 
 
 def wait_advice(files: Files, prediction: Prediction, chosen: Rows) -> str:
-    """A descriptor that was opened before the copy was there stays on the source."""
+    """Advises --wait if much of the gain is in files held open: one opened before its copy stays on the source."""
     one_open_a_reader = files.opens[chosen] <= np.ceil(prediction.features["readers"][chosen])
     held = chosen[one_open_a_reader & (prediction.shared[chosen] > _HELD_OPEN_SECONDS)]
     if not len(held) or (at_stake := prediction.net[held].sum()) < 0.1 * abs(prediction.net[chosen].sum()):

@@ -17,7 +17,7 @@ Tree = float | list[Any]
 
 
 class Timing(NamedTuple):
-    """Seconds an open: a sum of costs, times a correction whose logarithm is the sum of the trees."""
+    """Seconds per open: a sum of costs, times a correction whose logarithm is the sum of the trees."""
 
     readers: list[float]  # ascending
     costs: list[list[float]]  # for each of those, the seconds per unit of each cost term
@@ -59,12 +59,12 @@ class Model:
     local: Tier
     copy: CopyCost
     ranges: dict[str, list[float]]  # the lowest and highest measured value of each feature
-    about: dict[str, Any] = field(default_factory=dict)  # for people: when, where, and how well it did
+    about: dict[str, Any] = field(default_factory=dict)  # date, host and accuracy; planning does not read it
     measurements: dict[str, Any] = field(default_factory=dict)  # from which it can be fitted again
 
 
 def coarse(inputs: Floats) -> Floats:
-    """Trees see their inputs in steps of 4%, so that like files are looked up once."""
+    """Trees see their inputs in steps of 4%, so that similar files are looked up once."""
     steps: Floats = np.round(inputs * _STEPS_PER_OCTAVE)
     return steps / _STEPS_PER_OCTAVE
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from typing import Any
 
 from voluptuous import All, ExactSequence, Invalid, Length, Range, Schema
@@ -28,7 +29,7 @@ def load_model(path: str | os.PathLike[str] | None) -> Model:
     if isinstance(version := document.get("version"), int):
         refuse_newer(path, "model", version, VERSION, "upgrade stager, or calibrate again")
     try:
-        fields = _SCHEMA(document)
+        fields = Schema(_MODEL, required=True)(document)
     except Invalid as error:
         place = ".".join(map(str, error.path))
         raise StagerError(f"{path}: the model is damaged at {place}: {error.msg}", "calibrate again") from None
@@ -99,42 +100,31 @@ def _trees(trees: list[Any]) -> list[Any]:
     return trees
 
 
-def _timing(fields: dict[str, Any]) -> Timing:
-    if len(fields["costs"]) != len(fields["readers"]) or fields["readers"] != sorted(fields["readers"]):
+def _timing(readers: list[float], costs: list[list[float]], trees: list[Any]) -> Timing:
+    if len(costs) != len(readers) or readers != sorted(readers):
         raise Invalid("expected ascending numbers of readers, and a row of costs for each")
-    return Timing(**fields)
+    return Timing(readers, costs, trees)
 
 
-def _mapping(keys: dict[str, Any]) -> Schema:
-    return Schema(keys, required=True)
+def _object(make: Callable[..., Any], keys: dict[str, Any]) -> All:
+    return All(Schema(keys, required=True), lambda fields: make(**fields))
 
 
-_TIMING = {
-    "readers": All([_amount], Length(min=1)),
-    "costs": [All([_amount], Length(len(TERMS), len(TERMS)))],
-    "trees": All(list, _trees),
+_COSTS = [All([_amount], Length(len(TERMS), len(TERMS)))]
+_TIER = {
+    "folder": str,
+    "mount": _object(Mount, dict.fromkeys(Mount._fields, str)),
+    "lookup_seconds": _amount,
+    "stat_seconds": _amount,
+    "timing": _object(_timing, {"readers": All([_amount], Length(min=1)), "costs": _COSTS, "trees": All(list, _trees)}),
 }
-_TIER = All(
-    _mapping(
-        {
-            "folder": str,
-            "mount": All(_mapping(dict.fromkeys(Mount._fields, str)), lambda fields: Mount(**fields)),
-            "lookup_seconds": _amount,
-            "stat_seconds": _amount,
-            "timing": All(_mapping(_TIMING), _timing),
-        }
-    ),
-    lambda fields: Tier(**fields),
-)
-_SCHEMA = _mapping(
-    {
-        "format": FORMAT,
-        "version": All(int, Range(min=1)),
-        "about": dict,
-        "ranges": _mapping(dict.fromkeys(FEATURES, ExactSequence([_amount, _amount]))),
-        "copy": All(_mapping(dict.fromkeys(CopyCost._fields, _amount)), lambda fields: CopyCost(**fields)),
-        "shared": _TIER,
-        "local": _TIER,
-        "measurements": dict,
-    }
-)
+_MODEL = {
+    "format": FORMAT,
+    "version": All(int, Range(min=1)),
+    "about": dict,
+    "ranges": dict.fromkeys(FEATURES, ExactSequence([_amount, _amount])),
+    "copy": _object(CopyCost, dict.fromkeys(CopyCost._fields, _amount)),
+    "shared": _object(Tier, _TIER),
+    "local": _object(Tier, _TIER),
+    "measurements": dict,
+}

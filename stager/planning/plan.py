@@ -13,7 +13,7 @@ from stager.planning.gains import Gain, wait_advice
 from stager.planning.matching import matches, needs_sizes, size_limit, stageable
 from stager.planning.model import Model
 from stager.planning.policy import Policy, load_policy, policy_names
-from stager.planning.prediction import Prediction, doubts, predict
+from stager.planning.prediction import Prediction, model_warnings, predict
 from stager.profiles.sizes import measure
 from stager.profiles.table import UNKNOWN, Files, Mask, Profile, Rows
 from stager.store.manifest import Entry
@@ -47,7 +47,7 @@ class Plan:
         return _entries(self.profile.files, self.chosen)
 
     def audience(self) -> int:
-        """Who could learn from the profile and the folders all that the manifest tells."""
+        """Who may read the manifest: those who can read the profile and list every chosen file's folder."""
         if (of_sources := audience_of(self.profile.sources)) == OWNER:
             return OWNER
         paths = self.profile.files.path[self.chosen].tolist()
@@ -56,7 +56,7 @@ class Plan:
             return narrowest([of_sources, *threads.map(Audiences(common_folder(paths)).of_folder, folders)])
 
     def overflow(self) -> Iterator[Entry]:
-        """The files beyond the budget that the index has room to name."""
+        """The files beyond the budget that the index has space to list."""
         return _entries(self.profile.files, self.over_budget[: self.listed_over_budget])
 
     @property
@@ -92,7 +92,7 @@ def make_plan(
     warnings, saving, unprofitable = list(profile.warnings), seconds_saved(files), np.empty(0, np.intp)
     prediction = predict(model, profile) if model else None
     if model and prediction:
-        warnings += doubts(model, files, prediction, wanted, scratch)
+        warnings += model_warnings(model, files, prediction, wanted, scratch)
         if policy.use_model:
             saving = prediction.net
             unprofitable = np.flatnonzero(wanted & (saving <= 0))
@@ -121,9 +121,9 @@ def _entries(files: Files, rows: Rows) -> Iterator[Entry]:
 
 def _sizes_needed(files: Files, policy: Policy) -> Mask:
     unknown: Mask = (files.size == UNKNOWN) & ~files.written & (files.opens > 0)
-    if policy.use_model:  # the copy's cost goes by the size, and a file whose end was not met may be of any
-        endless: Mask = ~files.measured & ~files.written & (files.reads > 0) & (files.empty_reads == 0)
-        return unknown | endless
+    if policy.use_model:  # a copy's cost depends on the size, which is open if no read reached the end
+        unbounded: Mask = ~files.measured & ~files.written & (files.reads > 0) & (files.empty_reads == 0)
+        return unknown | unbounded
     if needs_sizes(policy):
         return unknown
     # What was opened and never read may be a folder.

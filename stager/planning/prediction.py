@@ -18,7 +18,7 @@ _BEYOND = 2  # times the highest measured value
 
 @dataclass(frozen=True)
 class Prediction:
-    """For each file, seconds of the job's run time: its readers wait side by side."""
+    """For each file, seconds of the job's run time: the time waited, divided by the number of readers."""
 
     features: Features
     shared: Floats
@@ -46,7 +46,9 @@ def predict(model: Model, profile: Profile) -> Prediction:
     return Prediction(known, shared, local, model.copy.seconds(known["size"]))
 
 
-def doubts(model: Model, files: Files, prediction: Prediction, rows: Mask, scratch: str | None = None) -> list[str]:
+def model_warnings(
+    model: Model, files: Files, prediction: Prediction, rows: Mask, scratch: str | None = None
+) -> list[str]:
     """Warnings about these files, which are to be copied to `scratch` if that is known."""
     if not rows.any():
         return []

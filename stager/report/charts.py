@@ -17,7 +17,7 @@ _MOST_ROWS = 10
 
 class Bars(NamedTuple):
     title: str
-    note: str
+    caption: str
     values: pd.DataFrame  # a row for each label and a column for each run, with NaN for what is unknown
     write: Callable[[Any], str]
 
@@ -36,14 +36,14 @@ class Bars(NamedTuple):
 
 
 def bar_charts(runs: list[Facts]) -> list[Bars]:
-    def bars(title: str, note: str, measure: Callable[[Facts], Any], write: Any = number) -> Bars:
+    def bars(title: str, caption: str, measure: Callable[[Facts], Any], write: Any = number) -> Bars:
         values = pd.concat([measure(facts).astype("Float64") for facts in runs], axis=1, ignore_index=True)
         table = pd.DataFrame(values.to_numpy(float, na_value=np.nan), values.index)
         # An empty bin between two others stays, to keep the scale; any other row of zeros says nothing.
         used = (table != 0).any(axis=1)
         bins = used[used.index.isin(SIZE_LABELS)]
         used[bins.index] = bins.cummax() & bins[::-1].cummax()[::-1]
-        return Bars(title, note, table[used], write)
+        return Bars(title, caption, table[used], write)
 
     estimated = any(facts.run._tables.from_darshan for facts in runs)
     sizes = "Darshan records no sizes: this is how far each file was read." if estimated else "All files used."
@@ -63,8 +63,8 @@ def bar_charts(runs: list[Facts]) -> list[Bars]:
         bars("Shared files", f"Files by how many {_PLURALS[by]} used them.", lambda facts: _sharing(facts, by)),
     ]
     if any(len(facts.run.processes) > 1 for facts in runs):
-        note = f"The busiest, up to {_MOST_ROWS}."
-        charts.append(bars(f"Time in I/O by {by}", note, lambda facts: _busiest(facts, by, len(runs) > 1), duration))
+        caption = f"The busiest, up to {_MOST_ROWS}."
+        charts.append(bars(f"Time in I/O by {by}", caption, lambda facts: _busiest(facts, by, len(runs) > 1), duration))
     return [chart for chart in charts if chart.values.fillna(0).to_numpy().any()]
 
 

@@ -4,10 +4,9 @@ from functools import cached_property
 
 import pandas as pd
 
+from stager.planning.classes import SMALL_FILE
 from stager.report.frames import Run
 from stager.report.parts import ALL_RANKS
-
-SMALL_FILE = 2 << 20  # as in the small-files policy
 
 
 def io_seconds(rows: pd.DataFrame) -> "pd.Series[float]":
@@ -48,7 +47,7 @@ class Facts:
     def waiting(self) -> float:
         """The seconds for which the busiest rank, or else the busiest program, was inside calls on inputs.
 
-        A program's workers count together, since they may have taken turns.
+        A program's workers count together, since they may have run one after another.
         """
         records = self.input_records
         ranks = records["rank"].fillna(0)
@@ -62,6 +61,6 @@ class Facts:
 
     @cached_property
     def ranks(self) -> int:
-        """With those that used no file."""
+        """The number of ranks, including those that used no file."""
         ranks = self.run._tables.processes["rank"].dropna()
         return int(ranks[ranks != ALL_RANKS].nunique())

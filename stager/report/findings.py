@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 import pandas as pd
 
 from stager.installation import bundled
-from stager.report.facts import SMALL_FILE, Facts, io_seconds
+from stager.planning.classes import SMALL_FILE, SMALL_READ
+from stager.report.facts import Facts, io_seconds
 from stager.report.parts import ALL_RANKS
 from stager.report.wording import duration, number, share
 from stager.util.errors import printable
@@ -14,7 +15,6 @@ from stager.util.units import count, format_size
 
 _MANY = 100  # files or calls; fewer make no pattern
 _NOTICEABLE = 0.05  # of the run's time
-_SMALL_READ = 100 << 10
 _RECORD = "stager record -o DIR -- COMMAND"
 
 
@@ -27,7 +27,7 @@ class Finding(NamedTuple):
 
 
 def findings(facts: Facts) -> list[Finding]:
-    """Those that limit what the others can say come first."""
+    """Caveats about the profile come first, since they qualify the other findings."""
     futile = _staging_will_not_help(facts)
     reasons_to_stage = [_small_files(facts), _small_reads(facts), _read_again(facts), _read_by_many(facts)]
     found = [_truncated(facts), _staged(facts), futile, *([] if futile else reasons_to_stage)]
@@ -59,8 +59,8 @@ def _truncated(facts: Facts) -> Finding | None:
         return None
     seen = f"It names {count(len(run.files), 'file')}; how many more the job used is unknown, so totals are too low."
     if not run._tables.from_darshan:
-        evidence = f"The recorder ran out of room, or part of the recording is damaged. {seen}"
-        return Finding("caution", "The recording is incomplete", evidence, "Record again, with more room.", _RECORD)
+        evidence = f"The recorder ran out of space, or part of the recording is damaged. {seen}"
+        return Finding("caution", "The recording is incomplete", evidence, "Record again, with more space.", _RECORD)
     return Finding(
         "caution",
         "The log is truncated",
@@ -144,7 +144,7 @@ def _small_files(facts: Facts) -> Finding | None:
 
 def _small_reads(facts: Facts) -> Finding | None:
     large = _from_source(facts.inputs[facts.inputs["length"] >= SMALL_FILE])
-    files = large[(large["reads"] >= _MANY) & (large["bytes_read"] < large["reads"] * _SMALL_READ)]
+    files = large[(large["reads"] >= _MANY) & (large["bytes_read"] < large["reads"] * SMALL_READ)]
     if _negligible(facts, files):
         return None
     reads, jumps = files["reads"].sum(), (files["reads"] - files["consecutive_reads"]).sum(min_count=1)

@@ -44,7 +44,7 @@ _CLOCK_SLACK = 2  # older logs round their start and end to whole seconds
 
 
 def darshan_parts(paths: Sequence[str]) -> Iterator[Part]:
-    room = MOST_CALLS
+    calls_left = MOST_CALLS
     for log, batches in read_logs(paths, with_traces=True):
         tables: dict[str, list[Columns]] = {"records": [], "calls": [], "heat": []}
         hosts, warnings = np.full(log.processes + 1, None), [_PARTIAL_TRACE] * log.partial_trace
@@ -53,9 +53,9 @@ def darshan_parts(paths: Sequence[str]) -> Iterator[Part]:
             if module == "HEATMAP":
                 batch = batch[np.isin(batch["id"], log.ids[np.isin(log.names, _HEAT_MAPS)])]
             elif module == "DXT":
-                if len(batch) > room:
+                if len(batch) > calls_left:
                     warnings.append(f"only {MOST_CALLS:,} of the calls in the DXT trace were read")
-                room -= len(batch := batch[:room])
+                calls_left -= len(batch := batch[:calls_left])
                 ranks, rows = np.unique(batch["rank"], return_index=True)
                 hosts[ranks] = [host.partition(b"\0")[0].decode(errors="replace") for host in batch["host"][rows]]
             # The last process stands for all ranks together.
@@ -98,7 +98,7 @@ def _posix(records: Records) -> Columns:
         ("reads", Posix.READS, Posix.CONSEC_READS, Posix.SEQ_READS),
         ("writes", Posix.WRITES, Posix.CONSEC_WRITES, Posix.SEQ_WRITES),
     ):
-        # Darshan takes a call at offset 0 for a jump back. Without other jumps, one an open is the start of a pass.
+        # Darshan counts a call at offset 0 as a jump back. If there are no other jumps, excuse one for each open.
         starts = np.clip(known[:, calls] - known[:, sequential], 0, opens)
         starts *= known[:, consecutive] == known[:, sequential]
         columns[f"consecutive_{verb}"] = known[:, consecutive] + starts

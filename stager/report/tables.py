@@ -80,14 +80,14 @@ def tabulate(parts: list[Part]) -> Tables:
             "code": np.array([is_code(path) or is_installed(path) or path in programs for path in paths], bool),
         }
     )
-    doubts = _doubts(parts, paths, records)
+    gaps = _gaps(parts, paths, records)
     return Tables(
         start,
         max(part.start + part.seconds for part in parts) - start,
         any(part.truncated for part in parts),
         any(part.log for part in parts),
-        bool(doubts),
-        list(dict.fromkeys([*(warning for part in parts for warning in part.warnings), *doubts])),
+        bool(gaps),
+        list(dict.fromkeys([*(warning for part in parts for warning in part.warnings), *gaps])),
         named,
         processes,
         records,
@@ -150,7 +150,7 @@ def _kinds(records: pd.DataFrame, paths: list[bytes], changed: NDArray[np.bool_]
     return _categories(np.select(tests, list(range(len(tests))), len(tests)), KINDS)
 
 
-def _doubts(parts: list[Part], paths: list[bytes], records: pd.DataFrame) -> list[str]:
+def _gaps(parts: list[Part], paths: list[bytes], records: pd.DataFrame) -> list[str]:
     logs = [part.log for part in parts if part.log]
     if not logs:
         return []

@@ -36,7 +36,7 @@ def best_transfers(records: pd.DataFrame, calls: pd.DataFrame, heat: pd.DataFram
     for basis, rows in candidates.items():
         if not total or not seconds or rows["bytes"].sum() < _ENOUGH * total:
             continue
-        # Where in a long span the bytes moved is unknown, so a step is as long as nearly all spans.
+        # When within a span the bytes moved is unknown, so a step must be as long as the spans of most bytes.
         by_length = rows.sort_values("seconds")
         covered = by_length["bytes"].to_numpy(float).cumsum()
         longest = by_length["seconds"].iloc[int(np.searchsorted(covered, _ENOUGH * covered[-1]))]

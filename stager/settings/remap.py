@@ -20,7 +20,7 @@ class Remap:
         for start in range(0, len(moved), _BATCH):
             batch = moved[start : start + _BATCH]
             joined = b"\0".join(batch) + b"\0"
-            if b"/." in joined or b"//" in joined or b"/\0" in joined:  # few need it, and one search is quick
+            if b"/." in joined or b"//" in joined or b"/\0" in joined:  # one search spares most paths the work
                 moved[start : start + _BATCH] = [absolute(path) if path.startswith(b"/") else path for path in batch]
         return moved
 
