@@ -23,7 +23,7 @@ def size(value: Any) -> int:
     try:
         return parse_size(value)
     except ValueError as error:
-        raise voluptuous.Invalid(str(error)) from None
+        raise voluptuous.Invalid(str(error) if value else "write a size, such as 500GB, or leave the key out") from None
 
 
 def number(value: Any) -> float:

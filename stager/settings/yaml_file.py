@@ -32,12 +32,12 @@ def load_yaml(path: str | os.PathLike[str], schema: Callable[[Any], Any], newest
     try:
         _check_depth(text)
         root = yaml.compose(text, _Loader)
-        data = (root and _build(root, (), lines)) or {}
+        data = root and _build(root, (), lines)
         version = str(data.get("version")).partition(".")[0][:9] if isinstance(data, dict) else ""
         if version.isdecimal() and int(version) > newest_version:  # which also explains any unknown key
             problem = f"version {version} is newer than this stager reads ({newest_version}); upgrade stager"
             raise StagerError(f"{path}, line {lines.get(('version',), 1)}: {problem}")
-        return schema(data)
+        return schema({} if data is None else data)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = ", ".join(filter(None, [error.context, error.problem]))

@@ -6,6 +6,7 @@ from stager.util.errors import StagerError
 from tests.profiles.logs import planned, profile_of
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+MERGE_BOMB = "a0: &a0 {x: y}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(60))
 
 
 @pytest.fixture
@@ -56,9 +57,11 @@ def test_code_can_be_asked_for(policy):
         ("include: {}\nInclude: {}", "line 2: .*twice"),
         ("include:\n\t- class: small", "line 2"),
         ("", "line 1: include: a policy needs"),
+        ("off", "line 1: expected `key: value`"),
         ("- small", "line 1: expected `key: value`"),
         ("new-key: 1\nversion: 2", "line 2: version 2 is newer"),
         pytest.param(BOMB, "limit of 20,000 values", id="aliases"),
+        pytest.param(MERGE_BOMB, "limit of (20,000 values|16 levels)", id="merges"),
         pytest.param("include: " + "[" * 100, "limit of 16 levels", id="nesting"),
         pytest.param("include: &a [*a]", "holds itself", id="cycle"),
         pytest.param("#" * 300_000, "limit of 256 KiB", id="size"),
