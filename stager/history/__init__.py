@@ -8,7 +8,6 @@ import hashlib
 import json
 import os
 import re
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -111,6 +110,8 @@ class History:
 
     def check_room(self, recorded_bytes: int) -> None:
         """Raise the error that `add` would for a recording of this size, such as a full quota. Adds no run."""
+        import tempfile  # takes 4 ms, and this module is on the path to a job's start
+
 
         self._make()
         with tempfile.TemporaryFile(dir=self.folder) as file:
