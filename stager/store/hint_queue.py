@@ -1,4 +1,4 @@
-"""The queue in which the job tells the agent what it will read next.
+"""The queue of prefetch hints, in which the job tells the agent what it will read next.
 
 It is a ring in one file of the job's folder: its size is fixed, so it fits the budget, and what was read stays
 until it is overwritten, so an agent that replaces a dead one knows the order too.
@@ -15,9 +15,9 @@ from collections.abc import Iterable
 from stager.store.index import Index
 from stager.util.atomic import locked
 
-CANCEL = 2**32 - 1  # in place of the opens: the announcer takes back its last paths, and the key is their number
+CANCEL = 2**32 - 1  # in place of the opens: the writer cancels its last paths, and the key is their number
 
-_RECORD = struct.Struct("=QII")  # a path's key, how often the job had opened the file, and who announces it
+_RECORD = struct.Struct("=QII")  # a path's key, how often the job had opened the file, and the writer's id
 _COUNT = struct.Struct("=Q")
 _WRITTEN_AT, _TAKEN_AT, _RING_AT = 0, 8, 16
 _BLOCK = 4096
@@ -32,7 +32,7 @@ class _Ring:
     """Positions count all bytes ever written."""
 
     def __init__(self, index: Index) -> None:
-        self.room = queue_size(index.tiers[0].byte_limit) - _RING_AT
+        self.capacity = queue_size(index.tiers[0].byte_limit) - _RING_AT
         self.descriptor = os.open(f"{index.folder}/queue/ring", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
 
     def position(self, which: int) -> int:
@@ -45,10 +45,10 @@ class _Ring:
         """Returns how many bytes fitted."""
         with locked(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB):
             start = end = self.position(_WRITTEN_AT)
-            last = min(start + len(records), self.position(_TAKEN_AT) + self.room)
+            last = min(start + len(records), self.position(_TAKEN_AT) + self.capacity)
             while end < last:
-                part = records[end - start : min(last, end + self.room - end % self.room) - start]
-                end += os.pwrite(self.descriptor, part, _RING_AT + end % self.room)
+                part = records[end - start : min(last, end + self.capacity - end % self.capacity) - start]
+                end += os.pwrite(self.descriptor, part, _RING_AT + end % self.capacity)
             self.move(_WRITTEN_AT, end)
             return end - start
 
@@ -92,7 +92,7 @@ class HintWriter:
             self._send()
         if self._unsent:
             with contextlib.suppress(RuntimeError):  # the interpreter is shutting down
-                threading.Thread(target=self._send_the_rest, name="stager-announcer", daemon=True).start()
+                threading.Thread(target=self._send_the_rest, name="stager-hints", daemon=True).start()
 
     def _send_the_rest(self) -> None:
         while self._unsent and not self._index.agent.gave_up:
@@ -111,19 +111,19 @@ class HintWriter:
 
 
 class HintReader:
-    """The agent's end. It begins with the oldest announcement that is still there."""
+    """The agent's end. It begins with the oldest hint that is still there."""
 
     def __init__(self, index: Index) -> None:
         self._ring = _Ring(index)
-        self._next = max(self._ring.position(_WRITTEN_AT) - self._ring.room, 0)
+        self._next = max(self._ring.position(_WRITTEN_AT) - self._ring.capacity, 0)
 
     def take(self, most: int) -> list[tuple[int, int, int]]:
-        """The key, the opens so far and the announcer of each new path."""
+        """The key, the opens so far and the writer's id of each new path."""
         ring = self._ring
         written = ring.position(_WRITTEN_AT)
-        self._next = max(self._next, written - ring.room)
-        offset = self._next % ring.room
-        size = min(written - self._next, ring.room - offset, most * _RECORD.size)
+        self._next = max(self._next, written - ring.capacity)
+        offset = self._next % ring.capacity
+        size = min(written - self._next, ring.capacity - offset, most * _RECORD.size)
         if size <= 0:
             return []
         records = os.pread(ring.descriptor, size, _RING_AT + offset)

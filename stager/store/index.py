@@ -1,4 +1,4 @@
-"""A job's folder on a node and its index, as Python sees them. The work is done by `native/`; see index.h."""
+"""A job's folder on a node and its index, as Python sees them. See `native/index/index.h`."""
 
 import ctypes
 import errno
@@ -74,6 +74,10 @@ def manifest_key(manifest: str | os.PathLike[str]) -> str:
     return f"staged-{digest.hexdigest()[:16]}"
 
 
+def _found(number: int) -> int | None:
+    return None if number == NO_ENTRY else number
+
+
 class Index:
     """Entries are numbered in copy order."""
 
@@ -110,7 +114,7 @@ class Index:
         prefixes = b"".join(prefix + b"\0" for prefix in immutable)
         error = self._native.index_publish(self.handle, text, len(names), hints, len(size_hints), len(pairs), prefixes)
         if error == errno.EDQUOT:
-            raise StagerError(f"the room in {self.folder} does not hold even the list of files", "raise the budget")
+            raise StagerError(f"the space in {self.folder} does not hold even the list of files", "raise the budget")
         if error:
             raise OSError(error, os.strerror(error), f"{self.folder}/index")
 
@@ -148,14 +152,10 @@ class Index:
         return bytes(self._native.index_source_path(self.handle, number))
 
     def find(self, path: bytes) -> int | None:
-        if b"\0" in path:
-            return None
-        number = self._native.index_find(self.handle, _AT_FDCWD, path)
-        return None if number == NO_ENTRY else number
+        return None if b"\0" in path else _found(self._native.index_find(self.handle, _AT_FDCWD, path))
 
     def find_url(self, url: bytes) -> int | None:
-        number = NO_ENTRY if b"\0" in url else self._native.index_find_planned(self.handle, url)
-        return None if number == NO_ENTRY else number
+        return None if b"\0" in url else _found(self._native.index_find_planned(self.handle, url))
 
     def has_objects(self) -> bool:
         return bool(self._native.index_has_objects(self.handle))
@@ -172,8 +172,7 @@ class Index:
         return self._native.index_key(self.handle, path, ctypes.byref(opens)), opens.value
 
     def find_key(self, key: int) -> int | None:
-        number = self._native.index_find_key(self.handle, key)
-        return None if number == NO_ENTRY else number
+        return _found(self._native.index_find_key(self.handle, key))
 
     def open(self, number: int, flags: int) -> int | None:
         descriptor = self._native.index_open(self.handle, number, flags)

@@ -3,7 +3,10 @@
 import os
 from typing import NamedTuple
 
+from stager.util.errors import StagerError
+
 PACK_MANIFEST = "manifest"
+_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"PK\x03\x04", b"7z\xbc\xaf")
 
 
 class Tar(NamedTuple):
@@ -26,11 +29,21 @@ def as_tar(name: str | os.PathLike[str]) -> Tar | None:
     return None
 
 
+def refuse_compressed(path: str) -> None:
+    with open(path, "rb") as file:
+        start = file.read(512)
+    if start.startswith(_COMPRESSED) and start[257:262] != b"ustar":
+        raise StagerError(
+            f"{path} is a compressed archive, in which no file can be reached without reading all before it",
+            "unpack it, and make a pack with `stager plan FOLDER -o MANIFEST` and `stager pack MANIFEST -o DIR`",
+        )
+
+
 def is_pack(name: str) -> bool:
     return os.path.isdir(name) or as_tar(name) is not None
 
 
 def manifest_file(name: str | os.PathLike[str]) -> str:
-    """Of a pack, or the file itself."""
+    """The manifest inside a pack's folder, or else the name itself."""
     name = os.path.expanduser(name)
     return os.path.join(name, PACK_MANIFEST) if os.path.isdir(name) else name

@@ -65,7 +65,7 @@ def expand(template: str, environment: Mapping[str, str]) -> str:
 
 
 def inspect(path: str, budget: int | None = None, inodes: int | None = None) -> Scratch:
-    """The room in one folder: the budget, or else what leaves the job a tenth of the free space."""
+    """The capacity of one folder: the budget, or else what leaves the job a tenth of the free space."""
     path = os.path.realpath(path)
     kind, system = file_system_type(path), os.statvfs(path)
     if kind.partition(".")[0] in _NETWORK_TYPES:

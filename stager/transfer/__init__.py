@@ -1,1 +1,1 @@
-"""The copier: what is copied when, and which copies give way."""
+"""The copier: what is copied when, and which copies are evicted."""

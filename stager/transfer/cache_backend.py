@@ -17,13 +17,13 @@ _QUICK_SWEEP_FILES = 2000
 
 
 def _salt(origin: bytes) -> int:
-    """Nothing is synced, so what was cached before the node last went down may not be what it seems."""
+    """Nothing is synced, so a crash may corrupt objects. With the boot id in their names, they match no more."""
     with open("/proc/sys/kernel/random/boot_id", "rb") as file:
         return zlib.crc32(file.read()) << 32 | zlib.crc32(origin)
 
 
 class CacheBackend:
-    """Jobs share objects if they have the same `origin`, which sets apart bytes that only a user's tar vouches for."""
+    """Jobs share objects only if `origin` is the same. It names a user's tar, whose bytes may not be the source's."""
 
     def __init__(
         self, place: str, budget: int | None, days: float, index: Index, origin: bytes, post: Callable[[str], None]

@@ -1,7 +1,8 @@
-"""Which copies give way when announced files need room.
+"""Which copies are evicted when the files of a prefetch hint need space.
 
-The copy that was set aside last goes first, and the window takes at most half of the room. So the other half stays
-with the files that got there first: under a new shuffle each epoch, keeping the latest would give no hits.
+The window is the hinted files that are held for their next read, and takes at most half of the capacity. The copy that
+left it last is evicted first. So the other half stays with the files that were copied first: under a new shuffle each
+epoch, keeping the most recently used would give no hits.
 """
 
 import time
@@ -21,7 +22,7 @@ class Capacity:
     def __init__(self, index: Index) -> None:
         self._index = index
         self._entries = index.entries
-        self._held: dict[int, tuple[int, int]] = {}  # the uses that have a place in the window, and the size
+        self._held: dict[int, tuple[int, int]] = {}  # for each file in the window: its pending reads, and its size
         self._held_bytes = 0
         self._reserved: dict[int, int] = {}  # for tasks that have not come back yet
         self._reserved_bytes = 0
@@ -32,7 +33,7 @@ class Capacity:
         self._capacity: int = self._free_bytes() + index.head.ready_bytes
         self._file_capacity: int = self._free_inodes() + index.head.ready_files
         self._own_folders = 0  # that a copy brings with it, as when each sample has one
-        self.short = bool(index.agent.evicted_files)
+        self.short = bool(index.agent.evicted_files)  # not everything fits
 
     def _free_bytes(self) -> int:
         return sum(int(tier.byte_limit - tier.bytes) for tier in self._index.tiers)
@@ -56,7 +57,7 @@ class Capacity:
 
     @property
     def window_is_full(self) -> bool:
-        """Copies that were just opened count, or the resident ones would be freed in their place."""
+        """Copies that were just opened count, or the long-term copies would be evicted in their place."""
         if not self.short:
             return False
         files, size = len(self._held) + len(self._just_opened), self._held_bytes + self._just_opened_bytes
@@ -102,7 +103,7 @@ class Capacity:
             self._spare.append(number)
 
     def make_for(self, number: int, times: int = 1) -> bool:
-        """Frees copies outside the window until the file fits so many times, and reserves the room."""
+        """Frees copies outside the window until the file fits so many times, and reserves the space."""
         if not self.short:  # the copy itself will tell
             return True
         needed = (self._size(number) + _OVERHEAD + self._own_folders * _BLOCK) * times

@@ -7,7 +7,6 @@ from stager.store.bindings import QUEUE_SIZE, Task
 from stager.store.index import Index, State
 from stager.transfer.cores import Cores
 from stager.transfer.engine import Backends, Engine
-from stager.transfer.objects import with_objects
 from stager.transfer.order import PlanOrder
 from stager.transfer.tuning import CONCURRENCIES, Tuner
 from stager.transfer.window import Window
@@ -15,7 +14,7 @@ from stager.transfer.window import Window
 _BUSY_TICK = 0.01
 _IDLE_TICK = 0.04
 _REQUEST_BYTES = 2**20
-_LEAP = 32
+_LEAP = 32  # files to skip when the job and the copier compete for a serial source
 _FIRST_BATCH = 256
 
 
@@ -24,11 +23,19 @@ class Caps(NamedTuple):
     bytes_per_second: int
 
 
+def _engine_for(index: Index) -> type[Engine]:
+    if not index.has_objects():
+        return Engine
+    from stager.transfer.downloads import ObjectEngine  # loads asyncio, which would delay the first copy of a file
+
+    return ObjectEngine
+
+
 class Copier:
     def __init__(self, index: Index, caps: Caps, backends: Backends | None = None) -> None:
         index.recover()
         self._index = index
-        self._engine = with_objects(Engine(index, caps.bytes_per_second, backends), index)
+        self._engine = _engine_for(index)(index, caps.bytes_per_second, backends)
         # The throttler releases a period's whole allowance at once, and cannot count below one.
         self._allowance = max(int(caps.opens_per_second / 10), 1)
         self._period = self._allowance / caps.opens_per_second
@@ -74,7 +81,7 @@ class Copier:
         concurrency = self._choose_concurrency(now)
         results = engine.collect()
         for number, state in results:
-            self._note(number, state, now)
+            self._finish(number, state, now)
         self._window.update(now)
         if self._plan.generation != index.head.generation:
             self._plan = PlanOrder(index)
@@ -82,21 +89,20 @@ class Copier:
         # Enough to last until the next tick and no more, so that a change of order takes effect at once.
         depth = min(2 * concurrency + 3 * len(results), QUEUE_SIZE)
         checks = self._window.look_ahead()[: QUEUE_SIZE - engine.outstanding]
-        return checks + self._take(
-            min(max(depth - engine.outstanding - len(checks), 0), self._allowance), now
-        ), concurrency
+        count = min(max(depth - engine.outstanding - len(checks), 0), self._allowance)
+        return checks + self._take(count, now), concurrency
 
     def _take(self, count: int, now: float) -> list[Task]:
         tasks = self._window.take(count, now)
-        self._plan.only_checking |= self._index.agent.evicted_files > 0  # or it would take the window's room
+        self._plan.only_checking |= self._index.agent.evicted_files > 0  # or it would take the window's space
         return tasks + self._plan.take(count - len(tasks))
 
-    def _note(self, number: int, state: int, now: float) -> None:
+    def _finish(self, number: int, state: int, now: float) -> None:
         self._finished += state != State.PLANNED
-        announced = self._window.finished(number, state, now)
+        hinted = self._window.finished(number, state, now)
         self._plan.finished(number, state)
         if self._tuner.source_is_serial and state == State.READY and self._index.entries[number].opens == 1:
-            (self._window if announced else self._plan).leap(_LEAP)
+            (self._window if hinted else self._plan).leap(_LEAP)
 
     def _yields_cores(self) -> bool:
         return self._cores.filled_by_job and time.time() > self._index.agent.hurry_until
@@ -112,7 +118,7 @@ class Copier:
         work = self._finished + sum(self._index.head.misses) + engine.meter.bytes_read / _REQUEST_BYTES
         capped = engine.meter.next_read_ns > now * 1e9
         fed = engine.tunable and engine.outstanding >= self._tuner.concurrency
-        self._tuner.observe(now, work, source_bound=fed and self._cores.have_room and not capped)
+        self._tuner.observe(now, work, source_bound=fed and self._cores.are_idle and not capped)
         if self._yields_cores():
             agent.busy_cores_ms += elapsed_ms
             return CONCURRENCIES[0]

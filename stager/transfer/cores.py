@@ -28,10 +28,11 @@ class Cores:
                 self._idle += ((idle - idle_then) / ticks - self._idle) * _SMOOTHING
 
     @property
-    def have_room(self) -> bool:
+    def are_idle(self) -> bool:
+        """Idle enough that the source, and not the CPU, limits copying."""
         return self._idle > 0.35
 
     @property
     def filled_by_job(self) -> bool:
-        """Then it is not reading that holds the job back."""
+        """The job is computing, so faster reads would not help it."""
         return self._computing > 0.7

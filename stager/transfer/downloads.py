@@ -1,4 +1,4 @@
-"""Downloading objects into the mirror. It takes the same tasks as the native threads that copy files."""
+"""The engine for a plan with URLs: asyncio tasks download the objects, while native threads copy the files."""
 
 import asyncio
 import contextlib
@@ -13,9 +13,10 @@ from stager.sources.objects import event_loop as background
 from stager.sources.objects.checking import check_by_listing, check_copy, is_due
 from stager.sources.objects.endpoints import settings_digest
 from stager.sources.objects.store import Chunks, Version
-from stager.store.bindings import Copy, Meter, Task
-from stager.store.index import Index, State, library
+from stager.store.bindings import Copy, Task
+from stager.store.index import Index, State
 from stager.store.scratch import UNLIMITED
+from stager.transfer.engine import Backends, Engine
 
 _LONGEST_BLOCK_SECONDS = 0.01
 _STATES = {errno.ENOENT: State.MISSING, errno.EISDIR: State.IRREGULAR, errno.ESTALE: State.CHANGED}
@@ -27,12 +28,11 @@ def _yield_to_the_job() -> None:
         os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), 19)
 
 
-class Fetcher:
-    def __init__(self, index: Index, meter: Meter) -> None:
-        self._native = library()
-        self._index, self._meter = index, meter
+class ObjectEngine(Engine):
+    def __init__(self, index: Index, bytes_per_second: int = 0, backends: Backends | None = None) -> None:
+        super().__init__(index, bytes_per_second, backends)
         self._waiting: deque[Task] = deque()
-        self._results: deque[tuple[int, int]] = deque()
+        self._downloaded: deque[tuple[int, int]] = deque()
         self._workers: set[asyncio.Task[None]] = set()
         self._concurrency = self._busy = 0
         self._listings: dict[int, asyncio.Task[None]] = {}
@@ -41,11 +41,18 @@ class Fetcher:
         self._loop = background.loop()
         if index.agent.hurry_until < UNLIMITED:  # else no job will come; a priority once lowered cannot be raised
             self._loop.call_soon_threadsafe(_yield_to_the_job)
-        self.outstanding = 0
+
+    @property
+    def tunable(self) -> bool:
+        """The interpreter limits downloads, which the tuner would take for a source that serves one at a time."""
+        return not (self._waiting or self._busy or self._downloaded)
 
     def submit(self, tasks: Sequence[Task], concurrency: int) -> None:
-        self._waiting.extend(tasks)
-        self.outstanding += len(tasks)
+        files: list[Task] = []
+        for task in tasks:
+            (files if self._index.source_path(task.number).startswith(b"/") else self._waiting).append(task)
+        super().submit(files, concurrency)
+        self.outstanding += len(tasks) - len(files)
         self._concurrency = concurrency
         if self._waiting and self._busy < self._concurrency:
             self._loop.call_soon_threadsafe(self._add_workers)
@@ -53,12 +60,13 @@ class Fetcher:
     def collect(self) -> list[tuple[int, int]]:
         if self._crash:
             raise self._crash
-        results = [self._results.popleft() for _ in range(len(self._results))]
+        results = [self._downloaded.popleft() for _ in range(len(self._downloaded))]
         self.outstanding -= len(results)
-        return results
+        return super().collect() + results
 
     def close(self) -> None:
         self._concurrency = 0
+        super().close()
 
     def _add_workers(self) -> None:
         for _ in range(min(self._concurrency - self._busy, len(self._waiting))):
@@ -70,7 +78,7 @@ class Fetcher:
         try:
             while self._waiting and self._busy <= self._concurrency:
                 task = self._waiting.popleft()
-                self._results.append((task.number, await self._perform(task)))
+                self._downloaded.append((task.number, await self._perform(task)))
         except Exception as error:
             self._crash = error
         finally:
@@ -113,11 +121,11 @@ class Fetcher:
             return int(self._native.copy_abandon(copy, _STATES.get(cause, State.FAILED), cause))
 
     async def _write(self, copy: object, version: Version, chunks: Chunks) -> int:
-        native, meter = self._native, ctypes.addressof(self._meter)
+        native, meter = self._native, ctypes.addressof(self.meter)
         state: int = native.remote_create(copy, meter, self._digest, version.size, version.tag, version.mtime_ns)
         while state == State.READY and (chunk := await anext(chunks, None)):
             _, data = chunk
-            if 0 < self._meter.bytes_per_second * _LONGEST_BLOCK_SECONDS < len(data):
+            if 0 < self.meter.bytes_per_second * _LONGEST_BLOCK_SECONDS < len(data):
                 state = await asyncio.to_thread(native.remote_append, copy, meter, data, len(data))
             else:
                 state = native.remote_append(copy, meter, data, len(data))

@@ -30,8 +30,6 @@ class Backends:
 
 
 class Engine:
-    tunable = True  # its rate tells how many requests the source serves at once
-
     def __init__(self, index: Index, bytes_per_second: int = 0, backends: Backends | None = None) -> None:
         self._native = native = library()
         self.meter = Meter(size_limit=index.agent.size_limit or 2**63 - 1, bytes_per_second=bytes_per_second)
@@ -49,6 +47,11 @@ class Engine:
         self._index = index
         self._results = (ctypes.c_uint32 * (2 * QUEUE_SIZE))()
         self.outstanding = 0
+
+    @property
+    def tunable(self) -> bool:
+        """Whether the rate of copying tells how many requests the source serves at once."""
+        return True
 
     def submit(self, tasks: Sequence[Task], concurrency: int) -> None:
         """Queue the tasks, and let `concurrency` of them run at once."""

@@ -1,4 +1,4 @@
-"""The plan's order, bent around a job that is already reading."""
+"""Copying in the plan's order. Files that the job has already read go to the end."""
 
 import heapq
 import time
@@ -52,7 +52,7 @@ class PlanOrder:
             yield Task(self._already_read.popleft())
 
     def leap(self, distance: int) -> None:
-        """Get clear of a job that reads the very files that are being copied."""
+        """Skips ahead of a job that is reading the same files as the copier."""
         end = min(self._next + distance, self._index.head.entry_count)
         self._leapt.append(range(self._next, end))
         self._next = end

@@ -1,4 +1,4 @@
-"""What each of the job's readers has announced, and how far it has come."""
+"""Each reader's prefetch hints, and how far through them it has read."""
 
 import itertools
 from array import array
@@ -18,9 +18,9 @@ _STRAY_OPENS = 4
 
 @dataclass(eq=False)
 class Reader:
-    """One announced sequence of files. Those `behind` and `ahead` have a place in the window."""
+    """One hinted sequence of files. In the window are those `behind` (skipped so far) and `ahead` (read next)."""
 
-    moved_at: int  # this and all times here count the announced opens that have happened
+    moved_at: int  # this and all times here count the hinted opens that have happened
     behind: deque[tuple[int, int]] = field(default_factory=deque)  # when a later file was opened, and the file
     ahead: deque[int] = field(default_factory=deque)
     waiting: deque[int] = field(default_factory=deque)
@@ -28,14 +28,14 @@ class Reader:
 
 
 class Readers:
-    """A use of a file is over when the file has been opened, which the index counts."""
+    """A use is one hinted read of a file. It is over when the file has been opened, which the index counts."""
 
-    def __init__(self, index: Index, room: Capacity) -> None:
+    def __init__(self, index: Index, capacity: Capacity) -> None:
         self._index = index
         self._entries = index.entries
-        self._room = room
-        self._listener = HintReader(index)
-        self._uses = array("I", [0]) * len(self._entries)  # announced and not over
+        self._capacity = capacity
+        self._hints = HintReader(index)
+        self._uses = array("I", [0]) * len(self._entries)  # hinted and not over
         self._matched = array("I", self._uses)  # opens that no remaining use can account for
         self._clock = 0
         self._far_look_at = 0.0
@@ -51,7 +51,7 @@ class Readers:
         for name, reader in list(self.all.items()):
             self._follow(reader, _FAR if far else _NEAR, now)
             if far:
-                if self._room.short and not reader.window_was_used:
+                if self._capacity.short and not reader.window_was_used:
                     self._look_beyond_the_window(reader, now)
                 reader.window_was_used = False
             self._give_up_on_skipped(reader, now)
@@ -59,9 +59,9 @@ class Readers:
                 del self.all[name]
 
     def _listen(self, now: float) -> None:
-        for key, opens, name in self._listener.take(_NEW_PER_TICK):
+        for key, opens, name in self._hints.take(_NEW_PER_TICK):
             if opens == CANCEL:
-                self._withdraw(self.all.get(name, Reader(0)), key, now)
+                self._cancel(self.all.get(name, Reader(0)), key, now)
             elif (number := self._index.find_key(key)) is not None:
                 if name not in self.all:
                     self.all[name] = Reader(self._clock)
@@ -69,7 +69,7 @@ class Readers:
                 self._matched[number] = max(self._matched[number], opens - self._uses[number])
                 self._uses[number] += 1
 
-    def _withdraw(self, reader: Reader, count: int, now: float) -> None:
+    def _cancel(self, reader: Reader, count: int, now: float) -> None:
         for _ in range(min(count, len(reader.waiting) + len(reader.ahead))):
             if reader.waiting:
                 self._uses[reader.waiting.pop()] -= 1
@@ -78,7 +78,7 @@ class Readers:
 
     def _end_placed_use(self, number: int, now: float) -> None:
         self._uses[number] -= 1
-        self._room.release(number, now)
+        self._capacity.release(number, now)
 
     def _match(self, reader: Reader, number: int) -> None:
         self._matched[number] += 1
@@ -123,7 +123,7 @@ class Readers:
 
     @property
     def _patience(self) -> int:
-        return max(self._room.held_files, _LEAST_PATIENCE)
+        return max(self._capacity.held_files, _LEAST_PATIENCE)
 
     def _give_up_on_skipped(self, reader: Reader, now: float) -> None:
         while len(reader.behind) > len(reader.ahead) and self._clock - reader.behind[0][0] > self._patience:
@@ -131,10 +131,10 @@ class Readers:
 
     def is_idle(self, reader: Reader) -> bool:
         """Others have read a whole window meanwhile: it has died, or it is training that waits for validation."""
-        return self._room.short and self._clock - reader.moved_at > 4 * self._patience and len(self.all) > 1
+        return self._capacity.short and self._clock - reader.moved_at > 4 * self._patience and len(self.all) > 1
 
     def _was_missed(self, number: int) -> bool:
-        return bool(self._entries[number].opens > self._matched[number] + self._room.holds(number))
+        return bool(self._entries[number].opens > self._matched[number] + self._capacity.holds(number))
 
     def next_of(self, reader: Reader) -> int | None:
         """The first waiting file that the job has not read yet."""
@@ -151,12 +151,12 @@ class Readers:
 
     def place_next(self, reader: Reader) -> None:
         reader.ahead.append(number := reader.waiting.popleft())
-        self._room.hold(number)
+        self._capacity.hold(number)
 
     def displace_farthest(self, reader: Reader, now: float) -> None:
         reader.waiting.appendleft(number := reader.ahead.pop())
-        self._room.release(number, now)
+        self._capacity.release(number, now)
 
     def last_open(self, number: int) -> int:
-        """How often the file will have been opened when its announced uses are over."""
+        """How often the file will have been opened when its hinted uses are over."""
         return self._matched[number] + self._uses[number]

@@ -1,4 +1,4 @@
-"""Copying in the order that the job has announced, through a sliding window if not everything fits."""
+"""Copying in the order of the job's prefetch hints, through a sliding window if not everything fits."""
 
 import itertools
 from collections import deque
@@ -8,17 +8,17 @@ from stager.store.index import FS_COHERENT, Index, State
 from stager.transfer.capacity import Capacity
 from stager.transfer.readers import Reader, Readers
 
-_STEPS_PER_TICK = 4096  # most announced files may be local already
+_STEPS_PER_TICK = 4096  # most hinted files may be local already
 _MOST_TRIES = 4
-_LOOK_AHEAD = 192  # files; further ahead, the client might forget them again
+_LOOK_AHEAD = 192  # files; further ahead, the file system's client might forget them again
 _SLOW_CHECKS = 64
 
 
 class Window:
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._room = Capacity(index)
-        self._readers = Readers(index, self._room)
+        self._capacity = Capacity(index)
+        self._readers = Readers(index, self._capacity)
         self._in_flight: set[int] = set()
         self._refused: deque[int] = deque()
         self._tries: dict[int, int] = {}
@@ -26,7 +26,7 @@ class Window:
 
     @property
     def sliding(self) -> bool:
-        return (self._room.short or self._looks_ahead) and bool(self._readers.all)
+        return (self._capacity.short or self._looks_ahead) and bool(self._readers.all)
 
     @property
     def _looks_ahead(self) -> bool:
@@ -37,8 +37,8 @@ class Window:
         )
 
     def update(self, now: float) -> None:
-        self._readers.update(now, closely=self._room.short or self._looks_ahead)
-        self._room.tick(now)
+        self._readers.update(now, closely=self._capacity.short or self._looks_ahead)
+        self._capacity.tick(now)
 
     def look_ahead(self) -> list[Task]:
         """Checks of the copies that are read next, after which the client holds their sources' attributes."""
@@ -57,7 +57,7 @@ class Window:
         if hungry:
             self._share_out(hungry, now)
         for _ in range(_STEPS_PER_TICK):
-            if not hungry or len(tasks) >= count or self._room.window_is_full:
+            if not hungry or len(tasks) >= count or self._capacity.window_is_full:
                 break
             reader = min(hungry, key=lambda reader: len(reader.ahead))  # the one nearest to running dry
             if not self._advance(reader, tasks):
@@ -68,8 +68,8 @@ class Window:
         return self._readers.next_of(reader) is not None and not self._readers.is_idle(reader)
 
     def _share_out(self, hungry: list[Reader], now: float) -> None:
-        """Whoever announced first may have taken the whole window, and gives back its farthest files."""
-        if not self._room.window_is_full:
+        """Whoever hinted first may have taken the whole window, and gives back its farthest files."""
+        if not self._capacity.window_is_full:
             return
         readers = self._readers.all.values()
         busy = [reader for reader in readers if not self._readers.is_idle(reader)]
@@ -80,16 +80,16 @@ class Window:
                 self._readers.displace_farthest(reader, now)
 
     def _advance(self, reader: Reader, tasks: list[Task]) -> bool:
-        """Gives the reader's next file a place, or passes over it. False if there is none, or no room for it."""
+        """Gives the reader's next file a place, or passes over it. False if there is none, or no space for it."""
         number = self._readers.next_of(reader)
         if number is None:
             return False
         state = self._index.state(number)
         if state not in (State.READY, State.COPYING) and number not in self._in_flight:
-            if state not in (State.PLANNED, State.NO_SPACE, State.UNSETTLED) or not self._room.could_hold(number):
+            if state not in (State.PLANNED, State.NO_SPACE, State.UNSETTLED) or not self._capacity.could_hold(number):
                 self._readers.pass_over(reader, 1)
                 return True
-            if not self._room.make_for(number):
+            if not self._capacity.make_for(number):
                 return False
             self._start(number, tasks)
         self._readers.place_next(reader)
@@ -100,11 +100,11 @@ class Window:
         tasks.append(Task(number, self._readers.last_open(number)))
 
     def _try_again(self, tasks: list[Task], count: int) -> None:
-        """Each try frees more, since the free room may be split between tiers."""
+        """Each try frees more, since the free space may be split between tiers."""
         while self._refused and len(tasks) < count:
             number = self._refused[0]
-            if self._room.holds(number) and self._index.state(number) == State.NO_SPACE:
-                if not self._room.make_for(number, times=self._tries.get(number, 1)):
+            if self._capacity.holds(number) and self._index.state(number) == State.NO_SPACE:
+                if not self._capacity.make_for(number, times=self._tries.get(number, 1)):
                     return
                 self._start(number, tasks)
             else:
@@ -112,7 +112,7 @@ class Window:
             self._refused.popleft()
 
     def leap(self, distance: int) -> None:
-        """Get clear of a job that reads the very files that are being copied."""
+        """Skips ahead of a job that is reading the same files as the copier."""
         for reader in self._readers.all.values():
             self._readers.pass_over(reader, distance)
 
@@ -120,13 +120,13 @@ class Window:
         """True if the task was this window's."""
         ours = number in self._in_flight
         self._in_flight.discard(number)
-        self._room.copied(number, state, now)
+        self._capacity.copied(number, state, now)
         tries = self._tries.pop(number, 0) + 1
         if (
             state == State.NO_SPACE
             and tries < _MOST_TRIES
-            and self._room.holds(number)
-            and self._room.could_hold(number)
+            and self._capacity.holds(number)
+            and self._capacity.could_hold(number)
         ):
             self._tries[number] = tries
             self._refused.append(number)

@@ -11,7 +11,7 @@ from tests.transfer.node import Node
 
 def test_a_single_disk(dataset, slowfs, tmp_path, monkeypatch):
     # Other tests may be filling the cores.
-    monkeypatch.setattr(Cores, "have_room", True)
+    monkeypatch.setattr(Cores, "are_idle", True)
     monkeypatch.setattr(Cores, "filled_by_job", False)
     files = dataset(3000, 100)
     node = Node(tmp_path, files.under(slowfs(files, "hdd").path), 2**26, planned=False)

@@ -7,7 +7,7 @@ import io
 import os
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Sequence
-from typing import IO, Any
+from typing import IO, cast
 
 from stager.sources.objects.event_loop import store_for, wait_for
 from stager.sources.objects.failures import GONE, translate
@@ -101,8 +101,7 @@ def open_object(url: str, mode: str) -> IO[bytes]:
         return io.BufferedReader(ObjectFile(url), _BUFFER)
     try:
         system = connect(url)
-        file: Any = system.open(system._strip_protocol(url), f"{mode}b")
-        return file  # type: ignore[no-any-return]
+        return cast(IO[bytes], system.open(system._strip_protocol(url), f"{mode}b"))
     except Exception as raw:
         error = translate(url, raw)
     raise error  # outside the `except`, so that the traceback does not show the client library's message

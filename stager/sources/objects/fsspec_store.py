@@ -27,7 +27,7 @@ _STAMPS = ("mtime", "last-modified", "last_modified", "modified", "modify", "upd
 
 def connect(url: str, loop: asyncio.AbstractEventLoop | None = None) -> Any:
     """Not `fsspec.open` or `url_to_fs`, which take `::` in a name for a chain and `[1]` for a pattern."""
-    import fsspec
+    import fsspec  # the job's Python may lack it
 
     try:
         kind = fsspec.get_filesystem_class(scheme(url))

@@ -6,6 +6,7 @@ import os
 import time
 from typing import IO, Any
 
+from stager.sources.objects.endpoints import means_same_store
 from stager.store.index import Index, State, library
 from stager.util.paths import normal_url
 
@@ -24,8 +25,6 @@ def _find(index: Index, url: bytes) -> int | None:
 
 
 def _is_current(index: Index, number: int, url: bytes) -> bool:
-    from stager.sources.objects.endpoints import means_same_store
-
     entry, generation, check = index.entries[number], index.head.generation, index.check_of(number)
     trusted = check == "never" or (check == "step" and entry.checked == generation)
     # The Slurm plugin's copier lacks the job's variables, and may have found another store's bucket of the same name.

@@ -5,12 +5,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from stager.settings.remap import Remap
 from stager.sources.packs.index import INDEX, PackIndex, shard_name
 from stager.store.manifest import Entry, read_manifest
-from stager.store.pack_names import as_tar, manifest_file
+from stager.store.pack_names import as_tar, manifest_file, refuse_compressed
 from stager.util.errors import StagerError
-
-_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"PK\x03\x04", b"7z\xbc\xaf")
 
 
 class Pack(NamedTuple):
@@ -18,16 +17,6 @@ class Pack(NamedTuple):
     contents: PackIndex
     shards: list[str]
     tar_mtime_ns: int = 0  # a user's tar has no checksums, so it must stay as it was when it was listed
-
-
-def refuse_compressed(path: str) -> None:
-    with open(path, "rb") as file:
-        start = file.read(512)
-    if start.startswith(_COMPRESSED) and start[257:262] != b"ustar":
-        raise StagerError(
-            f"{path} is a compressed archive, in which no file can be reached without reading all before it",
-            "unpack it, and make a pack with `stager plan FOLDER -o MANIFEST` and `stager pack MANIFEST -o DIR`",
-        )
 
 
 def _refuse_bare_archive(path: str) -> None:
@@ -49,14 +38,10 @@ def read_plan(name: str, warn: Callable[[str], None], spare_folder: str | None =
     try:
         return read_manifest(path)
     except StagerError:
-        if (
-            os.path.isdir(folder := os.path.expanduser(name))
-            and os.access(folder, os.X_OK)
-            and not os.path.exists(path)
-        ):
-            raise StagerError(
-                f"{name}: a folder, but not a finished pack", "`stager pack` makes or finishes one"
-            ) from None
+        folder = os.path.expanduser(name)
+        if os.path.isdir(folder) and os.access(folder, os.X_OK) and not os.path.exists(path):
+            hint = "`stager pack` makes or finishes one"
+            raise StagerError(f"{name}: a folder, but not a finished pack", hint) from None
         if os.path.isfile(path) and os.access(path, os.R_OK):
             _refuse_bare_archive(path)
         raise
@@ -76,11 +61,7 @@ def open_pack(name: str, spare_folder: str | None = None) -> Pack | None:
 
 
 def _moved(path: bytes, remap: Sequence[tuple[str, str]]) -> bytes:
-    if not remap:
-        return path
-    from stager.settings.remap import Remap  # which loads numpy, and the job has not started yet
-
-    return Remap(remap).apply([path])[0]
+    return Remap(remap).apply([path])[0] if remap else path
 
 
 def top_folder(name: str, remap: Sequence[tuple[str, str]]) -> bytes:

@@ -167,7 +167,7 @@ def _read_ahead(sources: Sequence[Source], threads: Executor) -> Iterator[Iterat
 def write_shard(
     path: str, sources: Sequence[Source], audience: int, threads: Executor, done: Callable[[Source, str], None]
 ) -> PackIndex:
-    """`done` hears of each file, and why it was left out."""
+    """`done` is called with each file, and with the reason if it was left out."""
     index = PackIndex()
     with writing_part(path, audience, _READ_SIZE) as shard:
         for source, parts in zip(sources, _read_ahead(sources, threads), strict=True):

@@ -10,11 +10,10 @@ import tempfile
 from decimal import Decimal
 from typing import NamedTuple, cast
 
-from stager.sources.packs import refuse_compressed
 from stager.sources.packs.index import INDEX, Extents, PackIndex, checksum
 from stager.store.bindings import TARRED, TARRED_LINK, Member
 from stager.store.manifest import Entry, write_manifest
-from stager.store.pack_names import PACK_MANIFEST, Tar
+from stager.store.pack_names import PACK_MANIFEST, Tar, refuse_compressed
 from stager.util.errors import StagerError, printable
 from stager.util.units import count
 
