@@ -9,12 +9,12 @@ from stager.transfer.tuning import Tuner
 TICK = 0.01
 
 
-def one_disk(width):
+def one_disk(concurrency):
     return 80
 
 
 def parallel(streams, seconds_per_request=0.005):
-    return lambda width: min(width, streams) / seconds_per_request
+    return lambda concurrency: min(concurrency, streams) / seconds_per_request
 
 
 class Run:
@@ -22,21 +22,21 @@ class Run:
         self.tuner, self.now, self.work = Tuner(), 0.0, 0.0
 
     def against(self, source, seconds, source_bound=True):
-        """Gives the share of the time spent at each width."""
+        """Gives the share of the time spent at each concurrency."""
         shares = Counter()
         for _ in range(round(seconds / TICK)):
             self.now += TICK
-            self.work += source(self.tuner.width) * TICK
+            self.work += source(self.tuner.concurrency) * TICK
             self.tuner.observe(self.now, self.work, source_bound)
-            shares[self.tuner.width] += TICK / seconds
+            shares[self.tuner.concurrency] += TICK / seconds
         return shares
 
 
-@pytest.mark.parametrize(("streams", "width"), [(8, 8), (32, 32), (64, 64), (1000, 128)])
-def test_settles_on_the_narrowest_width_that_fills_the_source(streams, width):
+@pytest.mark.parametrize(("streams", "concurrency"), [(8, 8), (32, 32), (64, 64), (1000, 128)])
+def test_settles_on_the_lowest_concurrency_that_fills_the_source(streams, concurrency):
     run = Run()
     run.against(parallel(streams), 15)
-    assert run.against(parallel(streams), 60)[width] > 0.9
+    assert run.against(parallel(streams), 60)[concurrency] > 0.9
     assert not run.tuner.source_is_serial
 
 
