@@ -112,7 +112,6 @@ class History:
         """Raise the error that `add` would for a recording of this size, such as a full quota. Adds no run."""
         import tempfile  # takes 4 ms, and this module is on the path to a job's start
 
-
         self._make()
         with tempfile.TemporaryFile(dir=self.folder) as file:
             os.posix_fallocate(file.fileno(), 0, min(_SMALLEST_PART + recorded_bytes // 20, _USUAL_LARGEST_PART))
