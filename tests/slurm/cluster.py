@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shutil
 import subprocess
 from contextlib import contextmanager
@@ -25,13 +26,13 @@ def available():
 
 
 @contextmanager
-def started(folder, prefix, plugin=True, nodes=2, flags="Contain", extra=""):
+def started(folder, prefix, plugin=True, nodes=2, extra=""):
     """`prefix` holds bin/stager and bin/python; every user must be able to read it and `folder`."""
     cluster = Cluster(folder, prefix, [f"n{number + 1}" for number in range(nodes)])
     if plugin:
         install = [cluster.stager, "slurm", "install", "--prefix", folder / "site", "--scratch", cluster.scratch]
         cluster.plugstack_line = run(*install).stdout.strip()
-    settings = {"PLUGSTACK": cluster.plugstack_line, "NODES": nodes, "FLAGS": flags, "EXTRA": extra}
+    settings = {"PLUGSTACK": cluster.plugstack_line, "NODES": nodes, "EXTRA": extra}
     try:
         run(SCRIPT, "up", folder, env=settings, umask=0o022)
         yield cluster
@@ -41,7 +42,8 @@ def started(folder, prefix, plugin=True, nodes=2, flags="Contain", extra=""):
 
 class Cluster:
     def __init__(self, folder, prefix, nodes):
-        self.folder, self.nodes = folder, nodes
+        self.folder, self.all_nodes = folder, nodes
+        self.nodes = nodes  # those of the default partition
         self.stager, self.python = prefix / "bin/stager", prefix / "bin/python"
         self.work = folder / "work"
         self.scratch = folder / "local"  # a different folder on each node
@@ -59,6 +61,28 @@ class Cluster:
 
     def configure(self, **settings):
         self.site_file.write_text(json.dumps({"scratch": [{"path": str(self.scratch)}], **settings}))
+
+    def use_nodes(self, count):
+        """Jobs that name no partition get the first `count` nodes."""
+        self.nodes = self.all_nodes[:count]
+        self.root("scontrol", "update", "PartitionName=p", f"Nodes={','.join(self.nodes)}")
+
+    @contextmanager
+    def without_setting(self, key):
+        """Takes a line out of slurm.conf for a while."""
+        text = (self.folder / "slurm.conf").read_text()
+        try:
+            self._reconfigure(re.sub(rf"(?m)^{key}=.*\n", "", text))
+            yield
+        finally:
+            self._reconfigure(text)
+
+    def _reconfigure(self, text):
+        (self.folder / "slurm.conf").write_text(text)
+        self.root("scontrol", "reconfigure")
+        # From Slurm 23.11 on, this restarts the daemons. A step on every node shows that they are back.
+        self.user("srun", f"--nodes={len(self.all_nodes)}", "true")
+        self.use_nodes(len(self.nodes))
 
     def new_folder(self):
         """One that both users can write."""

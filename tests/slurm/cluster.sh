@@ -5,7 +5,7 @@
 #
 # It lives in its own network (loopback only), pid, mount and host-name namespaces, so `down` ends one process and
 # the kernel ends the rest. Each node has its own DIR/local and /run. The users user1 and user2 exist only inside;
-# `user` runs as $AS, or as user1.
+# `user` runs as $AS, or as user1. What is mounted later under a shared mount of the machine appears inside too.
 #
 # Settings for `up`:  NODES=2  FLAGS=Contain  EXTRA='more slurm.conf lines'  PLUGSTACK='optional /x/plugin.so'
 set -eu
@@ -78,7 +78,7 @@ up)
   install -d -o 4241 -g 4243 -m 2775 "$dir/work"
   for u in 1 2; do install -d -o "424$u" -g "424$u" -m 700 "$dir/home/user$u"; done
   write_configuration
-  setsid unshare -n -m -u -p -f --kill-child "$self" _init "$dir" </dev/null >"$dir/log/init.log" 2>&1 &
+  setsid unshare --propagation slave -n -m -u -p -f --kill-child "$self" _init "$dir" </dev/null >"$dir/log/init.log" 2>&1 &
   await pgrep -P $! >"$dir/init.pid"
   await test -e "$dir/ready"
   await all_idle
@@ -96,7 +96,7 @@ _init)
   export SLURM_CONF=$dir/slurm.conf
   slurmctld -D -c -i >/dev/null 2>&1 &
   await controller_listens
-  for i in $(seq "$NODES"); do unshare -m -u "$self" _node "$dir" "n$i" & done
+  for i in $(seq "$NODES"); do unshare --propagation slave -m -u "$self" _node "$dir" "n$i" & done
   touch "$dir/ready"
   while :; do sleep 1000 & wait $! || :; done # as process 1, this reaps orphans
   ;;

@@ -1,31 +1,40 @@
 import os
+import tempfile
 import zlib
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from benchmarks import slowfs as emulator
 from tests.slurm import cluster as clusters
+from tests.support.commands import run
 from tests.support.needs import need
 
 
 @pytest.fixture(scope="session")
-def new_cluster(request, public_folder):
-    """`with new_cluster(**settings) as cluster:`. STAGER_TEST_PREFIX may name a world-readable venv to use."""
+def shared_mounts(public_folder):
+    """A folder whose later mounts reach the nodes, though each has a mount namespace of its own."""
     need(clusters.available(), clusters.REQUIREMENTS)
-    prefix = Path(os.environ.get("STAGER_TEST_PREFIX") or request.getfixturevalue("installed"))
-    return lambda **settings: clusters.started(public_folder(), prefix, **settings)
+    folder = public_folder()
+    run("mount", "--bind", "--make-shared", folder, folder)
+    yield folder
+    run("umount", folder)
 
 
 @pytest.fixture(scope="session")
-def shared_cluster(new_cluster):
-    with new_cluster(extra="PartitionName=other Nodes=ALL") as cluster:
+def shared_cluster(request, public_folder, shared_mounts):
+    """STAGER_TEST_PREFIX may name a world-readable venv to use."""
+    prefix = Path(os.environ.get("STAGER_TEST_PREFIX") or request.getfixturevalue("installed"))
+    with clusters.started(public_folder(), prefix, nodes=4, extra="PartitionName=other Nodes=n[1-2]") as cluster:
         yield cluster
 
 
 @pytest.fixture
 def cluster(shared_cluster):
     """Two nodes with the site file as installed. Whatever a test does, nothing may be left on them afterwards."""
+    shared_cluster.use_nodes(2)
     site = shared_cluster.site_file.read_text()
     yield shared_cluster
     shared_cluster.root("scancel", "--user=user1")
@@ -34,6 +43,19 @@ def cluster(shared_cluster):
         shared_cluster.assert_clean()
     finally:
         shared_cluster.site_file.write_text(site)
+
+
+@pytest.fixture
+def cluster_slowfs(shared_mounts):
+    """Like `slowfs`, but the cluster's nodes see the mount."""
+    need(emulator.available(), emulator.REQUIREMENTS)
+    with ExitStack() as mounts:
+
+        def mount(source, preset="pfs"):
+            folder = Path(tempfile.mkdtemp(dir=shared_mounts))
+            return mounts.enter_context(emulator.mounted(preset, source, folder))
+
+        yield mount
 
 
 @dataclass

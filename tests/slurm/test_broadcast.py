@@ -1,34 +1,28 @@
 """Four nodes, one reader."""
 
-import os
-
 import pytest
 
-from benchmarks import slowfs as emulator
 from stager.slurm.broadcast import MAX_CALLS, group_shards
 from stager.sources.packs import packing
 from tests.slurm.cluster import warnings
 from tests.slurm.conftest import Data
 from tests.support.data import Dataset
-from tests.support.needs import need
 
 FILES, SIZE = 72, 100_000
 
 
-@pytest.fixture(scope="module")
-def four_nodes(new_cluster, public_folder):
-    need(emulator.available(), emulator.REQUIREMENTS)
-    store = public_folder()
-    with emulator.mounted(None, store, public_folder()) as mount, new_cluster(nodes=4) as cluster:
-        yield cluster, mount
+@pytest.fixture
+def four_nodes(cluster, cluster_slowfs, public_folder):
+    cluster.use_nodes(4)
+    return cluster, cluster_slowfs(public_folder(), preset=None)
 
 
 @pytest.fixture
 def packed(four_nodes, dataset, manifest, data, monkeypatch):
     """A pack of 18 shards on the counting mount."""
-    mount, name = four_nodes[1], f"set{len(os.listdir(four_nodes[1].source))}"
-    files = dataset(FILES, SIZE, root=mount.source / name)
-    shared = Dataset(mount.path / name, files.names)
+    mount = four_nodes[1]
+    files = dataset(FILES, SIZE, root=mount.source / "data")
+    shared = Dataset(mount.path / "data", files.names)
     monkeypatch.setattr(packing, "SHARD_BYTES", SIZE // 4)
     assert packing.make_pack(str(manifest(shared)), f"{shared.root}/pack", lambda *_: None).shards == 18
     return Data(files.paths, shared.write_list(data.listing), shared.root / "pack")

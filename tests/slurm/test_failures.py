@@ -64,8 +64,8 @@ def test_a_partition_that_does_not_take_part(cluster, data):
     assert data.report("n1") in cluster.complete(data.read, *data.staged)
 
 
-def test_a_site_with_no_extern_step_is_told_what_to_set(new_cluster, data):
-    with new_cluster(flags="") as cluster:
+def test_a_site_with_no_extern_step_is_told_what_to_set(cluster, data):
+    with cluster.without_setting("PrologFlags"):
         assert "PrologFlags=Contain" in unstaged_warning(cluster, data, *data.staged)
         cluster.assert_clean()
         doctor = cluster.user(cluster.stager, "doctor", check=False)

@@ -12,23 +12,22 @@ def resubmit(job):
     return Job(job.cluster, job.cluster.user(*command).stdout.strip(), job.folder)
 
 
-def test_the_same_script_twice_opens_each_source_file_once(new_cluster, data, slowfs):
-    mount = slowfs(data.listing.parent, preset=None)
+def test_the_same_script_twice_opens_each_source_file_once(cluster, data, cluster_slowfs):
+    mount = cluster_slowfs(data.listing.parent, preset=None)
     data.listing.write_text(data.listing.read_text().replace(str(data.listing.parent), str(mount.path)))
-    with new_cluster() as cluster:
-        first = cluster.submit(f"pause start\n{data.read}\n{data.read}", POLICY)
-        first.resume("start")
-        assert first.wait() == "COMPLETED"
-        learnt, opens = first.output, mount.counters()["opens"]
+    first = cluster.submit(f"pause start\n{data.read}\n{data.read}", POLICY)
+    first.resume("start")
+    assert first.wait() == "COMPLETED"
+    learnt, opens = first.output, mount.counters()["opens"]
 
-        (first.folder / "start.go").unlink()
-        second = resubmit(first)
-        second.reach("start")
-        wait_until(lambda: sum(path.suffix == ".bin" for path in cluster.files_on("n1")) == 20)
-        second.resume("start")
-        assert second.wait() == "COMPLETED"
-        cluster.assert_clean()
-        assert "job.sh" in cluster.user(cluster.stager, "history").stdout
+    (first.folder / "start.go").unlink()
+    second = resubmit(first)
+    second.reach("start")
+    wait_until(lambda: sum(path.suffix == ".bin" for path in cluster.files_on("n1")) == 20)
+    second.resume("start")
+    assert second.wait() == "COMPLETED"
+    cluster.assert_clean()
+    assert "job.sh" in cluster.user(cluster.stager, "history").stdout
 
     assert "learning" in learnt
     assert learnt.count(data.report("n1", 0)) == second.output.count(data.report("n1")) == 2

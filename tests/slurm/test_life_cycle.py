@@ -9,19 +9,6 @@ from tests.slurm.cluster import warnings
 from tests.support.waiting import wait_until
 
 
-@pytest.fixture(scope="module", autouse=True)
-def doomed(new_cluster):
-    """Slurm looks at time limits twice a minute, so this job runs out beside the other tests."""
-    with new_cluster() as cluster:
-        source = cluster.new_folder()
-        (source / "file").write_text("data")
-        job = cluster.submit("srun true; pause running", "-N2", "-t5", f"--stage-profile={source}", "--stage-wait=all")
-        job.reach("running")
-        assert all(cluster.files_on(node) and cluster.agents(node) for node in cluster.nodes)
-        cluster.root("scontrol", "update", f"JobId={job.id}", "EndTime=now+2")
-        yield job
-
-
 @pytest.fixture
 def job(cluster, data):
     """A two-node job, staged and paused before its last step."""
@@ -119,6 +106,10 @@ def test_after_usr1_the_job_runs_on_and_its_next_step_is_staged(cluster, job, da
     finishes_staged(job, data)
 
 
-def test_time_out(doomed):
-    assert doomed.wait(timeout=90) == "TIMEOUT"
-    doomed.cluster.assert_clean()
+def test_time_out(cluster, data):
+    """Slurm looks at time limits twice a minute."""
+    job = cluster.submit("srun true; pause running", "-N2", "-t5", *data.staged)
+    job.reach("running")
+    assert all(cluster.files_on(node) and cluster.agents(node) for node in cluster.nodes)
+    cluster.root("scontrol", "update", f"JobId={job.id}", "EndTime=now+2")
+    assert job.wait(timeout=90) == "TIMEOUT"

@@ -8,12 +8,12 @@ from tests.slurm.darshan_logs import logged_names, write_log
 from tests.support.commands import run
 
 
-def test_two_nodes_open_each_source_file_about_once_each_over_three_epochs(new_cluster, public_folder, slowfs):
+def test_two_nodes_open_each_source_file_about_once_each_over_three_epochs(cluster, public_folder, cluster_slowfs):
     folder, names = public_folder(), logged_names()
     for name in names:
         (folder / "data" / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / "data" / name).write_bytes(random.Random(name).randbytes(3000))
-    mount = slowfs(folder / "data")
+    mount = cluster_slowfs(folder / "data")
     for listing, root in {"local.txt": folder / "data", "shared.txt": mount.path}.items():
         (folder / listing).write_text("".join(f"{root}/{name}\n" for name in names))
     train = shutil.copy(TRAIN, folder)
@@ -22,11 +22,10 @@ def test_two_nodes_open_each_source_file_about_once_each_over_three_epochs(new_c
     write_log(folder / "logs", mount.path, command, job=900, uid=USERS["user1"])
     write_log(folder / "logs", "/elsewhere", command, job=901, uid=USERS["user2"])  # under user1's name
 
-    with new_cluster() as cluster:
-        cluster.configure(darshan_logs=str(folder / "logs"))
-        # The pause stands for a framework's start-up.
-        output = cluster.complete(f"sleep 2\nsrun {command}", "--nodes=2", "--stage-policy=small-files")
-        cluster.assert_clean()
+    cluster.configure(darshan_logs=str(folder / "logs"))
+    # The pause stands for a framework's start-up.
+    output = cluster.complete(f"sleep 2\nsrun {command}", "--nodes=2", "--stage-policy=small-files")
+    cluster.assert_clean()
 
     checksums = [json.loads(line)["checksum"] for line in output.splitlines() if line.startswith("{")]
     assert checksums == [expected["checksum"]] * 2

@@ -10,14 +10,15 @@ mount --bind /run/dev /dev
 """
 
 
-def test_a_node_logs_one_line_for_a_staged_job_and_none_for_another(new_cluster, data):
-    with new_cluster(nodes=1) as cluster, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as log:
+def test_a_node_logs_one_line_for_a_staged_job_and_none_for_another(cluster, data, request):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as log:
         path = cluster.folder / "syslog"
         log.bind(str(path))
         path.chmod(0o666)
         cluster.on_node("n1", "sh", "-ec", PRIVATE_DEV, path)
-        cluster.complete("true")
-        job = cluster.submit(data.read, *data.staged)
+        request.addfinalizer(lambda: cluster.on_node("n1", "umount", "--lazy", "/dev"))
+        cluster.complete("true", "-wn1")
+        job = cluster.submit(data.read, "-wn1", *data.staged)
         assert job.wait() == "COMPLETED"
         cluster.assert_clean()
         log.sendto(b"end", str(path))
