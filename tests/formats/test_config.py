@@ -16,6 +16,10 @@ EXPECTED = Config(
     darshan_logs="/lustre/logs",
     partitions=("gpu", "2024"),
     model="/etc/stager/model.json",
+    cache="/local/cache",
+    cache_budget=50 * 10**9,
+    cache_days=3,
+    broadcast=True,
 )
 
 

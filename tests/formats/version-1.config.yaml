@@ -11,3 +11,7 @@ bytes_per_second: 2 GiB
 darshan_logs: /lustre/logs
 partitions: [gpu, 2024]
 model: /etc/stager/model.json
+cache: /local/cache
+cache_budget: 50GB
+cache_days: 3
+broadcast: true
