@@ -3,13 +3,19 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 WORKERS ?= 2
 
-.PHONY: demo test lint build bench clean prerequisites
+.PHONY: demo test test-quick lint build bench clean prerequisites
 
 demo: build
 	$(BIN)/stager demo
 
+# tests/scopes.py sets the groups and their order.
+PYTEST = $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadgroup --no-loadscope-reorder
+
 test: build $(VENV)/.dev
-	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-quick: build $(VENV)/.dev
+	$(PYTEST) $$($(BIN)/python -m tests.scopes) $(ARGS)
 
 bench: build $(VENV)/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

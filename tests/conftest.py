@@ -1,4 +1,5 @@
 pytest_plugins = [
+    "tests.scopes",
     "tests.support.environment",
     "tests.support.commands",
     "tests.support.data",
