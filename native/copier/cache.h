@@ -1,4 +1,4 @@
-/* The node cache, as the copier's threads see it. See docs/formats/cache.md. */
+/* The node cache, as the copier's threads see it. See docs/formats.md. */
 #ifndef STAGER_CACHE_H
 #define STAGER_CACHE_H
 

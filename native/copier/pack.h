@@ -12,7 +12,7 @@
 
 enum kind { NOT_PACKED, PACKED, TARRED, TARRED_LINK };
 
-/* One for each entry of the index. See docs/formats/pack.md.
+/* One for each entry of the index. See docs/formats.md.
  * In a user's tar, mtime_ns and ctime_ns are the earliest and latest modification time that the member can stand for. */
 struct member {
     uint64_t offset, inode;

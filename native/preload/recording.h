@@ -1,4 +1,4 @@
-/* The recording's layout, which stager/recording/live.py reads, and the space for it. See docs/formats/recording.md. */
+/* The recording's layout, which stager/recording/live.py reads, and the space for it. See docs/formats.md. */
 #ifndef PRELOAD_RECORDING_H
 #define PRELOAD_RECORDING_H
 

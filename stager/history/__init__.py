@@ -1,4 +1,4 @@
-"""Where a user's earlier runs are kept, and for how long. See docs/formats/history.md.
+"""Where a user's earlier runs are kept, and for how long. See docs/formats.md.
 
 Nothing here locks, since the folder lies on shared storage: each node of each run adds one file, which appears whole.
 """

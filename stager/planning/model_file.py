@@ -1,4 +1,4 @@
-"""A model as JSON. See docs/formats/model.md."""
+"""A model as JSON. See docs/formats.md."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The per-file table in a file, from which a plan is made with no parsing. See docs/formats/history.md."""
+"""The per-file table in a file, from which a plan is made with no parsing. See docs/formats.md."""
 
 import io
 from collections.abc import Container, Sequence

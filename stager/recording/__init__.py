@@ -1,4 +1,4 @@
-"""What the preload library's recorder writes, as arrays. The format is in docs/formats/recording.md.
+"""What the preload library's recorder writes, as arrays. The format is in docs/formats.md.
 
 A job is recorded when it has the library in LD_PRELOAD and an existing folder in STAGER_RECORD.
 """

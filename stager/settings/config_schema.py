@@ -1,4 +1,4 @@
-"""The keys of a config or site file, and what their values may be. See docs/formats/config.md."""
+"""The keys of a config or site file, and what their values may be. See docs/staging.md."""
 
 import os
 from typing import Any

@@ -1,4 +1,4 @@
-"""A user's cache on one node: its folder, its count, and the sweep. See docs/formats/cache.md."""
+"""A user's cache on one node: its folder, its count, and the sweep. See docs/formats.md."""
 
 import contextlib
 import ctypes

@@ -1,4 +1,4 @@
-"""Making a job's folder, which appears whole or not at all. See docs/formats/mirror.md."""
+"""Making a job's folder, which appears whole or not at all. See docs/formats.md."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The plan as text: which files to copy, in which order. See docs/formats/manifest.md."""
+"""The plan as text: which files to copy, in which order. See docs/formats.md."""
 
 import codecs
 import io

@@ -1,15 +1,15 @@
-"""A page in docs/formats needs a fixture, a test that it still opens, and a test that a newer version is refused."""
+"""A format needs a fixture, a test that it still opens, and a test that a newer version is refused."""
 
 from pathlib import Path
 
 import pytest
 
-from tests.support import CHECKOUT
+from tests.manual.pages import anchors
 from tests.support.names import is_test
 
 _CACHE = "formats/pack_and_cache::a_cache_of_version_1_opens_and_a_newer_one_is_refused"
 FORMATS = {
-    "cache": ("version-1.cache-usage", _CACHE, _CACHE),
+    "node-cache": ("version-1.cache-usage", _CACHE, _CACHE),
     "config": (
         "version-1.config.yaml",
         "formats/config::version_1_still_opens",
@@ -20,7 +20,7 @@ FORMATS = {
         "formats/history::version_1_still_opens",
         "history/store::a_newer_history_is_refused_and_left_alone",
     ),
-    "job-board": (
+    "shared-job-directory": (
         "version-1.board",
         "slurm/status_and_doctor::a_board_of_the_first_version_still_opens",
         "formats/board::a_newer_version_is_refused",
@@ -30,7 +30,7 @@ FORMATS = {
         "formats/manifest::version_1_still_opens",
         "formats/manifest::mistakes_are_named",
     ),
-    "mirror": (
+    "a-jobs-folder": (
         "version-1.mirror",
         "formats/mirror::version_1_is_staged_afresh_and_cleaned",
         "formats/mirror::a_newer_version_is_not_served_and_is_staged_afresh",
@@ -61,11 +61,11 @@ FORMATS = {
         "formats/summary::a_newer_version_is_refused",
     ),
 }
-UNDER_THE_MIRRORS_VERSION = {"announcements"}
+ON_OTHER_PAGES = {"config", "policy"}
 
 
-def test_every_page_is_listed():
-    assert {page.stem for page in CHECKOUT.glob("docs/formats/*.md")} == {*FORMATS, *UNDER_THE_MIRRORS_VERSION}
+def test_every_format_in_the_manual_is_listed():
+    assert anchors("docs/formats.md") - {"file-formats"} == set(FORMATS) - ON_OTHER_PAGES
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -53,6 +53,11 @@ def test_policies(name):
     assert by_name["classes"] == by_file["classes"]
 
 
+def test_the_worded_keys_of_a_plan(stager):
+    result = json.loads(stager("plan", RECORDING, "--policy", "small-reads", "--json").stdout)
+    assert result["policy"] == "small-reads" and result["advice"] and isinstance(result["warnings"], list)
+
+
 def test_data_frames():
     frames = package.load_profile(RECORDING)
     for name, labels in FRAMES.items():

@@ -7,7 +7,11 @@ from markdown_it import MarkdownIt
 
 from tests.support import CHECKOUT
 
-PAGES = ["README.md", *sorted(str(path.relative_to(CHECKOUT)) for path in CHECKOUT.glob("docs/**/*.md"))]
+PAGES = [
+    "README.md",
+    "tests/README.md",
+    *sorted(str(path.relative_to(CHECKOUT)) for path in CHECKOUT.glob("docs/**/*.md")),
+]
 
 
 class Block(NamedTuple):

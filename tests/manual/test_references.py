@@ -57,11 +57,23 @@ def test_reference_pages_are_complete():
 
     for command in ("run", "stage", "clean", "doctor"):
         assert flags(commands()[f"stager {command}"]) - words("docs/staging.md") == set()
-    assert set(plugin_options()) - words("docs/slurm.md") == set()
-    assert set(json.loads(Summary().as_json())) - words("docs/formats/summary.md") == set()
+    assert set(plugin_options()) - words("docs/staging.md") == set()
+    assert set(json.loads(Summary().as_json())) - words("docs/formats.md") == set()
     keys = {field.name for kind in (Config, Tier) for field in dataclasses.fields(kind)}
-    assert keys - words("docs/formats/config.md") == set()
+    assert keys - words("docs/staging.md") == set()
     assert keys - set(re.findall(r"(\w+):\s", (CHECKOUT / "configs/site.yaml").read_text())) == set()
+
+
+def test_pages_named_in_the_source_exist():
+    files = [CHECKOUT / "CHANGELOG.md", CHECKOUT / "pyproject.toml"]
+    files += [
+        path
+        for pattern in ("stager/**/*.py", "native/**/*.[ch]", "plugins/**/*.[ch]")
+        for path in CHECKOUT.glob(pattern)
+    ]
+    for file in files:
+        for page, anchor in re.findall(r"(docs/[\w/-]+\.md)(?:#([\w-]+))?", file.read_text()):
+            assert page in PAGES and (not anchor or anchor in anchors(page)), f"{file}: {page}"
 
 
 def test_every_example_is_run():

@@ -1,4 +1,4 @@
-"""A pack's index: where each file of its manifest lies, and what it was like. See docs/formats/pack.md."""
+"""A pack's index: where each file of its manifest lies, and what it was like. See docs/formats.md."""
 
 import contextlib
 import os
