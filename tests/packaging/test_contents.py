@@ -33,7 +33,7 @@ def test_wheel_holds_the_bundled_folder(members, folder):
 
 @pytest.mark.parametrize("name", ["report.html", "report.css"])
 def test_wheel_holds_the_templates_of_the_report(members, name):
-    path = f"stager/analysis/templates/{name}"
+    path = f"stager/report/templates/{name}"
     assert members[path] == (CHECKOUT / path).read_bytes()
 
 
@@ -51,3 +51,7 @@ def test_no_public_darshan_log_is_shipped(members, distributions):
     with tarfile.open(sdist) as archive:
         sources = {member.name: archive.extractfile(member).read() for member in archive if member.isfile()}
     assert not [name for name, content in (members | sources).items() if content in public]
+
+
+def test_wheel_holds_the_bindings_that_the_build_derives(members):
+    assert members["stager/store/bindings.py"] == (CHECKOUT / "stager/store/bindings.py").read_bytes()
