@@ -40,3 +40,10 @@ install(TARGETS stager DESTINATION ${BUNDLED})
 add_subdirectory(native/preload)
 
 install(DIRECTORY policies configs plugins/slurm_spank DESTINATION ${BUNDLED})
+
+# The `stager` command itself. The second copy serves `python -m stager`.
+add_executable(parent native/parent.c)
+install(PROGRAMS $<TARGET_FILE:parent> DESTINATION ${BUNDLED} RENAME stager-parent)
+if(SKBUILD_SCRIPTS_DIR)
+  install(PROGRAMS $<TARGET_FILE:parent> DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME stager)
+endif()

@@ -34,6 +34,7 @@ build: $(VENV)/.installed
 		-DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF -DCMAKE_COMPILE_WARNING_AS_ERROR=$(if $(WERROR),ON,OFF) >/dev/null
 	$(BIN)/cmake --build build -- --no-print-directory -s
 	$(BIN)/cmake --install build --prefix $(CURDIR) >/dev/null
+	install stager/bundled/stager-parent $(BIN)/stager
 	$(BIN)/python -m compileall -q stager
 
 EDITABLE := $(BIN)/pip install --quiet --config-settings editable.mode=inplace --config-settings wheel.cmake=false -e

@@ -55,7 +55,8 @@ def constants(headers: str) -> Iterator[str]:
             values[name] = value = int(given, 0) if given else value + 1
         yield from (f"{name} = {value}" for name, value in values.items())
         if tag:
-            members = "".join(f"\n    {name} = {value}" for name, value in values.items() if "_COUNT" not in name)
+            short = {name.removeprefix(f"{tag.partition('_')[0].upper()}_"): value for name, value in values.items()}
+            members = "".join(f"\n    {name} = {value}" for name, value in short.items() if name != "COUNT")
             yield f"class {class_name(tag)}(enum.IntEnum):{members}"
 
 

@@ -30,6 +30,8 @@
 
 enum check { CHECK_STEP, CHECK_OPEN, CHECK_NEVER };
 
+enum agent_state { AGENT_CREATED, AGENT_PLANNING, AGENT_COPYING, AGENT_IDLE, AGENT_FINISHED, AGENT_DEGRADED };
+
 enum state {
     PLANNED,
     COPYING,
@@ -118,7 +120,7 @@ struct alias {
 struct agent_status {
     int64_t heartbeat;
     int64_t settled_generation; /* in this generation the copier can do no more */
-    int64_t gave_up;
+    int64_t state;              /* an enum agent_state; IDLE is not stored, but follows from the field above */
     int64_t hurry_until; /* until then the job is waiting, so the copier does not yield to it */
     int64_t planned_files;
     int64_t planned_bytes; /* 0 if some sizes are unknown */
@@ -128,8 +130,8 @@ struct agent_status {
     int64_t progress; /* grows while the source answers */
     int64_t messages_taken;
     int64_t stalled; /* the source has stopped answering */
-    int64_t trouble_told;
-    int64_t spare[10];
+    int64_t first_run; /* the job has a name and no history, so no plan is due */
+    char cause[1024];  /* of the first fault */
 };
 
 struct head {

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 import stager
 from stager.cli import _streams
+from stager.job.parent import parent
 from stager.util.errors import StagerError, describe, printable, say
 
 _SECRET = r"(?i)((?<![\w/-])[\w-]*(?:token|secret|passw|key)[\w-]*=|--[\w-]*(?:token|secret|passw|key)[\w-]* )\S+"
@@ -48,6 +49,17 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    if argv[:1] not in (["run"], ["record"]):
+        return _dispatch(argv)
+    job_parent = parent()
+    try:
+        job_parent.exit(_dispatch(argv))
+    except SystemExit as wrong_usage_or_help:
+        _streams.drop_unwritable()
+        job_parent.exit(int(wrong_usage_or_help.code or 0))
+
+
+def _dispatch(argv: list[str]) -> int:
     _streams.prepare()
     atexit.register(gc.freeze)  # skips Python's last collection, which a job would wait for
     args = _parser(argv).parse_args(argv)

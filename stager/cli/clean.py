@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from stager.job.leftovers import remove_abandoned
+from stager.job.session import remove_abandoned
 from stager.settings.config import load_config
 from stager.sources.cache_places import cache_places, remove_caches
 from stager.store.scratch import known_folders

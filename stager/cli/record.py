@@ -6,6 +6,7 @@ The command needs no change, and its workers are recorded too. The recording can
 import argparse
 
 from stager.cli import _options
+from stager.job.record import run_recorded
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +17,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.job.record import run_recorded
-
     return run_recorded(args.output, _options.command(args), args.calls)

@@ -7,12 +7,13 @@ import argparse
 import os
 
 from stager.cli import _options
+from stager.job.run import run_staged
+from stager.settings.request import Request, parse_wait, scratch_at
 from stager.util.errors import StagerError, UsageError, say
+from stager.util.paths import working_folder
 
 
 def _wait(text: str) -> str:
-    from stager.settings.request import parse_wait
-
     parse_wait(text)
     return text
 
@@ -57,10 +58,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.job.run import run_staged
-    from stager.settings.request import Request
-    from stager.util.paths import working_folder
-
     command = _options.command(args)
     if not (args.manifest or args.profile or args.name):
         raise UsageError("nothing says what to stage", "give --manifest, --profile or --name")
@@ -81,9 +78,10 @@ def main(args: argparse.Namespace) -> int:
         policy=args.policy,
         model=args.model,
         remap=tuple(args.remap),
+        scratch=scratch_at(args.dest),
         budget=args.budget,
         wait=args.wait,
         check=args.check,
         cache=os.path.abspath(os.path.expanduser(args.cache)).replace("$", "$$") if args.cache else None,
     )
-    return run_staged(request, command, args.dest, args.stats, preload=not args.no_preload)
+    return run_staged(request, command, args.stats, preload=not args.no_preload)

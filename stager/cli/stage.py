@@ -7,6 +7,7 @@ import argparse
 import os
 
 from stager.cli import _options
+from stager.job.stage import stage_only
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +17,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from stager.job.stage import stage_only
-
     return stage_only(args.manifest, args.dest, args.budget)

@@ -8,15 +8,15 @@ import time
 from collections.abc import Callable
 
 from stager.job.backends import Deliver, open_backends, open_pack_meanwhile
-from stager.job.leftovers import remove_abandoned
 from stager.job.plans import load_plan
-from stager.job.session import Job
+from stager.job.session import Job, remove_abandoned
 from stager.settings.request import Request
+from stager.store.index import AgentState
 from stager.store.layout import make_further_tiers
 from stager.store.table import trust_mounts
 from stager.transfer.copier import Caps, Copier
 from stager.transfer.following import follow_open_copies
-from stager.util.errors import unstaged_warning
+from stager.util.errors import describe
 from stager.util.watchdog import Watchdog
 
 _WATCH_SECONDS = 0.25
@@ -27,15 +27,17 @@ _STALLED_PLAN_SECONDS = 600
 Prepare = Callable[[Request], Request]
 
 
-def start_copier(job: Job, prepare: Prepare | None = None, deliver: Deliver | None = None) -> Copier:
+def _start_copier(job: Job, prepare: Prepare | None, deliver: Deliver | None) -> Copier:
     request = job.request
-    open_pack_meanwhile(job)
+    open_pack_meanwhile(request, job.index)
     make_further_tiers(job.index)
     if not job.index.has_table():
+        job.index.agent.state = AgentState.PLANNING
         load_plan(job, prepare(request) if prepare else request)
+    job.index.agent.state = AgentState.COPYING
     trust_mounts(job.index, request.coherent_mounts)
     time.sleep(request.start_delay)
-    backends = open_backends(job, deliver)
+    backends = open_backends(request, job.index, job.post, deliver)
     files_per_second = _UNCAPPED if backends.requests_per_second else request.opens_per_second / request.nodes
     caps = Caps(files_per_second, max(request.bytes_per_second // request.nodes, 1))
     copier = Copier(job.index, caps, backends)
@@ -43,30 +45,21 @@ def start_copier(job: Job, prepare: Prepare | None = None, deliver: Deliver | No
     return copier
 
 
-def stall_detector(job: Job) -> Callable[[], bool]:
-    """Gives the function that tells whether the agent has got nowhere for too long."""
-    index, watchdog = job.index, Watchdog()
-
-    def stalled() -> bool:
-        resting = index.agent.gave_up or index.agent.settled_generation == index.head.generation
-        seconds = watchdog.seconds((index.head.size, index.agent.progress, resting))
-        return not resting and seconds > (_STALLED_COPY_SECONDS if index.head.size else _STALLED_PLAN_SECONDS)
-
-    return stalled
-
-
 def _watch(job: Job) -> None:
     """A thread, since planning blocks and the source may hang. It ends the process when the job is gone."""
-    unheld, stalled = 0, stall_detector(job)
-    while unheld < 2 or not job.locks.leave():  # twice, which leaves the last holder time to sum up and clean
-        job.index.agent.heartbeat = int(time.time())
-        if is_stalled := stalled():
-            job.tell_trouble("the source does not answer the copier")
-        job.index.agent.stalled = is_stalled
+    index, watchdog, unheld = job.index, Watchdog(), 0
+    while unheld < 2 or not job.locks.leave():  # twice, which leaves the job's last process time to sum up and clean
+        index.agent.heartbeat = int(time.time())
+        resting = index.agent.state == AgentState.DEGRADED or index.agent.settled_generation == index.head.generation
+        seconds = watchdog.seconds((index.head.size, index.agent.progress, resting))
+        stalled = not resting and seconds > (_STALLED_COPY_SECONDS if index.head.size else _STALLED_PLAN_SECONDS)
+        if stalled:
+            job.report_fault("the source does not answer the copier")
+        index.agent.stalled = stalled
         time.sleep(_WATCH_SECONDS)
         unheld = 0 if job.locks.others_hold() else unheld + 1
     try:
-        job.finish()
+        job.detach()
     finally:
         os._exit(0)
 
@@ -99,14 +92,14 @@ def serve(folder: str, prepare: Prepare | None = None, deliver: Deliver | None =
         threading.Thread(target=_report, args=(job, job.request.status_file), daemon=True).start()
     try:
         os.chdir(job.request.work_folder)
-        copier = start_copier(job, prepare, deliver)
+        copier = _start_copier(job, prepare, deliver)
         threading.Thread(target=follow_open_copies, args=(job.index,), daemon=True).start()
         import asyncio
 
         asyncio.run(copier.run())
     except Exception as error:
-        job.post(unstaged_warning(error))
-        job.index.agent.gave_up = 1
+        job.report_fault(describe(error), "the job reads from the source")
+        job.index.agent.state = AgentState.DEGRADED
     watcher.join()
 
 

@@ -1,8 +1,9 @@
-"""What a named job knows of its history, and says about it. A job without a name imports none of that."""
+"""A named job and its history. A job without a name imports none of that."""
 
 import os
+import select
+import signal
 from collections.abc import Callable
-from typing import NamedTuple
 
 from stager.job.environment import NOT_RECORDED
 from stager.settings.request import Request
@@ -10,51 +11,82 @@ from stager.store.index import RECORDING, Index
 from stager.util.errors import StagerError, describe
 from stager.util.units import count
 
+Post = Callable[[str], object]
 
-class JobMemory(NamedTuple):
-    request: Request
-    job_index: Index
-    post: Callable[[str], object]
+_SECONDS, _BYTES_PER_SECOND = 15, 10 * 2**20  # the time allowed for learning grows with the recording
 
-    @property
-    def _recording(self) -> str:
-        return f"{self.job_index.folder}/{RECORDING}"
 
-    def is_empty(self) -> bool:
-        """Whether this is the first run under its name."""
-        if not self.request.name:
-            return False
-        from stager.history import History
+def begin(request: Request, index: Index, recovered: bool, post: Post) -> None:
+    """Not left to the agent, which a short job would not wait for."""
+    if not request.name:
+        return
+    from stager.history import History
 
-        return not History.of(self.request).runs(self.request.array_task)
+    if not History.of(request).runs(request.array_task):
+        index.agent.first_run = True
+        post(first_run_message(request.name))
+    elif recovered:
+        post(f"a run of '{request.name}' was killed; this one is planned from what it had recorded, too")
 
-    def note_learning(self) -> None:
-        name = self.request.name
-        self.post(f"learning: '{name}' has no history in this folder, so this run is recorded for the next")
 
-    def check_room(self) -> None:
-        """For a job that learns when no one can hear it any more: says now what would fail then."""
-        from stager.history import History
+def first_run_message(name: str) -> str:
+    return f"learning: '{name}' has no history in this folder, so this run is recorded for the next"
 
-        try:
-            History.of(self.request).check_room(sum(os.lstat(entry).st_size for entry in os.scandir(self._recording)))
-        except (StagerError, OSError) as error:
-            self._note_not_learnt(error)
 
-    def add_this_run(self, succeeded: bool) -> None:
-        try:
-            if not os.listdir(self._recording):
-                if succeeded:
-                    self.post(f"warning: {NOT_RECORDED}")
-                return
-            from stager.history.learning import learn
+def _recorded_bytes(index: Index) -> int:
+    return sum(os.lstat(entry).st_size for entry in os.scandir(f"{index.folder}/{RECORDING}"))
 
-            files, complete = learn(self._recording, self.request, self.job_index, succeeded)
-            cut = "" if complete else ", until the recording ran out of room"
-            self.post(f"recorded {count(files, 'file')} for the next run of '{self.request.name}'{cut}")
-        except Exception as error:
-            self._note_not_learnt(error)
 
-    def _note_not_learnt(self, error: Exception) -> None:
-        if not self.job_index.agent.gave_up:  # or else the job has had its one warning
-            self.post(f"warning: this run is not in the history: {describe(error)}")
+def check_space(request: Request, index: Index, post: Post) -> None:
+    """For a job that learns after its output is closed: says now what would fail then."""
+    from stager.history import History
+
+    try:
+        History.of(request).check_room(_recorded_bytes(index))
+    except (StagerError, OSError) as error:
+        _report_failure(index, describe(error), post)
+
+
+def add_run(request: Request, index: Index, succeeded: bool, post: Post) -> None:
+    """In a child with a deadline, since numpy may end its process and the home folder may hang."""
+    try:
+        if not os.listdir(f"{index.folder}/{RECORDING}"):
+            if succeeded:
+                post(f"warning: {NOT_RECORDED}")
+            return
+        seconds = _SECONDS + _recorded_bytes(index) / _BYTES_PER_SECOND
+        ended, while_alive = os.pipe()
+        if not (child := os.fork()):
+            _learn_and_exit(request, index, succeeded, post)
+    except OSError as error:
+        _report_failure(index, describe(error), post)
+        return
+    os.close(while_alive)
+    with open(ended) as pipe:
+        waiting = select.poll()
+        waiting.register(pipe)
+        if not waiting.poll(seconds * 1000):
+            os.kill(child, signal.SIGKILL)
+            _report_failure(index, f"{request.history} does not answer", post)
+        elif os.waitpid(child, 0)[1]:
+            _report_failure(index, "reading the recording failed, perhaps for lack of memory", post)
+
+
+def _learn_and_exit(request: Request, index: Index, succeeded: bool, post: Post) -> None:
+    try:
+        for stream in range(3):  # whoever reads the job's output must not wait for a process that hangs
+            os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+        from stager.history.learning import learn
+
+        files, complete = learn(f"{index.folder}/{RECORDING}", request, index, succeeded)
+        cut = "" if complete else ", until the recording ran out of room"
+        post(f"recorded {count(files, 'file')} for the next run of '{request.name}'{cut}")
+    except BaseException as error:
+        _report_failure(index, describe(error), post)
+    finally:
+        os._exit(0)
+
+
+def _report_failure(index: Index, cause: str, post: Post) -> None:
+    if not index.agent.cause:  # or else the job has had its one warning
+        post(f"warning: this run is not in the history: {cause}")

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from stager.history import History
+from stager.job.learning import first_run_message
 from stager.job.session import Job
 from stager.settings.request import Request, parse_wait
 from stager.sources.packs import read_plan
@@ -59,7 +60,7 @@ def _find_profile(job: Job, request: Request) -> "Profile | None":
 
             if profile := recall(runs, request, job.post):
                 return profile
-            job.memory.note_learning()
+            job.post(first_run_message(request.name))
     if sources := request.profiles or request.fallback_profiles:
         from stager.profiles import read_profile
 

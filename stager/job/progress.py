@@ -9,9 +9,9 @@ from stager.util.units import format_size
 
 
 @contextlib.contextmanager
-def progress_bar(index: Index) -> Iterator[Callable[[], None]]:
+def progress_bar(index: Index, shown: bool = True) -> Iterator[Callable[[], None]]:
     """Gives the function that brings the bar up to date."""
-    if not sys.stderr.isatty():
+    if not (shown and sys.stderr.isatty()):
         yield lambda: None
         return
 

@@ -5,8 +5,8 @@ import os
 import shlex
 from collections.abc import Sequence
 
-from stager.job.command import exit_like, original_environment, run_command
 from stager.job.environment import NOT_RECORDED, preload_variables, recorder_settings, share_recording
+from stager.job.parent import parent
 from stager.store.index import INCOMPLETE_MARK, JOB_VARIABLE, live_recording
 from stager.util.errors import StagerError, say
 
@@ -34,12 +34,11 @@ def run_recorded(typed_folder: str, command: Sequence[str], calls: bool) -> int:
     if before and os.environ.get("SLURM_STEP_NUM_TASKS", "1") == "1":
         say(f"{typed_folder} holds an earlier recording, to which this run is added")
 
-    environment = original_environment()
-    if job_folder := environment.get(JOB_VARIABLE):
+    if job_folder := os.environ.get(JOB_VARIABLE):
         with contextlib.suppress(OSError):  # the job has ended, or is on another node
             share_recording(folder, job_folder)
-    environment |= preload_variables(environment, recorder_settings(folder, calls=calls), [folder])
-    status = run_command(command, environment, lambda number: None)
+    variables = preload_variables(os.environ, recorder_settings(folder, calls=calls), [folder])
+    status = parent().run(command, variables, lambda: None)
 
     if speaks and os.path.exists(os.path.join(folder, INCOMPLETE_MARK)):
         say(f"warning: the recording in {typed_folder} is incomplete: the disk is nearly full, or a limit was reached")
@@ -47,4 +46,4 @@ def run_recorded(typed_folder: str, command: Sequence[str], calls: bool) -> int:
         say(f"recorded; see it with: stager report {shlex.quote(folder if typed_folder[:1] in '~-' else typed_folder)}")
     elif speaks and status == 0:
         say(f"warning: {NOT_RECORDED}")
-    return exit_like(status)
+    return status

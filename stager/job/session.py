@@ -1,4 +1,4 @@
-"""One job's folder on one node, for everyone but the agent that works in it."""
+"""One job's store on one node. Every front end makes the same four calls: attach, wait, environment and detach."""
 
 import contextlib
 import dataclasses
@@ -6,24 +6,26 @@ import fcntl
 import os
 import signal
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 
+from stager.job import learning
 from stager.job.environment import job_recorder, job_variables
 from stager.job.launch import fork_agent, spawn_agent
-from stager.job.learning import JobMemory
 from stager.job.summary import Summary, summarise
-from stager.settings.request import Request, Wait
-from stager.store.folders import regain, remove_marked, require_ours
-from stager.store.index import Index, folder_name
+from stager.settings.request import Request, Wait, parse_wait
+from stager.store.folders import marked_folders, regain, remove_marked, require_ours
+from stager.store.index import AgentState, Index, folder_name
 from stager.store.layout import MESSAGES, REQUEST, make_job_folder
 from stager.store.locks import Locks
 from stager.store.pack_names import is_pack
-from stager.store.scratch import Scratch
+from stager.store.scratch import choose_tiers
 from stager.util.atomic import locked
-from stager.util.errors import StagerError, printable
+from stager.util.errors import StagerError, describe, printable
+from stager.util.watchdog import Watchdog
 
 SILENT_AGENT_SECONDS = 10
 _BACKENDS_NS = 500_000_000
+_UNREADABLE = (StagerError, OSError, ValueError, TypeError, KeyError)  # of a damaged store, or another version's
 
 
 class Job:
@@ -39,81 +41,116 @@ class Job:
         self.folders = [folder, *(os.fsdecode(tier.folder) for tier in self.index.tiers[1:])]
         self.started_agent: int | None = None
 
-    @property
-    def memory(self) -> JobMemory:
-        return JobMemory(self.request, self.index, self.post)
-
     @classmethod
-    def open(cls, request: Request, tiers: Sequence[Scratch], key: str) -> "Job":
-        """Make the folder or join those who use it, and hold it."""
+    def attach(cls, request: Request, key: str) -> "Job":
+        """Make the store or join those who use it, and take a lease on it."""
         if request.manifest and request.check == "never" and request.wait != "all":
             from stager.sources.packs import stands_alone
 
             if stands_alone(request.manifest_path, request.remap):  # there is no source to fall back on
                 request = dataclasses.replace(request, wait="all")
+        tiers = choose_tiers(request.scratch, budget=request.budget, memory_limit=request.memory)
         folder = os.path.join(tiers[0].path, folder_name(key))
+        recovered = bool(request.name) and _learn_from_killed_runs(tiers[0].path, request)
+        cause = "it is being removed, and does not go away"
         for _ in range(200):
             if not os.path.lexists(folder):
                 if locks := make_job_folder(request, tiers, key):
-                    made = cls(folder, locks)
-                    if made.memory.is_empty():  # not left to the agent, which a short job would not wait for
-                        made.memory.note_learning()
-                    return made
-            elif job := cls._join(folder):
-                return job
-            else:
+                    job = cls(folder, locks)
+                    learning.begin(request, job.index, recovered, job.post)
+                    return job
+                continue
+            with contextlib.suppress(FileNotFoundError):
+                require_ours(folder)
+            try:
+                if joined := cls._join(folder):
+                    return joined
+            except _UNREADABLE as error:
+                cause = describe(error)
+            if not remove_if_unused(folder):
                 time.sleep(0.01)
-        raise StagerError(f"{folder} is being removed, and does not go away")
+        raise StagerError(f"{folder}: {cause}")
 
     @classmethod
     def _join(cls, folder: str) -> "Job | None":
-        try:
-            job = cls(folder)
-        except (StagerError, OSError, ValueError, TypeError):
-            if os.path.lexists(folder):
-                require_ours(folder)
-                remove_marked(folder)  # damaged, or left by another version
-            return None
-        with job.locks.gate():
-            abandoned = not job.request.keep and not job.locks.others_hold()
-            if not abandoned and job.hold():
-                return job
-        if abandoned and job.locks.leave() and job.locks.folder_stands():
-            job.remove()
-        job.locks.close()
-        return None
+        locks = Locks(folder)
+        with contextlib.ExitStack() as unless_joined:
+            unless_joined.callback(locks.close)
+            job = cls(folder, locks)
+            with locks.gate():
+                if not ((job.request.keep or locks.others_hold()) and locks.hold()):
+                    return None
+            unless_joined.pop_all()
+        return job
 
     @classmethod
-    def find(cls, scratch: Iterable[Scratch | str], key: str) -> "Job | None":
-        folders = (os.path.join(tier if isinstance(tier, str) else tier.path, folder_name(key)) for tier in scratch)
+    def find(cls, scratch: Iterable[str], key: str) -> "Job | None":
+        folders = (os.path.join(path, folder_name(key)) for path in scratch)
         return next((cls(folder) for folder in folders if regain(folder) and os.path.exists(f"{folder}/index")), None)
 
-    def hold(self) -> bool:
-        """The agent removes the folder once no process holds it."""
-        return self.locks.hold()
+    def wait(self, *each_tick: Callable[[], object], start_agent: Callable[[], object] | None = None) -> None:
+        """Begin a job step. Returns when as much is local as was asked for, or the agent can do no more."""
+        self.index.begin_step()
+        start_agent() if start_agent else self.ensure_agent(fork=True)
+        self._expect_backends()
+        agent, target, watchdog = self.index.agent, parse_wait(self.request.wait), Watchdog()
+        while target and not self._reached(target):
+            agent.hurry_until = int(time.time()) + 1
+            if watchdog.seconds(agent.heartbeat) > SILENT_AGENT_SECONDS:
+                self.report_fault("the copier has stopped")
+                break
+            for call in each_tick:
+                call()
+            time.sleep(0.01)
+        agent.hurry_until = 0
 
     def environment(self, base: Mapping[str, str], preload: bool = True) -> dict[str, str]:
         """The variables to set on top of `base`."""
         recorder = job_recorder(base, self.folder, self.index.head.recording_limit) if self.request.name else {}
         return job_variables(base, self.folders, preload, recorder)
 
-    def begin_step(self) -> None:
-        self.index.begin_step()
-
-    def agent_alive(self) -> bool:
-        return self.locks.agent() is not None
+    def detach(self, succeeded: bool = False, *, job_is_over: bool = False) -> Summary:
+        """Give up the lease. The last to do so ends the agent and, unless the store is to be kept, removes it."""
+        if job_is_over:  # so the agent's own lease must not count
+            self.stop_agent()
+        if not self.locks.leave():
+            return self.summary()
+        self.stop_agent()
+        summary = self.summary()
+        summary = summary._replace(finished=True, state=summary.state if summary.cause else "finished")
+        if self.request.status_file:
+            summary.save(self.request.status_file)
+        if job_is_over or not (self.request.keep and self.index.has_table()):
+            self.index.agent.state = AgentState.FINISHED
+            self._remove(succeeded)
+        else:
+            self.locks.close()
+        return summary
 
     def ensure_agent(self, *, fork: bool = False) -> None:
         """`fork` spares a new interpreter's start, and is for callers that have no threads."""
-        if self.agent_alive() or self.index.agent.gave_up:
+        if self.agent_alive() or self.index.agent.state == AgentState.DEGRADED:
             return
         self.index.agent.heartbeat = int(time.time())
         # No preloaded profiler may take the copier's reads for the job's.
         self.started_agent = (fork_agent if fork and "LD_PRELOAD" not in os.environ else spawn_agent)(self.folder)
 
+    def agent_alive(self) -> bool:
+        return self.locks.agent() is not None
+
+    def stop_agent(self) -> None:
+        for agent in {self.locks.agent(), self.started_agent}:
+            if agent:
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.kill(agent, signal.SIGKILL)
+        self.started_agent = None
+        deadline = time.monotonic() + 2  # a thread that hangs in the source cannot die until that answers
+        while self.agent_alive() and time.monotonic() < deadline:
+            time.sleep(0.001)
+
     def _reached(self, target: Wait) -> bool:
         head, agent = self.index.head, self.index.agent
-        if agent.gave_up or agent.settled_generation == head.generation:
+        if self.index.agent_state() in (AgentState.IDLE, AgentState.DEGRADED):
             return True
         if target.size:
             return bool(head.ready_bytes >= target.size)
@@ -123,45 +160,28 @@ class Job:
             return bool(head.ready_bytes >= target.share * agent.planned_bytes)
         return bool(head.ready_files >= target.share * agent.planned_files)
 
-    def expect_backends(self) -> None:
+    def _expect_backends(self) -> None:
         """The job's first opens wait for the plan, if a pack or the cache can then spare the source them too."""
         request, head = self.request, self.index.head
-        if request.wait == "all":  # the job starts after the plan anyway
+        if not request.manifest or request.wait == "all" or request.start_delay or head.patience:
             return
-        if request.manifest and not request.start_delay and (request.cache or is_pack(request.manifest_path)):
+        if request.cache or is_pack(request.manifest_path):
             from stager.sources.packs import top_folder
 
-            if not head.patience and (folder := top_folder(request.manifest_path, request.remap)):
+            if folder := top_folder(request.manifest_path, request.remap):
                 head.awaited_folder = folder[:255]
                 head.awaited_until = time.monotonic_ns() + _BACKENDS_NS
 
-    def wait(self, target: Wait, *each_tick: Callable[[], object]) -> None:
-        """Returns when that much is local, or the copier can do no more."""
-        if not target:
-            return
-        from stager.util.watchdog import Watchdog
-
-        agent, watchdog = self.index.agent, Watchdog()
-        while not self._reached(target) and not agent.stalled:
-            agent.hurry_until = int(time.time()) + 1
-            if watchdog.seconds(agent.heartbeat) > SILENT_AGENT_SECONDS:
-                self.tell_trouble("the copier has stopped")
-                return
-            for call in each_tick:
-                call()
-            time.sleep(0.01)
-        agent.hurry_until = 0
-
     def post(self, text: str) -> None:
-        """Leave a line for the job's output."""
+        """Leave a line for the job's output, which the agent cannot reach."""
         with contextlib.suppress(OSError), locked(self._messages):
             os.write(self._messages, f"{printable(text)}\n".encode())
 
-    def tell_trouble(self, cause: str) -> None:
-        """Only the first: what follows from it is no news."""
-        if not self.index.agent.trouble_told:
-            self.index.agent.trouble_told = 1
-            self.post(f"warning: {cause}; what is not copied comes from the source")
+    def report_fault(self, cause: str, consequence: str = "what is not copied comes from the source") -> None:
+        """Only the first, as later ones mostly follow from it."""
+        if not self.index.agent.cause:
+            self.index.agent.cause = printable(cause).encode()[:1023]
+            self.post(f"warning: {cause}; {consequence}")
 
     def take_messages(self) -> list[str]:
         """The lines that no one has taken yet."""
@@ -175,42 +195,60 @@ class Job:
         return text.decode(errors="replace").splitlines()
 
     def summary(self) -> Summary:
-        summary = summarise(
-            self.index,
-            scratch_gone=not self.locks.folder_stands(),
-            learnt=bool(self.request.name),
-            budgeted=self.request.budget is not None,
-        )
-        no_plan_was_due = not self.index.head.size and self.memory.is_empty()
-        return summary._replace(remarks=[]) if no_plan_was_due else summary
+        gone, request = not self.locks.folder_stands(), self.request
+        return summarise(self.index, scratch_gone=gone, learnt=bool(request.name), budgeted=request.budget is not None)
 
-    def stop_agent(self) -> None:
-        for agent in {self.locks.agent(), self.started_agent}:
-            if agent:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.kill(agent, signal.SIGKILL)
-        self.started_agent = None
-        deadline = time.monotonic() + 2  # a thread that hangs in the source cannot die until that answers
-        while self.agent_alive() and time.monotonic() < deadline:
-            time.sleep(0.001)
-
-    def remove(self, succeeded: bool = False) -> None:
+    def _remove(self, succeeded: bool) -> None:
         """What was recorded goes into the history first, however the job ended and whoever cleans up."""
-        self.stop_agent()
         if self.request.name and self.locks.folder_stands():
-            self.memory.add_this_run(succeeded)
+            learning.add_run(self.request, self.index, succeeded, self.post)
         if self.request.cache and self.index.head.job_changes and self.index.has_table():
             from stager.job.backends import forget_changed_files
 
-            forget_changed_files(self)
+            forget_changed_files(self.request, self.index)
         for folder in reversed(self.folders):
             if os.path.basename(folder) == os.path.basename(self.folder):
                 remove_marked(folder)
 
-    def finish(self, succeeded: bool = False) -> Summary:
-        self.stop_agent()
-        summary = self.summary()._replace(finished=True)
-        if self.request.status_file:
-            summary.save(self.request.status_file)
-        self.remove(succeeded)
-        return summary
+
+def remove_if_unused(folder: str) -> bool:
+    """Removes a store on which no process has a lease, even one that cannot be read."""
+    if os.path.basename(folder).startswith((folder_name("new-"), folder_name("removed-"))):
+        return remove_marked(folder)
+    if os.path.exists(f"{folder}/job-record"):  # a link that resolves while its Slurm job runs
+        return False
+    try:
+        locks = Locks(folder)
+    except FileNotFoundError:  # half removed, or a further tier
+        return not os.path.exists(f"{folder}/first-tier") and remove_marked(folder)
+    with contextlib.closing(locks):
+        if locks.others_hold() or not locks.leave() or not locks.folder_stands():
+            return False
+        with contextlib.suppress(*_UNREADABLE):
+            job = Job(folder, locks)
+            job.stop_agent()
+            job._remove(succeeded=False)
+        return not os.path.lexists(folder) or remove_marked(folder)
+
+
+def remove_abandoned(scratch_folders: Iterable[str], staged_too: bool = False, spare: str = "") -> list[str]:
+    """Removes this user's stores that outlived their jobs, and returns their names."""
+    removed = []
+    for scratch in dict.fromkeys(scratch_folders):
+        for folder in marked_folders(scratch):
+            with contextlib.suppress(OSError):
+                is_kept = os.path.basename(folder).startswith(folder_name("staged-"))
+                if folder != spare and (staged_too or not is_kept) and remove_if_unused(folder):
+                    removed.append(folder)
+    return removed
+
+
+def _learn_from_killed_runs(scratch: str, request: Request) -> bool:
+    """A run whose every process was killed has left its recording in its store."""
+    found = False
+    for folder in marked_folders(scratch):
+        with contextlib.suppress(*_UNREADABLE), open(f"{folder}/{REQUEST}") as file:
+            other = Request.from_json(file.read())
+            if (other.name, other.work_folder) == (request.name, request.work_folder):
+                found |= remove_if_unused(folder)
+    return found

@@ -3,19 +3,15 @@
 import contextlib
 import itertools
 import os
-import time
-from collections.abc import Callable
 
-from stager.job.agent import stall_detector, start_copier
 from stager.job.progress import progress_bar
 from stager.job.session import Job
 from stager.job.summary import failures
-from stager.settings.config import load_config
-from stager.settings.request import Request
+from stager.settings.request import Allocation, Request, resolve, scratch_at
 from stager.sources.packs import read_plan
-from stager.store.index import State, manifest_key
+from stager.store.index import AgentState, State, manifest_key
+from stager.store.layout import renew
 from stager.store.pack_names import as_tar
-from stager.store.scratch import choose_tiers
 from stager.util.errors import StagerError, say
 from stager.util.paths import refuse_stream, working_folder
 from stager.util.units import count, format_size
@@ -24,66 +20,37 @@ _FAILURES_NAMED = 20
 _LEFT = (State.NO_SPACE, State.PLANNED, State.CHANGED, State.UNSETTLED)  # not copied, though nothing failed
 
 
-def _copy(job: Job, update: Callable[[], None]) -> None:
-    copier = start_copier(job)
-    import asyncio
-
-    stalled = stall_detector(job)
-    loop = asyncio.new_event_loop()
-    loop.set_exception_handler(lambda *_: None)  # a copy that hangs is left behind on purpose
-    copying = loop.create_task(copier.run(until_settled=True))
-    while not loop.run_until_complete(asyncio.wait([copying], timeout=0.1))[0]:
-        update()
-        if stalled():
-            stuck = (number for number in range(len(job.index.entries)) if job.index.state(number) == State.COPYING)
-            name = os.fsdecode(job.index.source_path(next(stuck, 0)))
-            raise StagerError(f"{name}: the source does not answer", "run the same command again to go on")
-    copying.result()
-
-
-def _open(manifest: str, dest: str, budget: int | None) -> Job:
+def stage_only(manifest: str, dest: str, budget: int | None) -> int:
     refuse_stream(manifest)
     if not as_tar(manifest):  # which is listed later, and only once
-        read_plan(manifest, say)
-    config = load_config()
+        read_plan(manifest, lambda _: None)
+    path = os.path.join(working_folder(), os.path.expanduser(manifest))
+    flags = Request(path, scratch=scratch_at(dest), budget=budget, wait="all", keep=True)
+    request = resolve(flags, Allocation())
     with contextlib.suppress(FileExistsError):
-        os.makedirs(dest)
-    tiers = choose_tiers(dest=dest, budget=budget)
-    request = Request(
-        manifest=os.path.join(working_folder(), os.path.expanduser(manifest)),
-        opens_per_second=config.opens_per_second,
-        bytes_per_second=config.bytes_per_second,
-        coherent_mounts=config.coherent_mounts,
-        immutable=config.immutable,
-        keep=True,
-    )
-    job = Job.open(request, tiers, manifest_key(manifest))
-    job.request = request  # what was asked now counts, not what was asked when the folder was made
-    if job.index.has_table():
-        room = job.index.tiers[0]
-        room.byte_limit = tiers[0].byte_limit + (room.bytes if budget is None else 0)
-        room.inode_limit = tiers[0].inode_limit + room.inodes
-    while not job.locks.become_agent():  # another `stager stage` is at it
-        time.sleep(0.1)
-    return job
-
-
-def stage_only(manifest: str, dest: str, budget: int | None) -> int:
-    os.umask(0o077)
-    job = _open(manifest, dest, budget)
-    index = job.index
-    index.agent.hurry_until = 2**62
+        os.makedirs(dest, 0o700)
+    job = Job.attach(request, manifest_key(manifest))
+    index, job.request = job.index, request
     copied_before = index.head.copied_files
-    job.begin_step()
     try:
+        if not job.agent_alive():
+            renew(index, request)
         with progress_bar(index) as update:
-            _copy(job, update)
+            job.wait(update)
+        if index.agent_state() != AgentState.IDLE:
+            planned = range(index.head.entry_count * index.has_table())
+            stuck = (number for number in planned if index.state(number) == State.COPYING)
+            name = "".join(f"{os.fsdecode(index.source_path(number))}: " for number in itertools.islice(stuck, 1))
+            raise StagerError(name + index.agent.cause.decode(errors="replace"), "run the same command again to go on")
+        for message in job.take_messages():
+            say(message)
+        return _report(job, dest, copied_before)
     finally:
-        if not index.has_table():
-            job.remove()
+        job.detach()
 
-    for note in job.take_messages():
-        say(note)
+
+def _report(job: Job, dest: str, copied_before: int) -> int:
+    index, budget = job.index, job.request.budget
     summary, states = job.summary(), index.tally()
     for failure in itertools.islice(failures(index), _FAILURES_NAMED):
         say(f"could not copy {failure}")

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from stager.store.index import FS_COHERENT, FS_FUSE, SCRATCH_ERROR, Index, State
+from stager.store.index import FS_COHERENT, FS_FUSE, SCRATCH_ERROR, AgentState, Index, State
 from stager.util.atomic import replacing
 from stager.util.errors import StagerError, refuse_newer
 from stager.util.mounts import mounts_by_name
@@ -55,6 +55,8 @@ class Summary(NamedTuple):
     finished: bool = False
     files_from_pack: int = 0
     files_from_cache: int = 0
+    state: str = ""  # the agent's
+    cause: str = ""  # if that is degraded
     check_seconds: float = 0.0  # that readers waited for the checks at their opens, summed over them
 
     def lines(self) -> Iterator[str]:
@@ -159,7 +161,7 @@ def _remarks(index: Index, states: dict[State, int], gone: int) -> Iterator[str]
         )
     if head.check_ns > _NOTICEABLE_NS:
         yield _check_cost(index)
-    if agent.gave_up:  # the warning has said why
+    if agent.state == AgentState.DEGRADED or (agent.first_run and not head.size):  # a message has said why
         return
     if head.entry_count and not head.hits and not any(head.misses):
         yield f"no hits: {_why_no_hits(index)}"
@@ -178,10 +180,10 @@ def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False, bu
     head, agent, states = index.head, index.agent, index.tally()
     gone = states[State.MISSING] if learnt else 0
     reasons: dict[str, int] = {}
-    for state, reason in _MISS_REASONS.items():
-        if head.misses[state]:
-            reasons[reason] = reasons.get(reason, 0) + head.misses[state]
-    failed = sum(states[state] for state in FAILURES) - gone
+    for missed, reason in _MISS_REASONS.items():
+        if head.misses[missed]:
+            reasons[reason] = reasons.get(reason, 0) + head.misses[missed]
+    failed, state = sum(states[each] for each in FAILURES) - gone, index.agent_state()
     warning = ""
     if scratch_gone:
         warning = f"{index.folder} was deleted while the job ran, so it went on from the source"
@@ -211,5 +213,7 @@ def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False, bu
         ],
         remarks=[] if warning else list(_remarks(index, states, gone)),
         warning=warning,
-        copying=not agent.gave_up and agent.settled_generation != head.generation,
+        state=state.name.lower(),
+        cause=agent.cause.decode(errors="replace") if state == AgentState.DEGRADED else "",
+        copying=state < AgentState.IDLE,
     )

@@ -1,4 +1,4 @@
-"""What a job asks of stager."""
+"""What a job asks of stager, and the one place where flags, config files and Slurm's facts are joined."""
 
 import dataclasses
 import json
@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from stager.settings.config import Config
-from stager.util.errors import refuse_credentials
+from stager.settings.config import Config, Tier, layered_config, load_config
+from stager.util.errors import StagerError, refuse_credentials
 from stager.util.units import parse_size
 
 ARRAY_JITTER_SECONDS = 2  # the longest `start_delay`
@@ -54,7 +54,9 @@ class Request:
     policy: str = "small-files"
     model: str | None = None
     remap: tuple[tuple[str, str], ...] = ()
+    scratch: tuple[Tier, ...] = ()  # none: it is to be found
     budget: int | None = None
+    memory: int | None = None  # the job's limit on this node
     wait: str = "none"
     check: str = "open"
     coherent_mounts: tuple[str, ...] = ()
@@ -62,7 +64,7 @@ class Request:
     cache: str | None = None  # may hold variables, as in the site file
     cache_budget: int | None = None
     cache_days: float = Config.cache_days
-    broadcast: bool = False
+    broadcast: bool | None = None  # None: as the config says
     nodes: int = 1
     opens_per_second: float = Config.opens_per_second  # for the whole job
     bytes_per_second: int = Config.bytes_per_second
@@ -80,25 +82,57 @@ class Request:
     def manifest_path(self) -> str:
         return os.path.join(self.work_folder, os.path.expanduser(self.manifest or ""))
 
-    def completed(self, config: Config) -> "Request":
-        """With the configured model, cache and caps, and with a wait for a pack that is all there is of its files."""
-        return dataclasses.replace(
-            self,
-            model=self.model or config.model,
-            cache=self.cache or config.cache,
-            cache_budget=config.cache_budget,
-            cache_days=config.cache_days,
-            coherent_mounts=config.coherent_mounts,
-            immutable=config.immutable,
-            opens_per_second=config.opens_per_second,
-            bytes_per_second=config.bytes_per_second,
-        )
-
     def as_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
 
     @classmethod
     def from_json(cls, text: str) -> "Request":
         fields = json.loads(text)
+        fields["scratch"] = [Tier(**tier) for tier in fields["scratch"]]
         fields["remap"] = [tuple(pair) for pair in fields["remap"]]
         return cls(**{name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()})  # type: ignore[arg-type]
+
+
+class Allocation(NamedTuple):
+    """What Slurm says of the job. Sizes are bytes on each node."""
+
+    nodes: int = 1
+    array_task: int | None = None
+    in_array: bool = False
+    memory: int | None = None
+    temporary_disk: int | None = None
+    partition: str | None = None  # under the plugin only
+
+
+def scratch_at(dest: str | None) -> tuple[Tier, ...]:
+    """`--dest` is a plain path, where a tier's may hold variables."""
+    return (Tier(dest.replace("$", "$$")),) if dest else ()
+
+
+def resolve(flags: Request, allocation: Allocation, site_file: str | None = None) -> Request:
+    """A flag overrides the config, except that it can only lower the budget."""
+    config = layered_config(site_file)
+    if not config.enabled:
+        raise StagerError(f"staging is switched off in {config.path}")
+    scratch = flags.scratch or config.scratch
+    if allocation.partition is not None:  # the site decides where and whether the plugin stages
+        site = load_config(site_file)
+        scratch = site.scratch
+        if site.partitions and allocation.partition not in site.partitions:
+            names = ", ".join(site.partitions)
+            raise StagerError(f"the site stages in {names}, and not in the partition {allocation.partition}")
+    budgets = (allocation.temporary_disk if flags.budget is None else flags.budget, config.budget)
+    same_names = ("cache_budget", "cache_days", "coherent_mounts", "immutable", "opens_per_second", "bytes_per_second")
+    return dataclasses.replace(
+        flags,
+        **{name: getattr(config, name) for name in same_names},
+        scratch=scratch,
+        budget=min((size for size in budgets if size is not None), default=None),
+        model=flags.model or config.model,
+        cache=flags.cache or config.cache,
+        broadcast=allocation.nodes > 1 and (config.broadcast if flags.broadcast is None else flags.broadcast),
+        nodes=allocation.nodes,
+        memory=allocation.memory,
+        array_task=allocation.array_task,
+        start_delay=ARRAY_JITTER_SECONDS * os.urandom(1)[0] / 255 if allocation.in_array else 0,
+    )

@@ -12,6 +12,7 @@ from stager.job.session import Job
 from stager.settings.config import load_config
 from stager.settings.request import Request, parse_wait
 from stager.slurm.job_record import JobRecord
+from stager.store.index import AgentState
 from stager.util.errors import StagerError, unstaged_warning
 from stager.util.units import count
 
@@ -33,7 +34,7 @@ def exit_with(lifeline: int) -> None:
 
 
 def run_agent(job: Job, record: JobRecord, site_file: str) -> None:
-    if not (job.hold() and job.locks.become_agent()):
+    if not (job.locks.hold() and job.locks.become_agent()):
         return
     job.index.agent.heartbeat = int(time.time())
     _mark(job, _STARTED)
@@ -72,7 +73,7 @@ def ensure_agent(job: Job, site_file: str) -> None:
     deadline = time.monotonic() + _EXTERN_STEP_SECONDS
     while not (_marked(job, _STARTED) or _marked(job, _LEFT_TO_STEPS)) and time.monotonic() < deadline:
         time.sleep(0.005)
-    if job.agent_alive() or job.index.agent.gave_up:
+    if job.agent_alive() or job.index.agent.state == AgentState.DEGRADED:
         return
     if not _marked(job, _STARTED):
         leave_to_steps(job)
@@ -98,7 +99,7 @@ def _prepare(request: Request, job: Job, record: JobRecord, site_file: str) -> R
         job.post(f"staging the manifest {request.manifest}")
     elif request.profiles:
         job.post(f"planning from {request.profiles[0]}")
-    elif job.memory.is_empty():
+    elif job.index.agent.first_run:
         try:
             return dataclasses.replace(request, fallback_profiles=_site_logs(job, record, site_file))
         except (StagerError, OSError) as error:  # an empty plan still goes out to the nodes that wait for one

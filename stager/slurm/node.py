@@ -5,12 +5,15 @@ import dataclasses
 import os
 import re
 import time
+from collections.abc import Sequence
 
 from stager.job.session import Job
-from stager.settings.config import Config, load_config
+from stager.settings.config import Tier, load_config
+from stager.settings.request import Allocation, resolve
 from stager.slurm.job_directory import forget_old_jobs
 from stager.slurm.job_record import JobRecord
-from stager.store.scratch import choose_tiers, expand, known_folders
+from stager.slurm.options import as_flags
+from stager.store.scratch import expand, known_folders
 from stager.util.errors import StagerError
 
 _EXTERN_STEP_SECONDS = 3
@@ -52,21 +55,19 @@ def open_job(record: JobRecord, site_file: str) -> Job:
 
 def _make_job(record: JobRecord, site_file: str) -> Job:
     from stager.slurm.facts import job_facts
-    from stager.slurm.request import make_request
 
-    config = load_config(site_file)
-    _require_taking_part(record, config)
-    facts = job_facts(record.slurm)
-    request = make_request(record.options, record.submit_folder, facts, config)
-    directory = record.directory
+    facts, directory = job_facts(record.slurm), record.directory
+    partition = record.slurm.get("SLURM_JOB_PARTITION", "")
+    allocation = Allocation(
+        facts.nodes, facts.array_task, facts.in_array, facts.memory, facts.temporary_disk, partition
+    )
+    request = resolve(as_flags(record.options, record.submit_folder, facts.name), allocation, site_file)
     if directory.create():
         shared_plan = directory.plan if facts.nodes > 1 else None
         request = dataclasses.replace(request, status_file=directory.summary_file(record.node), shared_plan=shared_plan)
-    missing = _missing_job_scratch(config)
-    job = Job.open(
-        request, choose_tiers(config.scratch, budget=request.budget, memory_limit=facts.memory), _key(record)
-    )
-    links = {f"{job.folder}/ticket": record.slurm["STAGER_TICKET"]}
+    missing = _missing_job_scratch(request.scratch)
+    job = Job.attach(request, _key(record))
+    links = {f"{job.folder}/job-record": record.slurm["STAGER_TICKET"]}
     links |= {f"{job.folder}/made-{number}": folder for number, folder in missing.items()}
     for link, target in links.items():
         with contextlib.suppress(OSError):
@@ -74,18 +75,10 @@ def _make_job(record: JobRecord, site_file: str) -> Job:
     return job
 
 
-def _require_taking_part(record: JobRecord, config: Config) -> None:
-    if not config.enabled:
-        raise StagerError("the site has switched off staging")
-    partition = record.slurm.get("SLURM_JOB_PARTITION")
-    if config.partitions and partition not in config.partitions:
-        raise StagerError(f"the site stages in {', '.join(config.partitions)}, and not in the partition {partition}")
-
-
-def _missing_job_scratch(config: Config) -> dict[int, str]:
+def _missing_job_scratch(scratch: Sequence[Tier]) -> dict[int, str]:
     """Tiers such as /local/$SLURM_JOB_ID that stager is about to make, and that no later job would use."""
     missing = {}
-    for number, tier in enumerate(config.scratch):
+    for number, tier in enumerate(scratch):
         with contextlib.suppress(StagerError):
             path = expand(tier.path, os.environ)
             if re.search("SLURM_JOB_?ID[^/]*$", tier.path) and not os.path.lexists(path):
@@ -99,7 +92,7 @@ def end_job(record: JobRecord, site_file: str) -> None:
     directory, outcome = record.directory, "not staged"
     if job := find_job(record, site_file):
         made = [os.readlink(entry) for entry in os.scandir(job.folder) if entry.name.startswith("made-")]
-        summary = job.finish()
+        summary = job.detach(job_is_over=True)
         for folder in made:
             with contextlib.suppress(OSError):  # the job has put files of its own there
                 os.rmdir(folder)

@@ -1,8 +1,11 @@
 """The --stage-* options. Light to import, since a submission waits for one check of each."""
 
 import os
+from collections.abc import Mapping
 
 from stager.installation import bundled
+from stager.settings.config import layered_config
+from stager.settings.request import Request, parse_wait
 from stager.store.pack_names import as_tar
 from stager.util.errors import StagerError, refuse_credentials
 from stager.util.units import parse_size
@@ -32,10 +35,8 @@ def check_option(name: str, value: str, site_file: str | None = None) -> str | N
 
 
 def _check_model(policy: str, site_file: str | None) -> str | None:
-    from stager.settings.config import load_config
-
     try:
-        model = load_config(site_file).model
+        model = layered_config(site_file).model
     except StagerError:  # the nodes' own site file is the one that counts
         return None
     if model is None:
@@ -52,8 +53,6 @@ def parse_option(name: str, value: str) -> int | None:
     """Gives a budget's size."""
     try:
         if name == "wait":
-            from stager.settings.request import parse_wait
-
             parse_wait(value)
         elif name == "check" and value.lower() not in _CHECKS:
             raise ValueError(f"'{value}' is not open, step or never")
@@ -62,6 +61,26 @@ def parse_option(name: str, value: str) -> int | None:
         return parse_size(value) if name == "budget" else None
     except ValueError as error:
         raise StagerError(f"--stage-{name}: {error}") from None
+
+
+def as_flags(options: Mapping[str, str], submit_folder: str, job_name: str | None) -> Request:
+    """The submitting process is the user's own, so nothing here relies on its checks."""
+    parsed = {name: parse_option(name, value) for name, value in options.items()}
+    manifest, profile = (
+        options.get(name) and absolute(options[name], submit_folder) for name in ("manifest", "profile")
+    )
+    return Request(
+        manifest=manifest or None,
+        profiles=(profile,) if profile else (),
+        name=None if manifest or profile else job_name or "job",
+        work_folder=submit_folder if os.access(submit_folder, os.X_OK) else "/",
+        policy=options.get("policy", Request.policy),
+        budget=parsed.get("budget"),
+        wait=options.get("wait", Request.wait),
+        check=options.get("check", Request.check).lower(),
+        broadcast=ANSWERS.get(options.get("broadcast", "").lower()),
+        keep=True,  # until the epilog
+    )
 
 
 def absolute(path: str, folder: str) -> str:

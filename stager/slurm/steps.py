@@ -4,8 +4,8 @@ import contextlib
 import re
 import signal
 
+from stager.job import learning
 from stager.job.session import Job
-from stager.settings.request import parse_wait
 from stager.slurm.agent import agent_died, dismiss_agent, ensure_agent
 from stager.slurm.job_record import JobRecord
 from stager.slurm.node import find_job, join_job
@@ -19,19 +19,20 @@ def enter_step(record: JobRecord, site_file: str) -> list[str]:
     try:
         job = join_job(record, site_file)
         variables = job.environment(record.task)
-        job.begin_step()
-        if agent_died(job):
-            _tell_of_dead_agent(record)
-        ensure_agent(job, site_file)
-        signal.alarm(0)  # the wait has limits of its own
-        job.expect_backends()
-        job.wait(parse_wait(job.request.wait))
+        job.wait(start_agent=lambda: _start_agent(job, record, site_file))
         _pass_on_messages(job, record)
     except Exception as error:
         _tell(record, unstaged_warning(error))
         # An earlier step's variables may name copies that this one has not checked, or another node's.
         return [*_JOB_VARIABLES, f"STAGER_WARNED={record.job_id}", *_without_missing_binds(record)]
     return [f"{name}={value}" for name, value in variables.items()]
+
+
+def _start_agent(job: Job, record: JobRecord, site_file: str) -> None:
+    if agent_died(job):
+        _tell_of_dead_agent(record)
+    ensure_agent(job, site_file)
+    signal.alarm(0)  # the wait that follows has limits of its own
 
 
 def _without_missing_binds(record: JobRecord) -> list[str]:
@@ -48,7 +49,7 @@ def leave_step(record: JobRecord, site_file: str, is_script: bool) -> None:
     if job.request.status_file:
         summary.save(job.request.status_file)
     if job.request.name and (is_script or not record.has_script):
-        job.memory.check_room()
+        learning.check_space(job.request, job.index, job.post)
     _pass_on_messages(job, record)
     if summary.copying and agent_died(job):
         _tell_of_dead_agent(record)

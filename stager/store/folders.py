@@ -1,6 +1,7 @@
 """The folders that stager makes on scratch. It deletes only those, and knows them by their mark."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import stat
@@ -15,11 +16,43 @@ _MANY_NAMES = 64
 
 def make_marked(folder: str) -> None:
     os.mkdir(folder, 0o700)
+    _mark(folder)
+
+
+def _mark(folder: str) -> None:
     try:
         os.close(os.open(os.path.join(folder, MARK), os.O_CREAT | os.O_WRONLY, 0o400))
     except OSError:
         os.rmdir(folder)
         raise
+
+
+@contextlib.contextmanager
+def _exclusively(folder: str) -> Iterator[bool]:
+    """Whoever makes or removes a folder holds this lock. Gives False if another process has it."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_free = True
+        except OSError as error:  # shared storage, on which calibration works, may have no locks
+            is_free = not isinstance(error, BlockingIOError)
+        yield is_free
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def draft_folder(parent: str) -> Iterator[str]:
+    """A folder to fill and then rename into place. It is locked before it is marked, so no clean-up can take it."""
+    draft = os.path.join(parent, folder_name(f"new-{os.urandom(6).hex()}"))
+    os.mkdir(draft, 0o700)
+    try:
+        with _exclusively(draft):
+            _mark(draft)
+            yield draft
+    finally:
+        remove_marked(draft)
 
 
 def is_ours(folder: str) -> bool:
@@ -93,13 +126,15 @@ def _unlock(folder: str) -> None:
                 os.chmod(name, 0o700, dir_fd=parent)
 
 
-def remove_marked(folder: str) -> None:
+def remove_marked(folder: str) -> bool:
     """Follows no link. The mark goes last, so a removal that is cut short can be finished later."""
-    if not regain(folder):
-        return
     # Under a new name nothing more arrives in it, and the old one is free for a successor.
     doomed = os.path.join(os.path.dirname(folder), folder_name(f"removed-{os.urandom(6).hex()}"))
-    with contextlib.suppress(FileNotFoundError):
+    if not regain(folder):
+        return False
+    with contextlib.suppress(FileNotFoundError), _exclusively(folder) as is_free:
+        if not is_free:
+            return False
         os.rename(folder, doomed)
         os.chmod(doomed, 0o700)
         with contextlib.suppress(OSError, RuntimeError):
@@ -109,3 +144,4 @@ def remove_marked(folder: str) -> None:
         for entry in sorted(os.scandir(doomed), key=lambda entry: entry.name == MARK):
             shutil.rmtree(entry) if entry.is_dir(follow_symlinks=False) else os.unlink(entry)
         os.rmdir(doomed)
+    return True

@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Iterable
 
-from stager.store.index import Index
+from stager.store.index import AgentState, Index
 from stager.util.atomic import locked
 
 CANCEL = 2**32 - 1  # in place of the opens: the writer cancels its last paths, and the key is their number
@@ -95,7 +95,7 @@ class HintWriter:
                 threading.Thread(target=self._send_the_rest, name="stager-hints", daemon=True).start()
 
     def _send_the_rest(self) -> None:
-        while self._unsent and not self._index.agent.gave_up:
+        while self._unsent and self._index.agent.state != AgentState.DEGRADED:
             time.sleep(_RETRY_SECONDS)
             self._send()
 

@@ -14,9 +14,10 @@ from stager.store.bindings import MAX_ALIASES, NO_ENTRY, PATH_MAX, PINNED, STATE
 from stager.util.errors import StagerError
 
 JOB_VARIABLE = "STAGER_JOB"
-CHECKS = tuple(check.name.removeprefix("CHECK_").lower() for check in bindings.Check)
+CHECKS = tuple(check.name.lower() for check in bindings.Check)
 FS_COHERENT, FS_FUSE, SCRATCH_ERROR = bindings.FS_COHERENT, bindings.FS_FUSE, bindings.SCRATCH_ERROR
 State = bindings.State
+AgentState = bindings.AgentState
 TierUsage = bindings.Tier
 
 # Not in `recording`, which loads numpy: these are needed before a job starts.
@@ -133,6 +134,12 @@ class Index:
 
     def check_of(self, number: int) -> str:
         return CHECKS[int(self.entries[number].check)]
+
+    def agent_state(self) -> bindings.AgentState:
+        """A source that has stopped answering may come back, so that state is not stored either."""
+        state = AgentState.DEGRADED if self.agent.stalled else AgentState(self.agent.state)
+        is_idle = state == AgentState.COPYING and self.agent.settled_generation == self.head.generation
+        return AgentState.IDLE if is_idle else state
 
     def has_table(self) -> bool:
         return bool(self._native.index_has_table(self.handle))

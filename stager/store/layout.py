@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 
 from stager.settings.request import Request
-from stager.store.folders import make_marked, remove_marked, require_ours
+from stager.store.folders import draft_folder, make_marked, remove_marked, require_ours
 from stager.store.hint_queue import queue_size
-from stager.store.index import RECORDING, Index, TierUsage, folder_name
+from stager.store.index import RECORDING, AgentState, Index, TierUsage, folder_name
 from stager.store.locks import Locks
-from stager.store.scratch import Scratch
+from stager.store.scratch import Scratch, choose_tiers
 from stager.util.errors import StagerError
 
 REQUEST = "request.json"
@@ -39,9 +39,7 @@ def _recording_share(budget: int) -> int:
 def make_job_folder(request: Request, tiers: Sequence[Scratch], key: str) -> Locks | None:
     """Returns the new folder's locks with the folder held, or None if another process made it first."""
     folders = [os.path.join(tier.path, folder_name(key)) for tier in tiers]
-    draft = os.path.join(tiers[0].path, folder_name(f"new-{os.urandom(6).hex()}"))
-    make_marked(draft)
-    try:
+    with draft_folder(tiers[0].path) as draft:
         for name in (*Locks.FILES, MESSAGES):
             os.close(os.open(f"{draft}/{name}", os.O_CREAT | os.O_WRONLY, 0o600))
         locks = Locks(draft, final_name=folders[0])
@@ -64,8 +62,20 @@ def make_job_folder(request: Request, tiers: Sequence[Scratch], key: str) -> Loc
                 return None
             raise
         return locks
-    finally:
-        remove_marked(draft)
+
+
+def renew(index: Index, request: Request) -> None:
+    """For a store that was kept: what is asked now counts, not what was asked when it was made."""
+    with open(f"{index.folder}/{REQUEST}.new", "w") as file:
+        file.write(request.as_json())
+    os.replace(file.name, f"{index.folder}/{REQUEST}")
+    agent, usage = index.agent, index.tiers[0]
+    agent.state, agent.cause, agent.stalled = AgentState.CREATED, b"", False
+    agent.messages_taken = os.path.getsize(f"{index.folder}/{MESSAGES}")
+    if index.has_table():
+        (free,) = choose_tiers(request.scratch, budget=request.budget)
+        usage.byte_limit = free.byte_limit + (usage.bytes if request.budget is None else 0)
+        usage.inode_limit = free.inode_limit + usage.inodes
 
 
 def make_further_tiers(index: Index) -> None:

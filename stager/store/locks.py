@@ -1,4 +1,4 @@
-"""Who uses a job's folder. The kernel drops a lock when its holder dies, so none is ever stale."""
+"""Leases on a job's store, and the lock of its one agent. They are the kernel's, so none is ever stale."""
 
 import contextlib
 import fcntl
@@ -37,7 +37,7 @@ class Locks:
 
     @contextlib.contextmanager
     def gate(self) -> Iterator[None]:
-        """Holders come and go one at a time, so that of two who leave together one knows that it is the last."""
+        """Leases change one at a time, so that of two processes that leave together one knows that it is the last."""
         _lock(self._holders, fcntl.F_OFD_SETLKW, fcntl.F_WRLCK, _GATE)
         try:
             yield
@@ -58,7 +58,7 @@ class Locks:
         return _lock(self._holders, fcntl.F_OFD_GETLK, fcntl.F_WRLCK)[0] != fcntl.F_UNLCK
 
     def leave(self) -> bool:
-        """True if no holder is left, in which case none can come any more."""
+        """True if that was the last lease. The caller then has the exclusive lock, and may remove the store."""
         with self.gate():
             _lock(self._holders, fcntl.F_OFD_SETLK, fcntl.F_UNLCK)
             return _try(self._holders, fcntl.F_OFD_SETLK, fcntl.F_WRLCK)

@@ -93,5 +93,5 @@ def test_a_full_queue_neither_blocks_nor_grows_nor_loses(staged, wait_until):
 def test_goes_on_when_scratch_is_deleted(staged):
     paths = stager.prefetch(staged.paths * 100)
     first = next(paths)
-    staged.job.remove()
+    staged.job.detach()
     assert [first, *paths] == staged.paths * 100

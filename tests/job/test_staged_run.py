@@ -56,7 +56,7 @@ def test_when_another_jobs_change_is_seen(live_job, dataset, manifest, dest, che
     data[0].write_bytes(bytes(4096))
     versions.append(checksum(data))
     assert job.read() == versions[in_step]
-    job.job.begin_step()
+    job.job.index.begin_step()
     assert job.finish() == versions[next_step]
 
 
@@ -67,7 +67,7 @@ def test_the_next_step_copies_what_was_missing_or_changed(live_job, dataset, man
     job = live_job(data, "--manifest", plan, "--dest", dest, "--wait", "all")
     for path in data:
         path.write_text("new")
-    job.job.begin_step()
+    job.job.index.begin_step()
     wait_until(job.settled)
     assert job.finish() == checksum(data)
     assert job.stats["hits"] == 2 and not job.warnings

@@ -19,7 +19,7 @@ import stager
 from stager.client.resolver import job_index
 
 index = job_index()
-while index and index.agent.settled_generation != index.head.generation and not index.agent.gave_up:
+while index and index.agent_state().name not in ("IDLE", "DEGRADED"):
     time.sleep(0.02)
 for name in pathlib.Path(os.environ["SAMPLES"]).read_text().split():
     with (stager.open if "://" in name else open)(name, "rb") as file:

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 import zlib
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import pytest
 from stager.job.session import Job
 from tests.support.commands import run
 from tests.support.needs import need
+
+STAGER = Path(sysconfig.get_path("scripts"), "stager")
 
 # Reads its arguments once for each line of input, and once more at the end.
 READER = """
@@ -27,6 +30,13 @@ read_all()
 
 def checksum(paths):
     return zlib.crc32(b"".join(Path(path).read_bytes() for path in paths))
+
+
+def children(process):
+    found = [
+        int(word) for task in Path(f"/proc/{process}/task").glob("*/children") for word in task.read_text().split()
+    ]
+    return [each for child in found for each in (child, *children(child))]
 
 
 def warnings_in(text):

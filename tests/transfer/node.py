@@ -5,7 +5,7 @@ import random
 import time
 
 from stager.job.session import Job
-from stager.settings.request import Request
+from stager.settings.request import Request, scratch_at
 from stager.store.hint_queue import HintWriter
 from stager.store.index import State
 from stager.store.layout import make_further_tiers
@@ -25,7 +25,7 @@ class Node:
         self.paths = [str(path) for path in files]
         (tier,) = choose_tiers((), dest=str(scratch), budget=budget)
         tier = tier._replace(inode_limit=inodes)
-        self.job = Job.open(Request(), [tier], "test")
+        self.job = Job.attach(Request(scratch=scratch_at(str(scratch)), budget=budget), "test")
         self.index = self.job.index
         make_further_tiers(self.index)
         self.engine = None

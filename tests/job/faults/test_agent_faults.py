@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.support.jobs import checksum
+from tests.support.jobs import checksum, children
 
 
 @pytest.fixture
@@ -34,8 +34,8 @@ def test_a_killed_agent_is_replaced(copying, dest, wait_until, count, number):
 
 def test_an_agent_that_is_ended_with_its_job_is_no_news(copying, dest):
     job, _ = copying(30)
-    os.kill(job.agent(), signal.SIGTERM)
-    job.process.terminate()
+    for process in (*reversed(children(job.process.pid)), job.process.pid):  # as Slurm does
+        os.kill(process, signal.SIGTERM)
     assert "warning" not in job.process.communicate()[1]
     assert not list(dest.iterdir())
 
@@ -59,7 +59,7 @@ def test_an_agent_that_has_no_plan_yet(live_job, dataset, dest, tmp_path, wait_u
     job = live_job(data, "--profile", tmp_path / "profile", "--dest", dest)
     with open(tmp_path / "profile", "w"):
         os.kill(job.agent(), number)
-        wait_until(lambda: job.job.index.agent.trouble_told)
+        wait_until(lambda: job.job.index.agent.cause)
         assert job.finish() == checksum(data)
     assert len(job.warnings) == 1 and cause in job.warnings[0]
     assert not list(dest.iterdir())

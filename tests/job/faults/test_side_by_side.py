@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 import zlib
 from concurrent.futures import ProcessPoolExecutor
 
@@ -13,7 +14,7 @@ import pytest
 
 from stager import Resolver
 from stager.store.manifest import Entry, read_manifest, write_manifest
-from tests.support.jobs import checksum
+from tests.support.jobs import checksum, children
 from tests.support.waiting import now_under
 
 # Each reader goes round the files until all are local, and prints the checksums that it has seen.
@@ -72,9 +73,10 @@ def test_a_paused_copier_gets_no_rival_however_old_its_files(dataset, manifest, 
     command = [sys.executable, "-m", "stager", "stage", plan, "--dest", dest]
     with subprocess.Popen(command, env=os.environ | {"STAGER_CONFIG": str(tmp_path / "slow.yaml")}) as first:
         wait_until(lambda: now_under(dest, "*.bin"))
-        first.send_signal(signal.SIGSTOP)
+        (agent,) = children(first.pid)
+        os.kill(agent, signal.SIGSTOP)
         try:
-            os.waitpid(first.pid, os.WUNTRACED)
+            time.sleep(0.2)
             for path in dest.rglob("*"):
                 if path.suffix != ".bin":
                     os.utime(path, (0, 0))
@@ -84,7 +86,7 @@ def test_a_paused_copier_gets_no_rival_however_old_its_files(dataset, manifest, 
                 second.wait(2)
             assert len(copies) < len(data) and sorted(dest.rglob("*.bin")) == copies
         finally:
-            first.send_signal(signal.SIGCONT)
+            os.kill(agent, signal.SIGCONT)
     assert (first.returncode, second.wait()) == (0, 0)
     local = list(map(Resolver(plan, dest).resolve, data))
     assert all(path.is_relative_to(dest) for path in local) and checksum(local) == checksum(data)

@@ -25,7 +25,7 @@ def test_exports_only_names_of_libc():
     exported = set(symbols("--defined-only")) - {"_init", "_fini", "_end", "_edata", "__bss_start"}
     maps = run("cat", "/proc/self/maps").stdout
     libc = run("nm", "-D", "--defined-only", re.search(r"/\S*/libc[-.]\S*", maps)[0]).stdout
-    newer_than_2_28 = {"close_range", "closefrom"} | {
+    newer_than_2_28 = {"close_range", "closefrom", "execveat"} | {
         name for name in exported if re.fullmatch(r"[lf]?stat(at)?(64)?", name)
     }
     assert "open64" in exported

@@ -223,3 +223,48 @@ def rotated_and_written_out_of_sight():
     fd = reader("b")
     subprocess.run("mv b b.1; printf REWRITTEN 1<> b.1", shell=True, env={}, check=True)
     return look("b"), os.read(fd, 9)
+
+
+def growing_file_shows_no_zeros():
+    fd, seen = reader("b"), b""
+    os.lseek(fd, 0, os.SEEK_END)
+    with subprocess.Popen(["sh", "-c", "for n in $(seq 2000); do echo line; done >> b"]) as writer:
+        while writer.poll() is None:
+            seen += os.read(fd, 65536)
+    return seen + os.read(fd, 65536) == b"line\n" * 2000
+
+
+def record_lock_outlasts_fsync():
+    with subprocess.Popen(["sh", "-c", "exec 3<&0; exec sleep 60"], stdin=reader()) as holder:
+        writer = os.open("a", os.O_WRONLY | os.O_APPEND)
+        fcntl.lockf(writer, fcntl.LOCK_EX)
+        os.write(writer, b"more")
+        os.fsync(writer)
+        return _can_lock("lockf", "r+"), holder.kill()
+
+
+def file_system_is_the_sources():
+    return os.fstatvfs(reader()).f_fsid == os.statvfs("a").f_fsid
+
+
+def watched_file_is_read_from_the_source():
+    fd = reader("b")
+    call("inotify_add_watch", call("inotify_init"), b"b", 2)
+    subprocess.run("printf REWRITTEN 1<> b", shell=True, env={}, check=True)
+    return os.read(fd, 9)
+
+
+def description_lock_shows_other_descriptors_a_write():
+    one, other = reader("b"), reader("b")
+    subprocess.run("printf REWRITTEN 1<> b", shell=True, env={}, check=True)
+    fcntl.fcntl(one, fcntl.F_OFD_SETLKW, bytes(32))
+    return os.read(other, 9)
+
+
+def shared_lock_outlasts_execl():
+    reader()
+    script = (
+        "import ctypes, fcntl, os; fd = os.open('a', 0); os.set_inheritable(fd, True); fcntl.flock(fd, fcntl.LOCK_SH)"
+    )
+    script += "; ctypes.CDLL(None).execlp(b'flock', b'flock', b'-n', b'hard', b'true', None)"
+    return subprocess.run([sys.executable, "-S", "-c", script]).returncode

@@ -1,0 +1,239 @@
+/* The `stager` command, and the parent of the job that it runs.
+ *
+ * All of stager's work is done by Python in another process, the supervisor, so nothing that befalls it reaches the
+ * job. This process starts the command as the caller would have, passes on each signal once, and exits as the command did.
+ *
+ * The supervisor writes words to a socket, each ended by NUL: "exit" and a status; or "run", the number of words in the
+ * command, those words, the variables to add, and an empty word. It is sent the command's status as a line. After that,
+ * each byte that it writes renews its time to finish.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define PYTHON_SCRIPT "stager-python" /* pip puts it beside this program, with the right interpreter in its first line */
+#define END_SECONDS 60
+#define TICK ((struct timespec){.tv_nsec = 100000000})
+
+struct helper {
+    pid_t pid;
+    int socket;
+};
+
+static sigset_t all_signals;
+
+/* Above the standard streams, which the caller may have closed. */
+static int move_up(int fd)
+{
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+    close(fd);
+    return moved;
+}
+
+/* In the child, `pid` is 0. */
+static struct helper fork_helper(void)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return (struct helper){-1, -1};
+    pid_t pid = fork();
+    close(ends[pid != 0]);
+    return (struct helper){pid, move_up(ends[pid == 0])};
+}
+
+static void dismiss(struct helper *helper)
+{
+    if (helper->pid > 0) kill(helper->pid, SIGKILL);
+    if (helper->socket >= 0) close(helper->socket);
+    *helper = (struct helper){-1, -1};
+}
+
+static bool readable_within(int fd, int milliseconds) { return poll(&(struct pollfd){fd, POLLIN, 0}, 1, milliseconds) > 0; }
+
+/* Until it has loaded, its standard error is set aside, so that a Python that cannot start costs one warning. */
+static struct helper start_supervisor(char **python)
+{
+    struct helper supervisor = fork_helper();
+    if (supervisor.pid) return supervisor;
+    char descriptors[32];
+    snprintf(descriptors, sizeof descriptors, "%d %d", fcntl(supervisor.socket, F_DUPFD, 3), fcntl(2, F_DUPFD, 3));
+    setenv("STAGER_PARENT", descriptors, 1);
+    int nothing = move_up(open("/dev/null", O_WRONLY));
+    dup2(nothing, 2);
+    execv(python[0], python);
+    _exit(127);
+}
+
+/* Returns the command, or NULL if the supervisor died first. */
+static char **receive_command(int socket)
+{
+    FILE *stream = fdopen(socket, "r"); /* never closed, and no more is sent until the command has ended */
+    char **words = NULL;
+    for (size_t count = 0; stream && (words = realloc(words, (count + 1) * sizeof *words)); count++) {
+        words[count] = NULL;
+        ssize_t length = getdelim(&words[count], &(size_t){0}, '\0', stream);
+        if (length <= 0 || words[count][length - 1]) break;
+        if (count == 1 && !strcmp(words[0], "exit")) exit(atoi(words[1]));
+        size_t end = count ? 2 + strtoul(words[1], NULL, 10) : 2;
+        if (count < end || *words[count]) continue;
+        for (size_t at = end; at < count; at++) putenv(words[at]);
+        words[end] = NULL;
+        return words + 2;
+    }
+    return NULL;
+}
+
+/* A signal to a process group, or from Slurm to a whole job, reaches the command by itself. Nothing in a signal says how
+ * it was sent, so a witness stands in the command's group: what it got too, from the same sender, is not passed on. */
+static struct helper start_witness(void)
+{
+    struct helper witness = fork_helper();
+    if (witness.pid) return witness;
+    prctl(PR_SET_NAME, "signal-witness");
+    for (int fd = 0; fd < 3; fd++) close(fd);
+    for (siginfo_t asked, got; read(witness.socket, &asked, sizeof asked) == sizeof asked;) {
+        sigset_t one;
+        sigemptyset(&one);
+        sigaddset(&one, asked.si_signo);
+        bool seen = false; /* Slurm signals a job's processes one by one, so it may be on its way */
+        while (!seen && sigtimedwait(&one, &got, &(struct timespec){.tv_nsec = 50000000}) > 0) seen = got.si_pid == asked.si_pid;
+        send(witness.socket, &seen, sizeof seen, MSG_NOSIGNAL);
+    }
+    _exit(0);
+}
+
+static bool reached_command(struct helper *witness, const siginfo_t *signal)
+{
+    bool seen = false;
+    if (witness->pid > 0 && send(witness->socket, signal, sizeof *signal, MSG_NOSIGNAL) == sizeof *signal &&
+        readable_within(witness->socket, 2000) && read(witness->socket, &seen, sizeof seen) == sizeof seen)
+        return seen;
+    dismiss(witness);
+    return signal->si_code == SI_KERNEL; /* as from the terminal */
+}
+
+static void execute(char **command)
+{
+    execvp(command[0], command);
+    /* For a bare name, any other error may come from a folder on the PATH. */
+    bool found = errno != ENOENT && (strchr(command[0], '/') || errno == E2BIG || errno == ENOMEM);
+    int error = errno;
+    for (char *folder = strtok(getenv("PATH") ?: (char[]){""}, ":"); !found && folder; folder = strtok(NULL, ":"))
+        found = error != ENOENT && !faccessat(open(folder, O_PATH), command[0], F_OK, 0);
+    for (char *at = command[0]; *at; at++)
+        if ((unsigned char)*at < ' ' || *at == 0x7f) *at = '?';
+    dprintf(2, "stager: %s: %s\n", command[0], found ? strerror(error) : "command not found");
+    _exit(found ? 126 : 127);
+}
+
+static bool is_stop(int number) { return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU; }
+
+/* Has the signal's default effect on this process. */
+static void suffer(int number)
+{
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    signal(number, SIG_DFL);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &one, NULL);
+    sigprocmask(SIG_BLOCK, &one, NULL);
+}
+
+static int wait_for_command(pid_t child, struct helper *witness)
+{
+    for (bool told_to_stop = false;;) {
+        siginfo_t got;
+        int status, number = sigtimedwait(&all_signals, &got, &TICK);
+        /* Programs such as `timeout` make a group of their own. */
+        if (witness->pid > 0 && setpgid(witness->pid, getpgid(child))) setpgid(witness->pid, 0);
+        told_to_stop |= is_stop(number);
+        bool is_own = number == SIGCHLD && got.si_code > 0;
+        if (number > 0 && !is_own && !reached_command(witness, &got)) {
+            if (got.si_code == SI_QUEUE) sigqueue(child, number, got.si_value);
+            else kill(child, number);
+        }
+        if (waitpid(child, &status, WNOHANG | WUNTRACED) != child) continue;
+        if (!WIFSTOPPED(status)) return status;
+        if (told_to_stop) suffer(is_stop(WSTOPSIG(status)) ? WSTOPSIG(status) : SIGTSTP); /* which a shell waits for */
+        told_to_stop = false;
+    }
+}
+
+static void wait_for_supervisor(struct helper *supervisor, int status)
+{
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    dprintf(supervisor->socket, "%d\n", WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status));
+    for (int seconds = END_SECONDS; seconds > 0; seconds--) {
+        char byte;
+        if (sigtimedwait(&endings, NULL, &(struct timespec){0}) > 0 && seconds > 3) seconds = 3;
+        if (!readable_within(supervisor->socket, 1000)) continue;
+        seconds = END_SECONDS;
+        if (read(supervisor->socket, &byte, 1) == 1) continue;
+        if (waitpid(supervisor->pid, &status, 0) > 0 && status)
+            dprintf(2, "stager: warning: the supervisor died, so the job went on from the source\n");
+        return;
+    }
+    dprintf(2, "stager: warning: gave up waiting for the clean-up; `stager clean` finishes it\n");
+    dismiss(supervisor);
+}
+
+static int run(char **python, char **arguments)
+{
+    sigset_t mask;
+    __sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    struct helper supervisor = start_supervisor(python);
+    char **command = supervisor.pid > 0 ? receive_command(supervisor.socket) : NULL;
+    if (!command) {
+        dismiss(&supervisor);
+        for (command = arguments; *command && strcmp(*command++, "--");) continue;
+        dprintf(2, "stager: warning: stager itself could not start (see `stager doctor`)%s\n",
+                *command ? "; the job runs from the source" : "");
+        if (!*command) return 1;
+    }
+
+    sigprocmask(SIG_SETMASK, &all_signals, &mask);
+    struct helper witness = supervisor.pid > 0 ? start_witness() : supervisor;
+    pid_t parent = getpid(), child = supervisor.pid > 0 ? fork() : 0;
+    if (child <= 0) { /* with no supervisor, or no process to spare, the command takes this one's place */
+        if (child < 0) dismiss(&witness);
+        if (getpid() != parent) prctl(PR_SET_PDEATHSIG, SIGKILL); /* the one signal that cannot be passed on */
+        signal(SIGCHLD, on_child);
+        sigprocmask(SIG_SETMASK, &mask, NULL);
+        execute(command);
+    }
+    int status = wait_for_command(child, &witness);
+    dismiss(&witness);
+    wait_for_supervisor(&supervisor, status);
+    if (WIFEXITED(status)) return WEXITSTATUS(status);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    suffer(WTERMSIG(status));
+    return 128 + WTERMSIG(status);
+}
+
+/* `stager ARGUMENT...`, or `stager --supervisor PYTHON WORD...` from a Python that was asked to run a job. */
+int main(int count, char **words)
+{
+    static char script[PATH_MAX + sizeof PYTHON_SCRIPT];
+    sigfillset(&all_signals);
+    if (count > 2 && !strcmp(words[1], "--supervisor")) return run(words + 2, words + 2);
+    if (readlink("/proc/self/exe", script, PATH_MAX - 1) <= 0) return perror("stager: /proc/self/exe"), 127;
+    strcpy(strrchr(script, '/') + 1, PYTHON_SCRIPT);
+    words[0] = script;
+    if (count > 1 && (!strcmp(words[1], "run") || !strcmp(words[1], "record"))) return run(words, words);
+    execv(script, words);
+    return perror(script), 127;
+}

@@ -1,0 +1,68 @@
+"""The supervisor's line to the job's parent, `native/parent.c`, which describes the protocol."""
+
+import contextlib
+import functools
+import os
+import select
+import signal
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import NoReturn
+
+from stager.installation import bundled
+
+_VARIABLE = "STAGER_PARENT"
+_TICK_MS = 250
+
+
+def _start_parent() -> NoReturn:
+    """For `python -m stager`. Python's own changes to the process are undone, as far as they can be known."""
+    with open("/proc/self/environ", "rb") as file:
+        given = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0") if entry)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(bundled("stager-parent"), ["stager", "--supervisor", sys.executable, *sys.orig_argv[1:]], given)
+
+
+class Parent:
+    def __init__(self) -> None:
+        if _VARIABLE not in os.environ:
+            _start_parent()
+        self._socket, errors = map(int, os.environ.pop(_VARIABLE).split())
+        os.set_inheritable(self._socket, False)
+        if errors >= 0:
+            os.dup2(errors, 2)
+            os.close(errors)
+        self._poll = select.poll()
+        self._poll.register(self._socket, select.POLLIN)
+        self._has_run = False
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # numpy's threads would count against the job's limits
+
+    def _send(self, *words: str) -> None:
+        with contextlib.suppress(OSError), open(self._socket, "wb", closefd=False) as stream:
+            stream.write(b"".join(os.fsencode(word) + b"\0" for word in words))
+
+    def raise_if_gone(self) -> None:
+        """Before the command runs, the parent sends nothing, and a signal ends it."""
+        if self._poll.poll(0):
+            raise KeyboardInterrupt
+
+    def run(self, command: Sequence[str], variables: Mapping[str, str], each_tick: Callable[[], object]) -> int:
+        """Returns the exit status, or minus the signal that ended the command. Signals are the job's from here on."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        self._has_run = True
+        self._send("run", str(len(command)), *command, *map("=".join, variables.items()), "")
+        while not self._poll.poll(_TICK_MS):
+            each_tick()
+        return int(os.read(self._socket, 16) or -signal.SIGKILL)
+
+    def exit(self, status: int) -> NoReturn:
+        """`status` counts only if no command was run."""
+        if not self._has_run:
+            self._send("exit", str(status))
+        os._exit(0)
+
+
+@functools.cache
+def parent() -> Parent:
+    return Parent()
