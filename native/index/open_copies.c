@@ -197,7 +197,10 @@ static bool refresh(struct index *index, uint32_t id, int source, int64_t offset
 
     int copy = open_to_refresh(index, id);
     char *buffers = copy < 0 ? NULL : map_memory(2 * BLOCK);
-    int64_t size = KERNEL(lseek, copy, 0L, SEEK_END), end = size < now.size ? size : now.size;
+    /* The source's size is taken last, or a copy that another process has just grown would look too long. */
+    int64_t size = KERNEL(lseek, copy, 0L, SEEK_END);
+    read_attributes(source, "", AT_EMPTY_PATH, &now);
+    int64_t end = size < now.size ? size : now.size;
     if (offset < end && length < end - offset) end = offset + length;
     entry->refreshes++;
     bool done = buffers && refresh_range(entry, copy, source, offset, end, buffers);
