@@ -30,7 +30,7 @@ static enum state copy_without_opening(struct worker *worker, struct copy *copy,
     int error = member ? member_source(worker, copy->id, member, &source, &match) : inspect_afresh(worker, copy->id, &source);
     if (error) return copy_source_failed(copy, error);
     copy->unasked = match == UNASKED;
-    if (!S_ISREG(source.mode) || source.size > worker->meter->size_limit) return copy_abandon(copy, PLANNED, 0);
+    if (!S_ISREG(source.mode) || is_too_large(worker->meter, copy, source.size)) return copy_abandon(copy, PLANNED, 0);
 
     int fd = worker->cache ? cache_open(worker->cache, path, &source, &object) : -1;
     if (fd >= 0) {

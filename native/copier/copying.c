@@ -131,16 +131,20 @@ enum state copy_file(struct worker *worker, struct copy *copy, int stat_flags)
     int error = -inspect_source(copy->index, path, stat_flags, copy->entry->check != CHECK_OPEN, &source);
     if (error) return copy_source_failed(copy, error);
     if (!S_ISREG(source.mode) || on_kernel_file_system(path, &source)) return copy_abandon(copy, IRREGULAR, 0);
-    if (source.size > worker->meter->size_limit) return copy_abandon(copy, TOO_LARGE, 0);
+    if (is_too_large(worker->meter, copy, source.size)) return copy_abandon(copy, TOO_LARGE, 0);
     if (!has_settled(copy, path, &source)) return copy_abandon(copy, UNSETTLED, 0);
 
     copy->cache = worker->cache;
     enum state state = copy_create(copy, &source, space_for(&source));
     if (state != READY) return state;
+    int64_t started = clock_ns(CLOCK_MONOTONIC);
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0) return copy_source_failed(copy, errno);
     worker->meter->files_opened++;
     state = transfer(worker, copy, fd, &source);
     close(fd);
+    int64_t taken = clock_ns(CLOCK_MONOTONIC) - started;
+    _Atomic int64_t *quickest = &copy->index->head->quickest_read_ns;
+    if (state == READY && !(copy->entry->file_system & FS_LOCAL) && (!*quickest || taken < *quickest)) *quickest = taken;
     return state;
 }

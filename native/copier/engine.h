@@ -47,6 +47,12 @@ struct copy {
     bool linked;         /* it is a link to a cached file, and has no descriptor */
 };
 
+/* The limit is for files whose size the plan did not know. */
+static inline bool is_too_large(const struct meter *meter, const struct copy *copy, int64_t size)
+{
+    return size > meter->size_limit && copy->entry->source.size <= meter->size_limit;
+}
+
 INDEX_API bool copy_claim(struct copy *, struct index *, uint32_t id);
 
 /* These return READY while all is well. Otherwise they have abandoned the copy, and return why. */

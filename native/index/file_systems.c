@@ -16,6 +16,9 @@ static unsigned traits_of_type(uint32_t type)
     case TMPFS_MAGIC:
     case RAMFS_MAGIC:
     case SQUASHFS_MAGIC:
+    case DEVPTS_SUPER_MAGIC:
+    case PIPEFS_MAGIC:
+    case SOCKFS_MAGIC:
     case 0x58465342: /* XFS */
     case 0x2fc12fc1: /* ZFS */
     case 0x794c7630: /* overlay */
@@ -28,7 +31,7 @@ static unsigned traits_of_type(uint32_t type)
     case 0x65735546:
         return FS_FUSE;
     default:
-        return 0;
+        return is_kernel_type(type) ? FS_LOCAL : 0;
     }
 }
 

@@ -134,6 +134,15 @@ struct agent_status {
     char cause[1024];  /* of the first fault */
 };
 
+/* Why the job had to ask shared storage itself. */
+enum wait_cause { WAIT_MISSES, WAIT_UNPLANNED, WAIT_UPDATES, WAIT_LOOK_UPS, WAIT_COUNT };
+
+struct waiting {
+    _Atomic int64_t requests, bytes, ns;
+};
+
+#define STARTUP_LIST_LIMIT (16 << 20)
+
 struct head {
     char magic[8];
     uint32_t version, check, tier_count, alias_count;
@@ -156,6 +165,10 @@ struct head {
     _Atomic int64_t check_ns, slow_checks; /* of the readers' checks that had to ask a server */
     _Atomic uint32_t slowly_checked;       /* the entry of the last of them */
     _Atomic uint32_t moved_generation;          /* which began when the job last moved a planned folder */
+    struct waiting waiting[WAIT_COUNT];
+    _Atomic int64_t shared_hits;      /* the hits whose source is not local */
+    _Atomic int64_t quickest_read_ns; /* the least that the copier took to open and read a file there */
+    _Atomic int64_t startup_space;    /* bytes by which the start-up list may still grow */
     struct agent_status agent;
     struct tier tiers[MAX_TIERS];
     struct alias aliases[MAX_ALIASES];

@@ -129,7 +129,8 @@ int read_attributes(int folder_fd, const char *path, int flags, struct attribute
  * are noticed from now on. */
 int inspect_source(struct index *, const char *path, int flags, bool watches, struct attributes *);
 
-/* Returns FS_ flags. */
+/* Both return FS_ flags. The second goes by the job's list of coherent mounts too. */
+INDEX_API unsigned file_system_traits(const char *path, uint64_t device);
 unsigned file_system_of(struct index *, const char *path, uint64_t device);
 
 /* The statx flag with which a stat shows what another node has written. */

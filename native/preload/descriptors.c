@@ -33,7 +33,7 @@ void drop_lock(struct descriptor *known)
 
 static bool says_anything(const struct descriptor *known)
 {
-    return known && (known->entry || known->lineage || known->lock || known->writes_source || known->record_locked);
+    return known && (known->entry || known->lineage || known->lock || known->wait_cause || known->writes_source || known->record_locked);
 }
 
 void forget_descriptor(int fd)
@@ -41,7 +41,7 @@ void forget_descriptor(int fd)
     struct descriptor *known = known_descriptor(fd);
     if (!says_anything(known) || memory_is_borrowed()) return;
     drop_lock(known);
-    known->sharings = 0;
+    known->sharings = known->wait_cause = 0;
     known->is_own = known->was_read = known->writes_source = known->record_locked = false;
     known->entry = 0;
     known->lineage = 0;
@@ -56,6 +56,7 @@ void note_duplicate(int original, int duplicate)
     if (!says_anything(from) || !(to = descriptor_to_note(duplicate))) return;
     to->entry = from->entry;
     to->sharings = from->sharings;
+    to->wait_cause = from->wait_cause;
     to->writes_source = from->writes_source;
     to->record = from->record;
     to->offset = from->offset;

@@ -11,6 +11,7 @@ struct descriptor {
     _Atomic(void *) lock;          /* a mapping that keeps the source open, and with it a shared flock */
     _Atomic bool writes_source;    /* of a copy that someone may have open */
     _Atomic bool record_locked;
+    _Atomic uint8_t wait_cause; /* plus one, if the descriptor is on shared storage */
 
     _Atomic uint32_t lineage; /* the recorder's, when it looked at this descriptor; 0 if it has not */
     _Atomic bool appends, is_stream;

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 
 /* glibc 2.34 gave these a new version, which would keep the library out of older containers. */
 #if defined(__x86_64__)
@@ -62,4 +63,53 @@ bool each_descriptor(void (*visit)(int fd, void *context), void *context)
     }
     KERNEL(close, folder);
     return true;
+}
+
+static uint64_t take_number(char **text, unsigned base)
+{
+    uint64_t number = 0;
+    for (char digit; (digit = **text) && strchr("0123456789abcdef", digit); ++*text)
+        number = number * base + (digit <= '9' ? digit - '0' : digit - 'a' + 10);
+    *text += **text != '\0';
+    return number;
+}
+
+/* A line of /proc/self/maps: "start-end r--s offset major:minor inode path". */
+static void visit_mapping(char *line, void (*visit)(const struct mapping *))
+{
+    char *path = strchr(line, '/');
+    if (!path) return;
+    struct mapping mapping = {.path = path};
+    mapping.start = take_number(&line, 16);
+    mapping.end = take_number(&line, 16);
+    mapping.access = line;
+    line += 5;
+    mapping.offset = take_number(&line, 16);
+    unsigned major = take_number(&line, 16);
+    mapping.device = makedev(major, take_number(&line, 16));
+    mapping.inode = take_number(&line, 10);
+    drop_deleted_mark(path);
+    for (char *escape = path; (escape = strstr(escape, "\\012")); *escape = '\n')
+        memmove(escape, escape + 3, strlen(escape + 3) + 1);
+    visit(&mapping);
+}
+
+void each_mapping(void (*visit)(const struct mapping *))
+{
+    const size_t size = 16 * PATH_MAX;
+    int maps = KERNEL(openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    if (maps < 0) return;
+    char *text = map_memory(size);
+    size_t held = 0;
+    for (long count; text && (count = KERNEL(read, maps, text + held, size - held)) > 0;) {
+        char *line = text, *end = text + held + count;
+        for (char *newline; (newline = memchr(line, '\n', end - line)); line = newline + 1) {
+            *newline = '\0';
+            visit_mapping(line, visit);
+        }
+        held = end - line;
+        memmove(text, line, held);
+    }
+    unmap_memory(text, size);
+    KERNEL(close, maps);
 }

@@ -35,6 +35,14 @@ static inline void *next_function(struct next *next)
 
 void drop_deleted_mark(char *path);
 
+struct mapping {
+    uint64_t start, end, offset, device, inode;
+    const char *access, *path; /* as in "r-xp" */
+};
+
+/* Those of files. */
+void each_mapping(void (*visit)(const struct mapping *));
+
 /* False if they cannot be listed. */
 bool each_descriptor(void (*visit)(int fd, void *context), void *context);
 

@@ -10,6 +10,7 @@
 #include "recorder.h"
 #include "rewrites.h"
 #include "rwlock.h"
+#include "shared_storage.h"
 
 /* The next library must be given `path` from here. */
 struct opening {
@@ -17,7 +18,7 @@ struct opening {
     const char *path;
     uint32_t id;
     int copy, handle;
-    int64_t started;
+    int64_t started, requested; /* on the recorder's clock, and on the summary's */
     uint32_t sharings; /* from before the open: another thread may fork meanwhile */
     char link[DESCRIPTOR_LINK_SIZE];
 };
@@ -62,7 +63,7 @@ static void prepare_to_write(struct opening *opening)
 
 static void begin(struct opening *opening, int folder, const char *path, int flags)
 {
-    *opening = (struct opening){folder, flags, path, NO_ENTRY, -1, -1, start_timing(), sharings, ""};
+    *opening = (struct opening){folder, flags, path, NO_ENTRY, -1, -1, start_timing(), begin_request(), sharings, ""};
     if (!path || !process_is(STAGED)) return;
     follow_rewrites();
     if (writes(flags)) prepare_to_write(opening);
@@ -87,6 +88,7 @@ static int finish(const struct opening *opening, int fd)
         if (opening->started && !(opening->flags & (O_PATH | O_DIRECTORY)))
             record_open(fd, opening->folder, opening->path, opening->flags, opening->started);
     }
+    count_open(fd, opening->folder, opening->path, opening->flags, opening->id, opening->requested);
     if (opening->handle >= 0) KERNEL(close, opening->handle);
     return fd;
 }
@@ -127,7 +129,7 @@ FIXED_OPEN(creat64, (const char *path, mode_t mode), AT_FDCWD, O_WRONLY | O_CREA
 #define TEMPORARY(name, parameters, arguments)                                              \
     WRAP(int, name, parameters)                                                             \
     {                                                                                       \
-        struct opening it = {AT_FDCWD, O_RDWR, path, NO_ENTRY, -1, -1, start_timing(), sharings, ""}; \
+        struct opening it = {AT_FDCWD, O_RDWR, path, NO_ENTRY, -1, -1, start_timing(), begin_request(), sharings, ""}; \
         return finish(&it, NEXT(name) arguments);                                           \
     }
 

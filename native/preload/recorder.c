@@ -74,7 +74,7 @@ static unsigned folder_slot(const struct file_record *record)
     return hash % FOLDER_SLOTS;
 }
 
-static void count_open(struct file_record *record, int flags, bool hit, int64_t started)
+static void add_open(struct file_record *record, int flags, bool hit, int64_t started)
 {
     record->opens++;
     record->hits += hit;
@@ -156,7 +156,7 @@ void record_open(int fd, int folder, const char *path, int flags, int64_t starte
     struct file_record *record = find_record(fd, folder, path ? path : "", flags, &hit);
     attach(known, record, flags, 0);
     if (record) {
-        count_open(record, flags, hit, started);
+        add_open(record, flags, hit, started);
         /* Finding the record is no part of the call's time. */
         record->open_ns += end_call(record, CALL_OPEN, 0, 0, started + (wall_clock() - ended));
     }
@@ -178,7 +178,7 @@ static OWN_FRAME struct descriptor *adopt(int fd)
     }
     /* The resolver opens copies by system call. What closes on exec cannot have been inherited through one. */
     if (record && is_copy && !opened_before_region && KERNEL(fcntl, fd, F_GETFD) == FD_CLOEXEC)
-        count_open(record, flags, true, wall_clock());
+        add_open(record, flags, true, wall_clock());
     long offset = record ? KERNEL(lseek, fd, 0L, SEEK_CUR) : 0;
     attach(known, record, flags, offset < 0 ? 0 : offset);
     return known;

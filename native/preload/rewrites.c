@@ -62,55 +62,16 @@ static void move_descriptor(int fd)
     if (source != fd) KERNEL(close, source);
 }
 
-static uint64_t take_hex(char **text)
+static void move_mapping(const struct mapping *mapping)
 {
-    uint64_t number = 0;
-    for (char digit; (digit = **text) && strchr("0123456789abcdef", digit); ++*text)
-        number = number * 16 + (digit <= '9' ? digit - '0' : digit - 'a' + 10);
-    *text += **text != '\0';
-    return number;
-}
-
-/* A line of /proc/self/maps: "start-end r--s offset device inode path". */
-static void move_mapping(char *line)
-{
-    uint64_t start = take_hex(&line), end = take_hex(&line);
-    char *path = strchr(line, '/');
     /* A writable mapping of a copy is private, and may hold the program's own changes. */
-    if (!path || path < line + 5 || strncmp(line, "r--", 3)) return;
-    int sharing = line[3] == 's' ? MAP_SHARED : MAP_PRIVATE;
-    line += 5;
-    uint64_t offset = take_hex(&line), inode = 0;
-    for (line += strcspn(line, " ") + 1; line < path && *line != ' '; line++) inode = inode * 10 + (*line - '0');
-    drop_deleted_mark(path);
-    for (char *escape = path; (escape = strstr(escape, "\\012")); *escape = '\n')
-        memmove(escape, escape + 3, strlen(escape + 3) + 1);
-    uint32_t id = index_find_copy(&job, path);
-    bool moves = id != NO_ENTRY && index_entry(&job, id)->status & WRITTEN && inode == index_entry(&job, id)->copy_inode;
-    int source = moves ? index_open_source(&job, id, O_RDONLY) : -1;
+    uint32_t id = strncmp(mapping->access, "r--", 3) ? NO_ENTRY : index_find_copy(&job, mapping->path);
+    const struct entry *entry = id == NO_ENTRY ? NULL : index_entry(&job, id);
+    if (!entry || !(entry->status & WRITTEN) || mapping->inode != entry->copy_inode) return;
+    int source = index_open_source(&job, id, O_RDONLY), sharing = mapping->access[3] == 's' ? MAP_SHARED : MAP_PRIVATE;
     if (source < 0) return;
-    KERNEL(mmap, start, end - start, PROT_READ, sharing | MAP_FIXED, source, offset);
+    KERNEL(mmap, mapping->start, mapping->end - mapping->start, PROT_READ, sharing | MAP_FIXED, source, mapping->offset);
     KERNEL(close, source);
-}
-
-static void move_mappings(void)
-{
-    const size_t size = 16 * PATH_MAX;
-    int maps = KERNEL(openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
-    if (maps < 0) return;
-    char *text = map_memory(size);
-    size_t held = 0;
-    for (long count; text && (count = KERNEL(read, maps, text + held, size - held)) > 0;) {
-        char *line = text, *end = text + held + count;
-        for (char *newline; (newline = memchr(line, '\n', end - line)); line = newline + 1) {
-            *newline = '\0';
-            move_mapping(line);
-        }
-        held = end - line;
-        memmove(text, line, held);
-    }
-    unmap_memory(text, size);
-    KERNEL(close, maps);
 }
 
 static void move_rewritten(int unused)
@@ -122,7 +83,7 @@ static void move_rewritten(int unused)
         uint32_t id = entry_of(fd);
         if (id != NO_ENTRY && index_entry(&job, id)->status & WRITTEN && !is_shared(known_descriptor(fd))) move_descriptor(fd);
     }
-    move_mappings();
+    each_mapping(move_mapping);
     rewrites_followed = rewrites;
 }
 

@@ -8,6 +8,7 @@
 #include "recorder.h"
 #include "rewrites.h"
 #include "rwlock.h"
+#include "shared_storage.h"
 
 static struct stat to_stat(const struct attributes *source)
 {
@@ -75,7 +76,9 @@ static struct seat *begin_stat(int folder, const char *path) { return names_file
         int error = 0;                                                                                             \
         if (!answer_from_index(folder, path, flags, status)) {                                                     \
             struct seat *seat = begin_stat(folder, path);                                                          \
+            int64_t requested = names_file(path) ? begin_request() : 0;                                            \
             error = HAS_NEXT(name) ? NEXT(name) arguments : syscall(SYS_newfstatat, folder, path, status, flags); \
+            count_look_up(folder, path, error ? NULL : status, requested);                                         \
             if (!error) show_source(folder, path, status);                                                         \
             read_unlock(seat);                                                                                     \
         }                                                                                                          \
@@ -137,9 +140,12 @@ WRAP(int, statx, (int folder, const char *path, int flags, unsigned wanted, stru
         *answer = to_statx(&status);
     } else {
         struct seat *seat = begin_stat(folder, path);
+        int64_t requested = begin_request();
         if (HAS_NEXT(statx) ? NEXT(statx)(folder, path, flags, wanted, answer)
-                            : syscall(SYS_statx, folder, path, flags, wanted, answer))
+                            : syscall(SYS_statx, folder, path, flags, wanted, answer)) {
+            count_look_up(folder, path, NULL, requested);
             return THEN_UNLOCK(seat, -1);
+        }
         status = (struct stat){
             .st_dev = makedev(answer->stx_dev_major, answer->stx_dev_minor),
             .st_ino = answer->stx_ino,
@@ -147,6 +153,7 @@ WRAP(int, statx, (int folder, const char *path, int flags, unsigned wanted, stru
             .st_nlink = answer->stx_nlink,
             .st_size = answer->stx_size,
         };
+        count_look_up(folder, path, &status, requested);
         /* The answer need not hold the times, by which a copy is known. */
         if (looks_like_copy(&status) && stat_path(folder, path ? path : "", &status, AT_EMPTY_PATH) &&
             show_source(folder, path, &status))

@@ -11,6 +11,7 @@
 #include "recorder.h"
 #include "rewrites.h"
 #include "rwlock.h"
+#include "shared_storage.h"
 
 static struct descriptor *recorded_stream(FILE *stream)
 {
@@ -61,7 +62,9 @@ static struct seat *begin_stream_read(FILE *stream, size_t size, int end)
         struct descriptor *recorded = recorded_stream(stream);                                      \
         int64_t started = recorded ? wall_clock() : 0;                                              \
         struct seat *seat = kind == CALL_READ ? begin_stream_read(stream, wanted, end) : NULL;      \
+        int64_t requested = kind == CALL_READ ? begin_request_on(stream_descriptor(stream)) : 0;    \
         type result = THEN_UNLOCK(seat, NEXT(name) arguments);                                    \
+        if (requested) count_read(stream_descriptor(stream), bytes, requested);                     \
         if (recorded) record_transfer(recorded, kind, AT_POSITION, bytes, started);                 \
         follow_rewrites(); /* it may have waited for the writer */                                  \
         return result;                                                                              \

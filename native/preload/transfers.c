@@ -8,6 +8,7 @@
 #include "recorder.h"
 #include "rewrites.h"
 #include "rwlock.h"
+#include "shared_storage.h"
 
 static size_t total_size(const struct iovec *parts, int count)
 {
@@ -22,7 +23,9 @@ static size_t total_size(const struct iovec *parts, int count)
         struct descriptor *recorded = recorded_descriptor(fd);                                    \
         int64_t started = recorded ? wall_clock() : 0;                                            \
         struct seat *seat = begin_read(fd, offset, entry_of(fd) == NO_ENTRY ? 0 : size);          \
+        int64_t requested = kind == CALL_READ ? begin_request_on(fd) : 0;                         \
         ssize_t count = THEN_UNLOCK(seat, NEXT(name) arguments);                                \
+        count_read(fd, count, requested);                                                         \
         if (kind == CALL_WRITE) write_through(fd, offset, count);                                 \
         if (recorded) record_transfer(recorded, kind, offset, count, started);                    \
         follow_rewrites(); /* it may have waited for the writer */                                \
@@ -75,7 +78,9 @@ static void record_end(struct descriptor *recorded, enum call_kind kind, const o
     {                                                                                             \
         struct descriptor *reader = recorded_descriptor(from), *writer = recorded_descriptor(to); \
         int64_t started = start_timing();                                                         \
+        int64_t requested = begin_request_on(from);                                               \
         ssize_t count = THEN_UNLOCK(begin_read(from, place(from_offset, 0), size), call);       \
+        count_read(from, count, requested);                                                       \
         write_through(to, place(to_offset, count), count);                                        \
         record_end(reader, CALL_READ, from_offset, count, started);                               \
         record_end(writer, CALL_WRITE, to_offset, count, started);                                \

@@ -24,6 +24,7 @@ KEPT_DAYS = 90
 JOB_BYTES = 250 * 10**6
 TOTAL_BYTES = 500 * 10**6
 
+STARTUP = "startup"
 _ABOUT = "job.json"
 _SWEPT = "swept"
 _JOB = re.compile(r"[0-9a-f]{32}")
@@ -105,7 +106,7 @@ class History:
         self.check_version()
         os.makedirs(self.root, 0o700, exist_ok=True)
         os.makedirs(self.folder, 0o700, exist_ok=True)
-        with self._new_file(_ABOUT) as file:
+        with self.new_file(_ABOUT) as file:
             file.write(json.dumps({"version": VERSION, "name": self.name, "folder": self.work_folder}).encode())
 
     def check_room(self, recorded_bytes: int) -> None:
@@ -122,7 +123,7 @@ class History:
         self._make()
         task = "" if array_task is None else array_task
         name = f"{started_ns}-{_digest(run)}-{task}-{_digest(os.uname().nodename)}-{files}"
-        with self._new_file(f"{name}-{'brief' if brief else 'full'}.npz") as file:
+        with self.new_file(f"{name}-{'brief' if brief else 'full'}.npz") as file:
             yield file
             size = file.tell()
         self._trim()
@@ -130,7 +131,7 @@ class History:
             sweep(self.root)
 
     @contextlib.contextmanager
-    def _new_file(self, name: str) -> Iterator[BinaryIO]:
+    def new_file(self, name: str) -> Iterator[BinaryIO]:
         draft = os.path.join(self.folder, f"{os.urandom(8).hex()}.draft")
         try:
             with open(draft, "xb", opener=private) as file:
@@ -156,7 +157,7 @@ class History:
 
     def forget(self) -> None:
         names = [name for name in _names(self.folder) if _PART.fullmatch(name) or _DRAFT.fullmatch(name)]
-        _remove(os.path.join(self.folder, name) for name in [*names, _ABOUT])
+        _remove(os.path.join(self.folder, name) for name in [*names, STARTUP, _ABOUT])
         with contextlib.suppress(OSError):  # it holds a file that is not stager's, or a run has just ended
             os.rmdir(self.folder)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stager.history import History
+from stager.history import History, startup
 from stager.profiles.recordings import as_profile
 from stager.profiles.stored import Table, write_table
 from stager.profiles.table import Files
@@ -44,6 +44,8 @@ def learn(recording_folder: str, request: Request, index: Index, succeeded: bool
     brief = fell_short and not succeeded and files.first_read.max(initial=0) < _BRIEF_SECONDS
     with history.add(os.path.basename(index.folder), request.array_task, started_ns, data_files, brief) as file:
         write_table(file, Table(files, [] if fell_short else gone, complete, profile.pace.readers))
+    if not brief:
+        startup.save(history, f"{index.folder}/index.startup")
     return Learnt(data_files, complete)
 
 

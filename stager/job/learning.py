@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from stager.job.environment import NOT_RECORDED
 from stager.settings.request import Request
+from stager.store.bindings import STARTUP_LIST_LIMIT
 from stager.store.index import RECORDING, Index
 from stager.util.errors import StagerError, describe
 from stager.util.units import count
@@ -22,6 +23,8 @@ def begin(request: Request, index: Index, recovered: bool, post: Post) -> None:
         return
     from stager.history import History
 
+    space = min(STARTUP_LIST_LIMIT, index.head.recording_limit // 4)  # out of the recording's share of the budget
+    index.head.startup_space, index.head.recording_limit = space, index.head.recording_limit - space
     if not History.of(request).runs(request.array_task):
         index.agent.first_run = True
         post(first_run_message(request.name))

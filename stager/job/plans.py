@@ -8,19 +8,24 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from stager.history import History
+from stager.history import History, startup
 from stager.job.learning import first_run_message
 from stager.job.session import Job
 from stager.settings.request import Request, parse_wait
 from stager.sources.packs import read_plan
 from stager.store.manifest import Entry, read_manifest, write_manifest
+from stager.store.memory import memory_limit
+from stager.store.scratch import UNLIMITED
 from stager.store.table import publish_plan
+from stager.transfer.copier import Caps
+from stager.transfer.warming import Warmer
 from stager.util.errors import StagerError
 
 if TYPE_CHECKING:
     from stager.profiles import Profile
 
 SHARED_PLAN_SECONDS = 300
+_WARMING_THREADS = 32
 
 
 def _publish(job: Job, chosen: Iterable[Entry], overflow: Iterable[Entry] = ()) -> None:
@@ -50,6 +55,22 @@ def _take_shared_plan(job: Job, path: str) -> None:
     _publish(job, itertools.islice(entries, limits.get("chosen")), entries)
 
 
+def _warm(job: Job, request: Request) -> set[bytes]:
+    """Starts to warm what the last run asked of shared storage. Gives the code that it opened there."""
+    uses = startup.load(History.of(request))
+    caps = Caps(request.opens_per_second / request.nodes, max(request.bytes_per_second // request.nodes, 1))
+    warmer = Warmer(min(request.memory or UNLIMITED, memory_limit(os.environ)) // 2, caps)
+    for kind, path in uses:
+        if kind in (startup.LOADED, startup.OPENED_TO_UPDATE):
+            warmer.read(path)
+        elif kind == startup.LISTED:
+            warmer.list_folder(path)
+        else:
+            warmer.look_up(path)
+    warmer.start(min(len(uses), _WARMING_THREADS), request.start_delay)
+    return {path for kind, path in uses if kind == startup.OPENED}
+
+
 def _find_profile(job: Job, request: Request) -> "Profile | None":
     """A first run imports nothing heavy."""
     if request.name and not request.profiles:
@@ -68,7 +89,7 @@ def _find_profile(job: Job, request: Request) -> "Profile | None":
     return None
 
 
-def _plan_from_profile(job: Job, request: Request, profile: "Profile") -> None:
+def _plan_from_profile(job: Job, request: Request, profile: "Profile", shared_code: set[bytes]) -> None:
     from stager.planning.model_file import load_model
     from stager.planning.plan import make_plan
     from stager.planning.policy import load_policy
@@ -84,6 +105,7 @@ def _plan_from_profile(job: Job, request: Request, profile: "Profile") -> None:
         model=load_model(request.model) if policy.use_model else None,
         scratch=job.folder,
         overflow=True,
+        shared_code=shared_code,
     )
     for warning in plan.warnings:
         job.post(f"warning: {warning}")
@@ -113,6 +135,7 @@ def _take_manifest(job: Job, request: Request, manifest: str) -> None:
 
 
 def load_plan(job: Job, request: Request) -> None:
+    shared_code = _warm(job, request) if request.name else set()
     if request.manifest:
         _take_manifest(job, request, request.manifest)
         return
@@ -123,7 +146,7 @@ def load_plan(job: Job, request: Request) -> None:
         os.makedirs(os.path.dirname(request.shared_plan), 0o700, exist_ok=True)
     try:
         if profile := _find_profile(job, request):
-            _plan_from_profile(job, request, profile)
+            _plan_from_profile(job, request, profile, shared_code)
         else:
             _publish(job, ())
     finally:

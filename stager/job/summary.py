@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from stager.job import waiting
 from stager.store.index import FS_COHERENT, FS_FUSE, SCRATCH_ERROR, AgentState, Index, State
 from stager.util.atomic import replacing
 from stager.util.errors import StagerError, refuse_newer
@@ -57,6 +58,11 @@ class Summary(NamedTuple):
     files_from_cache: int = 0
     state: str = ""  # the agent's
     cause: str = ""  # if that is degraded
+    source_opens: int = 0  # on shared storage, planned or not
+    source_bytes: int = 0
+    source_look_ups: int = 0
+    waited_seconds: float = 0.0
+    saved_seconds: float = 0.0
     check_seconds: float = 0.0  # that readers waited for the checks at their opens, summed over them
 
     def lines(self) -> Iterator[str]:
@@ -74,6 +80,17 @@ class Summary(NamedTuple):
             reasons = ", ".join(f"{number:,} {reason}" for reason, number in (self.miss_reasons or {}).items())
             served = f"served {self.hits:,} of {count(opens, 'open')} ({self.hits * 100 // opens}%) from local copies"
             yield f"{served}; misses: {reasons}" if reasons else served
+        if self.source_opens or self.saved_seconds or self.waited_seconds >= 0.1:
+            asked = f"{count(self.source_opens, 'open')} ({format_size(self.source_bytes)})"
+            gain = (
+                f"copies saved about {self.saved_seconds:.1f} s"
+                if self.saved_seconds >= 0.05
+                else "copies saved no time"
+            )
+            yield (
+                f"shared storage still got {asked} and {count(self.source_look_ups, 'look-up')}, "
+                f"for which processes waited {self.waited_seconds:.1f} s; {gain}"
+            )
         yield from self.remarks or ()
 
     def as_json(self) -> str:
@@ -206,12 +223,15 @@ def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False, bu
         files_from_pack=head.from_pack,
         files_from_cache=head.from_cache,
         check_seconds=round(head.check_ns / 1e9, 3),
+        **waiting.account(index),
         miss_reasons=reasons,
         tiers=[
             {"path": os.path.dirname(os.fsdecode(tier.folder)), "bytes": tier.bytes, "hits": tier.hits}
             for tier in index.tiers
         ],
-        remarks=[] if warning else list(_remarks(index, states, gone)),
+        remarks=[]
+        if warning
+        else [*_remarks(index, states, gone), *filter(None, [waiting.largest_cause(index, learnt)])],
         warning=warning,
         state=state.name.lower(),
         cause=agent.cause.decode(errors="replace") if state == AgentState.DEGRADED else "",

@@ -18,6 +18,7 @@ _QUANTITIES: dict[str, Callable[[Files], NDArray[Any]]] = {
     "opens": lambda files: files.opens,
     "reads": lambda files: files.reads,
     "passes": lambda files: files.passes,
+    "scattered-reads": lambda files: files.scattered_reads,
 }
 
 
@@ -45,20 +46,27 @@ def stageable(files: Files) -> Mask:
 
 
 def size_limit(policy: Policy) -> int | None:
-    """The largest size that the policy could accept."""
-    highest = max(_size_range(rule).high for rule in policy.include) if policy.include else 0
+    """The largest size that the policy could accept of a file that was not known to be larger."""
+    highest = max((_size_range(rule).high for rule in _by_size(policy)), default=math.inf if policy.include else 0)
     return None if highest == math.inf else math.floor(highest)
 
 
 def needs_sizes(policy: Policy) -> bool:
     """Whether the policy needs true sizes. If not, the copier can apply `size_limit` to files of unknown size."""
-    if len({_size_range(rule).high for rule in policy.include}) > 1:
+    if len({_size_range(rule).high for rule in _by_size(policy)}) > 1:
         return True
     if any("size" in rule.ranges for rule in policy.exclude) or any(
         _size_range(rule).low >= 0 for rule in policy.include
     ):
         return True
     return any(_follows_from_size(rule) for rule in policy.include + policy.exclude)
+
+
+def _by_size(policy: Policy) -> list[Rule]:
+    """A rule that asks for scattered reads takes only files whose reads, and so whose extent, the profile shows."""
+    return [
+        rule for rule in policy.include if "size" in rule.ranges or rule.ranges.get("scattered-reads", Range()).low <= 0
+    ]
 
 
 def _size_range(rule: Rule) -> Range:

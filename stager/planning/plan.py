@@ -1,6 +1,6 @@
 """From a profile, a policy and a budget to the files to copy, in the order in which the job first read them."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -79,16 +79,21 @@ def make_plan(
     model: Model | None = None,
     scratch: str | None = None,
     overflow: bool = False,
+    shared_code: Container[bytes] = (),
 ) -> Plan:
     """Without `check_sizes`, the source is asked only for sizes that the policy cannot do without.
 
     A `model` predicts any policy's gain, and chooses for one that uses it. `scratch` is compared with what it measured.
     With `overflow`, the budget also holds the index's entries for files that do not fit.
+    `shared_code` was opened on shared storage, and is left to the policy like data.
     """
     profile = measure(profile, None if check_sizes else _sizes_needed(profile.files, policy))
     files = profile.files
     classes = classify(files)
     wanted = _wanted(profile, policy, classes)
+    if shared_code:
+        is_shared = np.fromiter(map(shared_code.__contains__, files.path), bool, len(files))
+        wanted |= is_shared & _wanted(profile, policy._replace(stage_code=True), classes)
     warnings, saving, unprofitable = list(profile.warnings), seconds_saved(files), np.empty(0, np.intp)
     prediction = predict(model, profile) if model else None
     if model and prediction:

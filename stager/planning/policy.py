@@ -99,7 +99,7 @@ _RULE = {
     "class": All(one_or_many(one_of(*CLASSES)), _NOT_EMPTY),
     "path": All(one_or_many(All(text, _glob)), _NOT_EMPTY),
     **dict.fromkeys(("size", "bytes-read", "read-size"), _range(size)),
-    **dict.fromkeys(("opens", "reads", "passes"), _range(number)),
+    **dict.fromkeys(("opens", "reads", "passes", "scattered-reads"), _range(number)),
 }
 _RULES = one_or_many(All(mapping(_RULE), _to_rule))
 _SCHEMA = mapping(

@@ -12,6 +12,7 @@ from stager.profiles.table import Files, Mask, Profile, Totals
 from stager.recording import read_recording
 from stager.recording.rows import Process, Recording, combine
 from stager.store.index import INCOMPLETE_MARK
+from stager.util.paths import is_installed
 
 _SLURM = ("srun", "sbatch", "scontrol", "squeue", "sinfo", "sacct")  # which read only their settings
 _INTERPRETER = re.compile(r"(ba|da|z|k|c|tc)?sh|(python|perl)[\d.]*")
@@ -49,6 +50,7 @@ def as_profile(recording: Recording) -> Profile:
         consecutive_reads=rows["consecutive_reads"],
         read_sizes=read_sizes,
         bytes_read=rows["bytes_read"] + mapped,
+        bytes_mapped=mapped,
         bytes_written=rows["bytes_written"],
         written=positive("write_opens") | positive("writes") | positive("write_mmaps") | positive("last_write_ns"),
         program=np.array([_program(process) in _SLURM for process in recording.processes], bool)[rows["process"]],
@@ -84,8 +86,3 @@ def _programs(files: Files, recording: Recording) -> Mask:
     )
     names = tuple(scripts)
     return np.fromiter((path.endswith(names) or is_installed(path) for path in files.path), bool, len(files))
-
-
-def is_installed(path: bytes) -> bool:
-    """Part of a Python environment."""
-    return b"/site-packages/" in path or b"/dist-packages/" in path or path.endswith(b"/pyvenv.cfg")

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.profiles.table import UNKNOWN, Files, Mask, Profile, Rows, is_code
+from stager.profiles.table import UNKNOWN, Files, Mask, Profile, Rows
 from stager.recording.rows import SIZE_BIN_TOPS
 from stager.sources.local import STATUS, are_links, are_programs, is_regular, stat_files
-from stager.util.paths import common_folder, is_url
+from stager.util.paths import common_folder, is_code, is_url
 from stager.util.units import count
 
 

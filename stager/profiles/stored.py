@@ -12,7 +12,16 @@ from stager.util.npz import DAMAGE, join_paths, split_paths, write_arrays
 
 _COLUMNS = (
     *("size", "extent", "opens", "reads", "empty_reads", "sequential_reads", "consecutive_reads", "read_sizes"),
-    *("bytes_read", "bytes_written", "written", "program", "read_seconds", "meta_seconds", "first_read"),
+    *(
+        "bytes_read",
+        "bytes_mapped",
+        "bytes_written",
+        "written",
+        "program",
+        "read_seconds",
+        "meta_seconds",
+        "first_read",
+    ),
 )
 
 
@@ -41,7 +50,7 @@ def read_table(file: BinaryIO, without: Container[bytes] = ()) -> Table:
         with np.lib.npyio.NpzFile(contents) as archive:
             paths = np.array(split_paths(archive["path"]), dtype=object)
             rows = np.flatnonzero(~np.fromiter(map(without.__contains__, paths), bool, len(paths)))
-            columns = {name: archive[name][rows] for name in _COLUMNS} if len(rows) else {}
+            columns = {name: archive[name][rows] for name in _COLUMNS if name in archive} if len(rows) else {}
             files = Files.of(paths[rows], **columns)
             files.measured = files.size >= 0
             return Table(files, split_paths(archive["gone"]), bool(archive["complete"]), float(archive["readers"]))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from stager.profiles.pace import Pace
 from stager.recording.rows import SIZE_BIN_TOPS
+from stager.util.paths import is_code
 
 UNKNOWN = -1
 
@@ -39,6 +40,7 @@ class Files:
     # Reads that returned data, by size. Those through stdio are in no bin.
     read_sizes: Integers = _column(np.int64, np.add, shape=(len(SIZE_BIN_TOPS) + 1,))
     bytes_read: Integers = _column(np.int64, np.add)
+    bytes_mapped: Integers = _column(np.int64, np.add)  # which count as read too
     bytes_written: Integers = _column(np.int64, np.add)
     written: Mask = _column(bool, np.logical_or)
     program: Mask = _column(bool, np.logical_or)
@@ -119,6 +121,13 @@ class Files:
         return self.bytes_read / np.maximum(np.maximum(self.size, self.extent), 1) + self.assumed_passes
 
     @property
+    def scattered_reads(self) -> Floats:
+        """For each MB of the file, the reads that did not go on from the one before. A mapping faults every 128 kB."""
+        jumps = np.maximum(self.read_sizes.sum(axis=1) - self.consecutive_reads - self.opens, 0)
+        counted = np.where(self.assumed_passes > 0, 0, jumps + self.bytes_mapped / 128e3)
+        return counted / (np.maximum(np.maximum(self.size, self.extent), 1) / 1e6)
+
+    @property
     def code(self) -> Mask:
         named: Mask = np.fromiter(map(is_code, self.path), bool, len(self))
         return named | self.program
@@ -144,13 +153,6 @@ def lie_under(paths: Sequence[bytes] | NDArray[np.object_], folders: Iterable[by
         return answer
 
     return np.fromiter(map(is_inside, paths), bool, len(paths))
-
-
-def is_code(path: bytes) -> bool:
-    """By name: Python, shell scripts, and libraries with or without a version."""
-    if path.endswith((b".py", b".pyc", b".so", b".sh")):
-        return True
-    return path[-1:].isdigit() and b".so." in path and path.rpartition(b".so.")[2].replace(b".", b"").isdigit()
 
 
 @dataclass(frozen=True)

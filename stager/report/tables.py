@@ -9,8 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from stager.profiles.darshan.gaps import TRUNCATED, log_warnings
-from stager.profiles.recordings import is_installed
-from stager.profiles.table import Files, is_code, lie_under
+from stager.profiles.table import Files, lie_under
 from stager.report.parts import (
     COUNTS,
     DURATIONS,
@@ -26,6 +25,7 @@ from stager.report.parts import (
     rows_in,
     stack,
 )
+from stager.util.paths import is_code, is_installed
 
 KINDS = ("read-only", "write-only", "read-after-write", "write-after-read", "read-write", "metadata-only")
 _MOMENTS = (*FIRST_MOMENTS, *LAST_MOMENTS)

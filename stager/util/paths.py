@@ -62,3 +62,15 @@ def common_folder(paths: Sequence[bytes]) -> bytes:
     start = bytes(os.path.commonprefix(paths) or b"")  # noqa: RUF071 (commonpath is far slower, and mangles URLs)
     folder = start[: start.rfind(b"/") + 1]
     return b"" if folder.endswith(b"://") and folder.count(b"/") == 2 and is_url(folder) else folder
+
+
+def is_code(path: bytes) -> bool:
+    """By name: Python, shell scripts, and libraries with or without a version."""
+    if path.endswith((b".py", b".pyc", b".so", b".sh")):
+        return True
+    return path[-1:].isdigit() and b".so." in path and path.rpartition(b".so.")[2].replace(b".", b"").isdigit()
+
+
+def is_installed(path: bytes) -> bool:
+    """Part of a Python environment."""
+    return b"/site-packages/" in path or b"/dist-packages/" in path or path.endswith(b"/pyvenv.cfg")

@@ -55,6 +55,11 @@ FORMATS = {
         "preload/recording_files::version_1_still_opens",
         "preload/recording_files::a_newer_version_is_refused",
     ),
+    "start-up-list": (
+        "version-1.startup",
+        "formats/startup::version_1_still_opens",
+        "formats/startup::a_newer_list_is_refused_and_a_damaged_one_ignored",
+    ),
     "summary": (
         "version-1.summary.json",
         "formats/summary::version_1_still_opens",

@@ -1,0 +1,74 @@
+"""Warming: asking shared storage for what cannot be redirected, many at once, so that its client holds the answers."""
+
+import contextlib
+import functools
+import os
+import stat
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from stager.transfer.copier import Caps
+
+_BURST_SECONDS = 0.1
+_BLOCK = 2**20
+_PIECE = 32 * _BLOCK  # of a large file, which several threads then read
+
+Tasks = deque[Callable[[], object]]
+
+
+def _work_off(first: Tasks, second: Tasks) -> None:
+    while first or second:
+        with contextlib.suppress(OSError, IndexError):  # the file is gone, or another thread took the task
+            (first or second).popleft()()
+
+
+class Warmer:
+    """`memory` bounds the bytes that are read, since they must stay in the page cache until the job comes."""
+
+    def __init__(self, memory: int, caps: Caps) -> None:
+        self._memory, self._caps = memory, caps
+        self._spent_until = 0.0  # the caps, as a token bucket
+        self._names: Tasks = deque()
+        self._contents: Tasks = deque()
+
+    def look_up(self, path: bytes) -> None:
+        self._names.append(functools.partial(self._ask, os.stat, path))
+
+    def list_folder(self, path: bytes) -> None:
+        self._names.append(functools.partial(self._ask, os.listdir, path))
+
+    def read(self, path: bytes) -> None:
+        self._contents.append(functools.partial(self._begin_reading, path))
+
+    def start(self, threads: int, delay: float) -> None:
+        """A quarter of the threads begin with contents, and the others with names."""
+        self._spent_until = time.monotonic() + delay if delay else 0
+        for number in range(threads):
+            queues = (self._contents, self._names) if number % 4 == 3 else (self._names, self._contents)
+            threading.Thread(target=_work_off, args=queues, daemon=True).start()
+
+    def _pace(self, size: int) -> None:
+        now, cost = time.monotonic(), size / self._caps.bytes_per_second or 1 / self._caps.opens_per_second
+        self._spent_until = max(self._spent_until, now - _BURST_SECONDS) + cost
+        time.sleep(max(self._spent_until - now, 0))
+
+    def _ask(self, request: Callable[[bytes], object], path: bytes) -> None:
+        self._pace(0)
+        request(path)
+
+    def _begin_reading(self, path: bytes) -> None:
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode) and status.st_size <= self._memory:
+            self._memory -= status.st_size
+            starts = range(0, status.st_size, _PIECE)
+            self._contents.extendleft(functools.partial(self._read, path, start) for start in reversed(starts))
+
+    def _read(self, path: bytes, start: int) -> None:
+        # sendfile fills the page cache and copies nothing.
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as file, open(os.devnull, "wb", 0) as nowhere:
+            for offset in range(start, start + _PIECE, _BLOCK):
+                self._pace(_BLOCK)
+                if not os.sendfile(nowhere.fileno(), file.fileno(), offset, _BLOCK):
+                    return
