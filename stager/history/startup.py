@@ -47,8 +47,8 @@ def load(history: History) -> list[Use]:
     try:
         with open(path, "rb") as file:
             title, text = file.readline(64), file.read(STARTUP_LIST_LIMIT)
-    except FileNotFoundError:
-        return []
+    except OSError:
+        return []  # adding this run says why, if the history cannot be used
     if not (version := re.fullmatch(rb"stager-startup (\d{1,9})\n", title)):
         return []  # the next run writes it anew
     refuse_newer(path, "start-up list", int(version[1]), VERSION)

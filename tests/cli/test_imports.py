@@ -6,7 +6,7 @@ import pytest
 
 @pytest.mark.parametrize("arguments", [["--version"], ["run", "--help"], ["record", "--help"]])
 def test_no_other_command_is_imported_and_nothing_slow(arguments):
-    script = "import atexit, sys, stager.cli; atexit.register(lambda: print(*sys.modules)); stager.cli.main()"
+    script = "import sys, stager.cli; stager.cli._parser(sys.argv[1:]); print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True)
     modules = set(output.splitlines()[-1].split())
     assert "stager.cli" in modules

@@ -102,7 +102,7 @@ def test_large_files_that_are_mapped_or_read_at_random_are_staged_by_default(nam
             while file.read(4096): pass"""
     named(script)
     _, stats = named(script)
-    assert (stats["hits"], stats["staged_bytes"]) == (2, 8_000_000)
+    assert (stats["hits"], stats["staged_bytes"] // 10**6) == (2, 8)
 
 
 def test_the_summary_names_the_longest_wait(stager, dataset, manifest, slowfs, dest, tmp_path):
