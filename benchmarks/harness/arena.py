@@ -15,7 +15,7 @@ from benchmarks.workloads import MAKE_DATASET
 
 
 @cache
-def _workspace() -> Path:
+def workspace() -> Path:
     folder = Path(tempfile.mkdtemp(prefix="stager-bench-", dir="/dev/shm"))
     atexit.register(shutil.rmtree, folder)
     return folder
@@ -25,19 +25,8 @@ class Arena:
     """Whatever lies in `store` is seen, slowly, in `mountpoint`. The data set is the folder `data` of both."""
 
     def __init__(self, shape: str, count: int, keep: Path | None = None) -> None:
-        if not slowfs.available():
-            raise BenchmarkError(f"emulated storage needs {slowfs.REQUIREMENTS}")
         self.description = f"{count:,} {shape} files"
-        self.store = (keep or _workspace()).resolve() / f"{shape}-{count}"
-        self.work = Path(tempfile.mkdtemp(dir=_workspace()))
-        self.mountpoint = self.work / "mount"
-        self.scratch = self.work / "scratch"
-        self.local = self.store / "data"
-        self.shared = self.mountpoint / "data"
-
-        self.config = self.work / "config.yaml"
-        self.config.write_text(f"coherent_mounts: [{self.mountpoint}]\n")
-
+        self.lay_out((keep or workspace()).resolve() / f"{shape}-{count}")
         self.name_list = self.store / "names.txt"
         if not self.name_list.exists():  # written last, so it marks a whole data set
             self.name_list.write_text(execute([sys.executable, MAKE_DATASET, shape, count, self.local]))
@@ -45,6 +34,19 @@ class Arena:
         self.local_list = self._write_list("local.txt", self.local)
         self.shared_list = self._write_list("shared.txt", self.shared)
         self.scratch_list = self._write_list("scratch.txt", self.scratch)
+
+    def lay_out(self, store: Path) -> None:
+        if not slowfs.available():
+            raise BenchmarkError(f"emulated storage needs {slowfs.REQUIREMENTS}")
+        self.store = store
+        self.work = Path(tempfile.mkdtemp(dir=workspace()))
+        self.mountpoint = self.work / "mount"
+        self.scratch = self.work / "scratch"
+        self.local = self.store / "data"
+        self.shared = self.mountpoint / "data"
+
+        self.config = self.work / "config.yaml"
+        self.config.write_text(f"coherent_mounts: [{self.mountpoint}]\n")
 
     def mounted(self, preset: str | None, **options: int) -> AbstractContextManager[slowfs.Mount]:
         return slowfs.mounted(preset, self.store, self.mountpoint, **options)

@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from benchmarks.harness.arena import Arena
@@ -40,10 +40,11 @@ def race(
     methods: Mapping[str, Method],
     options: argparse.Namespace,
     verify: Callable[[Trial], None] | None = None,
+    once: Collection[str] = (),
 ) -> dict[str, Result]:
     """The first method is the baseline: it always runs, and the others must give its checksum.
 
-    `verify` looks at each finished trial, off the clock.
+    `verify` looks at each finished trial, off the clock. The methods in `once` are not repeated.
     """
     baseline = next(iter(methods))
     if unknown := set(options.only or []) - set(methods):
@@ -52,7 +53,7 @@ def race(
     checksums = {}
     for _ in range(options.repeats):
         for name, result in results.items():
-            if result.stopped or (result.runs and result.runs[0] > RUN_ONCE_ABOVE_SECONDS):
+            if result.stopped or (result.runs and (name in once or result.runs[0] > RUN_ONCE_ABOVE_SECONDS)):
                 continue
             trial = _run_once(arena, preset, methods[name], options.limit, result, verify)
             if result.stopped and name == baseline:

@@ -49,8 +49,9 @@ def available() -> bool:
 def mounted(preset: str | None, source: Path, mountpoint: Path, **options: int) -> Iterator[Mount]:
     """Show `source` at `mountpoint`, with cold caches.
 
-    Options override the preset's, or stand alone without one; `fail_every=N` fails every Nth read, and
-    `attr_ms=N` makes the kernel forget names and attributes after N ms.
+    Options override the preset's, or stand alone without one; `fail_every=N` fails every Nth read,
+    `attr_ms=N` makes the kernel forget names and attributes after N ms, and with `keep_cache=1` the page cache
+    outlives a close and failed look-ups are remembered, as on Lustre and NFS.
     """
     settings = {"source": source.resolve(), **(PRESETS[preset] if preset else {}), **options}
     flags = [f"{key}={value}" for key, value in settings.items()]

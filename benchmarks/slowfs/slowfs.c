@@ -2,7 +2,7 @@
  *
  * Metadata requests and reads each wait a fixed latency in one of a few service
  * slots, and all bytes share one link. File data is dropped from the page cache at
- * every open, as for a data set larger than memory. __init__.py has the presets.
+ * every open, as for a data set larger than memory, unless keep_cache=1. __init__.py has the presets.
  */
 #define FUSE_USE_VERSION 312
 #define _GNU_SOURCE
@@ -29,7 +29,7 @@
 
 static struct options {
     char *source;
-    unsigned meta_us, io_us, seek_us, mbps, slots, fail_every, attr_ms;
+    unsigned meta_us, io_us, seek_us, mbps, slots, fail_every, keep_cache, attr_ms;
 } opt = {.slots = 64, .attr_ms = 60000};
 
 static int root;
@@ -132,6 +132,7 @@ static int slow_open(const char *path, struct fuse_file_info *fi)
 {
     struct stat st;
     int code = slow_create(path, 0, fi);
+    fi->keep_cache = opt.keep_cache && !is_stats(path);
     if (!code && !fstat(fi->fh, &st) && st.st_nlink > 1) fuse_invalidate_path(fuse_get_context()->fuse, path);
     return code;
 }
@@ -254,6 +255,7 @@ static void *slow_init(struct fuse_conn_info *conn, struct fuse_config *config)
     answering_init = 1;
     config->use_ino = 1;
     config->entry_timeout = config->attr_timeout = opt.attr_ms / 1000.0;
+    config->negative_timeout = opt.keep_cache ? config->entry_timeout : 0;
     conn->max_background = conn->congestion_threshold = 256;
     conn->want &= ~(FUSE_CAP_READDIRPLUS | FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA);
     return NULL;
@@ -265,7 +267,8 @@ int main(int argc, char **argv)
     static const struct fuse_opt specs[] = {
         OPTION("source=%s", source),   OPTION("meta_us=%u", meta_us), OPTION("io_us=%u", io_us),
         OPTION("seek_us=%u", seek_us), OPTION("mbps=%u", mbps),       OPTION("slots=%u", slots),
-        OPTION("fail_every=%u", fail_every), OPTION("attr_ms=%u", attr_ms), FUSE_OPT_END};
+        OPTION("fail_every=%u", fail_every), OPTION("keep_cache=%u", keep_cache),
+        OPTION("attr_ms=%u", attr_ms), FUSE_OPT_END};
     static const struct fuse_operations operations = {
         .init = slow_init,       .getattr = slow_getattr,   .open = slow_open,       .create = slow_create,
         .read = slow_read,       .write = slow_write,       .release = slow_release, .fsync = slow_fsync,
@@ -276,7 +279,7 @@ int main(int argc, char **argv)
 
     struct fuse_args args = FUSE_ARGS_INIT(argc, argv);
     if (fuse_opt_parse(&args, &opt, specs, NULL) || !opt.source) {
-        fprintf(stderr, "usage: slowfs -o source=DIR[,meta_us=N,io_us=N,seek_us=N,mbps=N,slots=N,fail_every=N,attr_ms=N] MOUNTPOINT\n");
+        fprintf(stderr, "usage: slowfs -o source=DIR[,meta_us=N,io_us=N,seek_us=N,mbps=N,slots=N,fail_every=N,keep_cache=1,attr_ms=N] MOUNTPOINT\n");
         return 2;
     }
     if ((root = open(opt.source, O_RDONLY | O_DIRECTORY)) < 0) {
