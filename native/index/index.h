@@ -23,6 +23,7 @@
 #define MAX_TIERS 4
 #define MAX_ALIASES 32
 #define MAX_COHERENT_MOUNTS 64
+#define MAX_UNSERVED 8
 #define NO_ENTRY UINT32_MAX
 #define DEMAND_SLOTS 63
 #define DEMAND_TAKEN 0x80000000u
@@ -116,6 +117,15 @@ struct alias {
     _Atomic uint32_t checked;
 };
 
+enum unserved_kind { UNSERVED_NONE, UNSERVED_STATIC, UNSERVED_SET_ID, UNSERVED_NARROW, UNSERVED_SANITIZED };
+
+/* A program of the job that the preload library cannot serve. */
+struct unserved {
+    _Atomic uint32_t key;  /* a hash of the name; 0 in a free slot */
+    _Atomic uint32_t kind; /* set once the name is whole */
+    char name[56];
+};
+
 /* What the agent tells the processes that wait for it or write the summary. */
 struct agent_status {
     int64_t heartbeat;
@@ -172,6 +182,7 @@ struct head {
     struct agent_status agent;
     struct tier tiers[MAX_TIERS];
     struct alias aliases[MAX_ALIASES];
+    struct unserved unserved[MAX_UNSERVED];
     _Atomic uint32_t demands_made, demands[DEMAND_SLOTS]; /* each an entry's number plus one */
     _Atomic uint64_t view;          /* of the file system, as the copier has it; see views.c */
     uint64_t hold_byte;             /* the job's own, since jobs share the files of the node cache */
@@ -261,6 +272,10 @@ bool index_still_held(struct index *, uint32_t id);
 
 /* Gives a HELD copy the size that the open source has now, and these bytes of it. False if that failed. */
 bool index_refresh(struct index *, uint32_t id, int source, int64_t offset, int64_t length);
+
+/* Call before a program is started. A name without a slash is looked for in the folders, which are listed as in PATH. */
+INDEX_API void index_note_program(struct index *, const char *name, const char *folders_or_null);
+void index_note_unserved(struct index *, const char *path, enum unserved_kind);
 
 /* The rename journal, by which a source is found that the job has moved. Call journal_begin before the rename or link;
  * it gives NULL if nobody can need the record. */

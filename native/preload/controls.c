@@ -81,7 +81,7 @@ WRAP(int, dup3, (int fd, int number, int flags)) { return DUPLICATE(fd, number, 
         va_start(rest, command);                                                               \
         void *argument = va_arg(rest, void *);                                                 \
         va_end(rest);                                                                          \
-        int (*next)(int, int, ...) = HAS_NEXT(name) ? NEXT(name) : NEXT(fcntl);                \
+        int (*next)(int, int, ...) = NEXT(name);                                               \
         if (command != F_DUPFD && command != F_DUPFD_CLOEXEC)                                  \
             return control_lock(next, fd, command, argument);                                  \
         return DUPLICATE(fd, -1, next(fd, command, argument));                                 \

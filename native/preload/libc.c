@@ -5,13 +5,6 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
-/* glibc 2.34 gave these a new version, which would keep the library out of older containers. */
-#if defined(__x86_64__)
-__asm__(".symver dlsym, dlsym@GLIBC_2.2.5\n.symver dlerror, dlerror@GLIBC_2.2.5");
-#elif defined(__aarch64__) || (defined(__powerpc64__) && defined(__LITTLE_ENDIAN__))
-__asm__(".symver dlsym, dlsym@GLIBC_2.17\n.symver dlerror, dlerror@GLIBC_2.17");
-#endif
-
 extern struct next __start_stager_next[] __attribute__((visibility("hidden")));
 extern struct next __stop_stager_next[] __attribute__((visibility("hidden")));
 
@@ -21,10 +14,23 @@ long missing_function(void)
     return -1;
 }
 
+_Atomic bool found_every_next;
+
+/* musl has no open64 and its kin, nor has glibc before 2.28 fcntl64. With a 64-bit off_t the plain name is the same. */
+static void *find_plain_name(const char *name)
+{
+    char plain[64];
+    const char *digits = strstr(name, "64");
+    if (!digits) return NULL;
+    strcpy(mempcpy(plain, name, digits - name), digits + 2);
+    return dlsym(RTLD_NEXT, plain);
+}
+
 void *find_next(struct next *next)
 {
     int errno_before = errno;
     void *function = dlsym(RTLD_NEXT, next->name);
+    if (!function && (function = find_plain_name(next->name))) dlerror();
     if (!function) {
         dlerror();
         function = (void *)missing_function;
@@ -38,6 +44,7 @@ void *find_next(struct next *next)
 void find_every_next(void)
 {
     for (struct next *next = __start_stager_next; next < __stop_stager_next; next++) next_function(next);
+    found_every_next = true;
 }
 
 void drop_deleted_mark(char *path)

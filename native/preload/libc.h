@@ -16,6 +16,7 @@ struct next {
 
 void *find_next(struct next *);
 void find_every_next(void);
+extern _Atomic bool found_every_next;
 long missing_function(void);
 
 static inline void *next_function(struct next *next)

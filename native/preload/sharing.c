@@ -4,6 +4,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 
 #include "descriptors.h"
@@ -32,23 +33,28 @@ static void share_from(int first)
 
 void share_descriptors(void) { share_from(0); }
 
-#define SHARE(type, name, parameters, arguments) \
-    WRAP(type, name, parameters)                 \
-    {                                            \
-        share_descriptors();                     \
-        type result = NEXT(name) arguments;      \
-        follow_rewrites();                       \
-        return result;                           \
-    }
-#define SPAWN(name)                                                                                             \
-    SHARE(int, name,                                                                                            \
-          (pid_t *child, const char *path, void *actions, void *settings, char *const *words, char *const *env), \
-          (child, path, actions, settings, words, env))
+static void note_program(const char *name, bool searches)
+{
+    if (name && process_is(STAGED)) index_note_program(&job, name, searches ? getenv("PATH") : NULL);
+}
 
-SHARE(int, system, (const char *command), (command))
-SHARE(FILE *, popen, (const char *command, const char *mode), (command, mode))
-SPAWN(posix_spawn)
-SPAWN(posix_spawnp)
+#define SHARE(type, name, parameters, call) \
+    WRAP(type, name, parameters)            \
+    {                                       \
+        share_descriptors();                \
+        type result = call;                 \
+        follow_rewrites();                  \
+        return result;                      \
+    }
+#define SPAWN(name, searches)                                                                                    \
+    SHARE(int, name,                                                                                             \
+          (pid_t *child, const char *path, void *actions, void *settings, char *const *words, char *const *env), \
+          (note_program(path, searches), NEXT(name)(child, path, actions, settings, words, env)))
+
+SHARE(int, system, (const char *command), NEXT(system)(command))
+SHARE(FILE *, popen, (const char *command, const char *mode), NEXT(popen)(command, mode))
+SPAWN(posix_spawn, false)
+SPAWN(posix_spawnp, true)
 
 WRAP(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags))
 {
@@ -57,20 +63,21 @@ WRAP(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags))
 }
 
 /* The mappings that hold locks do not outlive the program. */
-#define EXEC(name, parameters, arguments) \
-    WRAP(int, name, parameters)           \
-    {                                     \
-        share_locks();                    \
-        return NEXT(name) arguments;      \
+#define EXEC(name, parameters, program, searches, arguments) \
+    WRAP(int, name, parameters)                              \
+    {                                                        \
+        share_locks();                                       \
+        note_program(program, searches);                     \
+        return NEXT(name) arguments;                         \
     }
 
-EXEC(execv, (const char *path, char *const *words), (path, words))
-EXEC(execvp, (const char *path, char *const *words), (path, words))
-EXEC(execve, (const char *path, char *const *words, char *const *env), (path, words, env))
-EXEC(execvpe, (const char *path, char *const *words, char *const *env), (path, words, env))
+EXEC(execv, (const char *path, char *const *words), path, false, (path, words))
+EXEC(execvp, (const char *path, char *const *words), path, true, (path, words))
+EXEC(execve, (const char *path, char *const *words, char *const *env), path, false, (path, words, env))
+EXEC(execvpe, (const char *path, char *const *words, char *const *env), path, true, (path, words, env))
 
 EXEC(execveat, (int folder, const char *path, char *const *words, char *const *env, int flags),
-     (folder, path, words, env, flags))
+     folder == AT_FDCWD ? path : NULL, false, (folder, path, words, env, flags))
 
 #define EXEC_LIST(name, call)                                                   \
     WRAP(int, name, (const char *path, const char *first, ...))                 \

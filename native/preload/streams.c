@@ -48,11 +48,16 @@ void record_stream_gap(FILE *stream)
 /* stdio reads ahead, and a line's length is not known. */
 #define READ_AHEAD (256 << 10)
 
+/* musl's FILE is opaque. Only musl has this function. */
+extern const char *__freadptr(FILE *, size_t *) __attribute__((weak));
+
 /* `end` is the character that ends the read, or EOF. One that the buffer serves does not reach the file. */
 static struct seat *begin_stream_read(FILE *stream, size_t size, int end)
 {
-    size_t buffered = stream->_IO_read_end - stream->_IO_read_ptr;
-    if (buffered && (end == EOF ? size <= buffered : !!memchr(stream->_IO_read_ptr, end, buffered))) return NULL;
+    if (!process_is(STAGED)) return NULL;
+    size_t buffered = __freadptr ? 0 : stream->_IO_read_end - stream->_IO_read_ptr;
+    const char *next = __freadptr ? __freadptr(stream, &buffered) : stream->_IO_read_ptr;
+    if (buffered && (end == EOF ? size <= buffered : !!memchr(next, end, buffered))) return NULL;
     return begin_read(stream_descriptor(stream), AT_POSITION, size + READ_AHEAD);
 }
 

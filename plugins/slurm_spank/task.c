@@ -39,6 +39,9 @@ static bool ask_hook(spank_t spank)
     spank_get_item(spank, S_JOB_ENV, &variables);
     for (; variables && *variables; variables++)
         dprintf(input, "task:%s%c", *variables, 0);
+    char **words = NULL;
+    if (spank_get_item(spank, S_JOB_ARGV, &(int){0}, &words) == ESPANK_SUCCESS && words && *words)
+        dprintf(input, "STAGER_COMMAND=%s%c", *words, 0);
     int status = run_hook((struct hook){"step", input, step_answer, STDERR_FILENO, 30});
     close(input);
     return status == 0;

@@ -77,6 +77,7 @@ def run_staged(flags: Request, command: Sequence[str], stats: str | None, preloa
             _warn_of_other_nodes(command)
             job = _attach(flags)
             tick, variables = Supervisor(job).tick, job.environment(os.environ, preload)
+            job.index.note_program(command[0], os.environ.get("PATH", os.defpath))
             with progress_bar(job.index, shown=bool(parse_wait(job.request.wait))) as update:
                 job.wait(update, tick, parent().raise_if_gone)
             tick()

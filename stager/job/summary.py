@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from stager.job import waiting
-from stager.store.index import FS_COHERENT, FS_FUSE, SCRATCH_ERROR, AgentState, Index, State
+from stager.store.index import FS_COHERENT, FS_FUSE, SCRATCH_ERROR, AgentState, Index, State, UnservedKind
 from stager.util.atomic import replacing
-from stager.util.errors import StagerError, refuse_newer
+from stager.util.errors import StagerError, printable, refuse_newer
 from stager.util.mounts import mounts_by_name
 from stager.util.paths import common_folder
 from stager.util.units import count, format_size
@@ -35,6 +35,12 @@ _MISS_REASONS = {
     State.LOCKED: "locked by the job",
 }
 _FAILURE_REASONS = {State.IRREGULAR: "not a regular file", State.LOST: "its copy was deleted"}
+_UNSERVED_REASONS = {
+    UnservedKind.STATIC: "static",
+    UnservedKind.SET_ID: "set-uid or set-gid",
+    UnservedKind.NARROW: "32-bit",
+    UnservedKind.SANITIZED: "thread or memory sanitizer",
+}
 
 
 class Summary(NamedTuple):
@@ -180,6 +186,10 @@ def _remarks(index: Index, states: dict[State, int], gone: int) -> Iterator[str]
         yield _check_cost(index)
     if agent.state == AgentState.DEGRADED or (agent.first_run and not head.size):  # a message has said why
         return
+    if unserved := [program for program in head.unserved if program.kind]:
+        names = (f"{printable(os.fsdecode(each.name))} ({_UNSERVED_REASONS[each.kind]})" for each in unserved)
+        more = ", and perhaps more" if len(unserved) == len(head.unserved) else ""
+        yield f"programs that cannot be served, and read the source: {', '.join(names)}{more}"
     if head.entry_count and not head.hits and not any(head.misses):
         yield f"no hits: {_why_no_hits(index)}"
     elif not head.size:

@@ -1,6 +1,7 @@
 """The start and end of a job step on one node, the only times at which stager can speak to the user."""
 
 import contextlib
+import os
 import re
 import signal
 
@@ -19,6 +20,9 @@ def enter_step(record: JobRecord, site_file: str) -> list[str]:
     try:
         job = join_job(record, site_file)
         variables = job.environment(record.task)
+        command = record.slurm.get("STAGER_COMMAND", "")
+        command = os.path.join(record.task.get("PWD", ""), command) if "/" in command else command
+        job.index.note_program(command, record.task.get("PATH", os.defpath))
         job.wait(start_agent=lambda: _start_agent(job, record, site_file))
         _pass_on_messages(job, record)
     except Exception as error:

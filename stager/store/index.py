@@ -19,6 +19,7 @@ FS_COHERENT, FS_FUSE, SCRATCH_ERROR = bindings.FS_COHERENT, bindings.FS_FUSE, bi
 State = bindings.State
 AgentState = bindings.AgentState
 TierUsage = bindings.Tier
+UnservedKind = bindings.UnservedKind
 
 # Not in `recording`, which loads numpy: these are needed before a job starts.
 RECORD_VARIABLE = "STAGER_RECORD"
@@ -202,6 +203,10 @@ class Index:
 
     def file_changes(self, status: os.stat_result) -> None:
         self._native.index_file_changes(self.handle, status.st_dev, status.st_ino, True)
+
+    def note_program(self, name: str, search_path: str) -> None:
+        """For a program that is started by a process without the preload library."""
+        self._native.index_note_program(self.handle, os.fsencode(name), os.fsencode(search_path))
 
     def begin_step(self) -> None:
         self._native.index_begin_step(self.handle)

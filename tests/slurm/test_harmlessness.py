@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.native.preload.test_any_program import compiled
 from tests.slurm.cluster import warnings
 from tests.support.commands import run
 
@@ -31,6 +32,18 @@ def test_the_epilog_copes_with_a_folder_that_is_gone_or_unreadable(cluster, data
     output = cluster.complete(f'{change} "$STAGER_JOB" && {data.read}', "-wn1", *data.staged)
     assert data.report("n1").partition(" with ")[0] in output
     cluster.assert_clean()
+
+
+def test_programs_of_any_build_run_as_tasks_and_the_summary_names_those_not_served(cluster, data, public_folder):
+    folder = public_folder()
+    builds = {"asan": "gcc -fsanitize=address", "musl": "musl-gcc", "alone": "gcc -static"}
+    for name, build in builds.items():
+        compiled(folder / name, *build.split()).chmod(0o755)
+    body = "\n".join(f"srun {folder / name} {data.paths[0]}" for name in builds)
+    output = cluster.complete(body, "-wn1", *data.staged)
+    expected = run(folder / "alone", data.paths[0]).stdout.splitlines()
+    assert [line for line in output.splitlines() if not line.startswith("stager: ")] == expected * len(builds)
+    assert "served 12 of 12 opens" in output and "read the source: alone (static)" in output
 
 
 def test_the_copier_takes_no_step_and_no_processor_from_the_job(cluster, data):

@@ -1,6 +1,7 @@
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -16,9 +17,18 @@ def symbols(which):
     return [line.split()[-1] for line in run("nm", "-D", which, bundled(LIBRARY)).stdout.splitlines()]
 
 
-def test_needs_no_glibc_newer_than_2_28():
+def test_needs_no_glibc_newer_than_2_17():
     versions = re.findall(r"GLIBC_(\d+)\.(\d+)", " ".join(symbols("--undefined-only")))
-    assert max((int(major), int(minor)) for major, minor in versions) <= (2, 28)
+    assert max((int(major), int(minor)) for major, minor in versions) <= (2, 17)
+
+
+def test_needs_nothing_that_musl_lacks():
+    """Its loader would end the program."""
+    loader = next(Path("/lib").glob("ld-musl-*.so.1"), None)
+    need(loader, "musl")
+    listing = run("nm", "-D", "--undefined-only", bundled(LIBRARY)).stdout
+    provided = run("nm", "-D", "--defined-only", loader).stdout.split()
+    assert set(re.findall(r" U (\w+)", listing)) - set(provided) == set()
 
 
 def test_exports_only_names_of_libc():
