@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar, cast
 
-from stager.client.hints import CHUNK, LOOK_AHEAD, read_ahead
+from stager.client.hints import read_ahead
 from stager.client.proxy import Proxy, make_proxy
 from stager.client.resolver import job_index
 from stager.client.sample_order import is_known, only_batches, predict_order, samples_in
-from stager.store.hint_queue import HintWriter
+from stager.store.hint_queue import CHUNK, LOOK_AHEAD, HintWriter
 from stager.store.index import Index
 from stager.util.errors import StagerError, say
 
@@ -43,15 +43,16 @@ def _warn_once(sampler: str, saves_position: bool) -> None:
 class _Hints:
     """One pass over a sampler. It sends the predicted order as prefetch hints while the real order agrees with it."""
 
-    def __init__(self, index: Index, sampler: object, iterator: Iterator[Any], paths: Sequence[Any]) -> None:
-        self._sampler, self._iterator, self._paths = sampler, iterator, paths
+    def __init__(self, index: Index, sampler: object, iterator: Iterator[Any], staged: "StagedSampler[Any]") -> None:
+        self._sampler, self._iterator, self._paths = sampler, iterator, staged._stager_paths
+        self._staged = type(staged)
         self._writer = HintWriter(index)
         self._hinted: deque[int] = deque()
         self._predicted: Iterator[int] | None = None
         self._started = False
 
     def next(self) -> Any:
-        if not self._started:
+        if not self._started and not self._staged._stager_observed:
             self._started = True
             with contextlib.suppress(Exception):
                 self._predicted = predict_order(self._sampler, self._iterator)
@@ -122,6 +123,7 @@ class StagedSampler(Proxy, Generic[T]):
     __slots__ = ()
     _stager_paths: Sequence[Any]
     _stager_read_ahead: bool
+    _stager_observed = False  # set where stager.client.observer gives the hints in its place
     _stager_wrap: "functools.partial[StagedSampler[T]]"
 
     def __new__(cls, sampler: Iterable[T], paths: Sequence[Any], *, read_ahead: bool = False) -> "StagedSampler[T]":
@@ -156,7 +158,7 @@ class StagedSampler(Proxy, Generic[T]):
         if self._stager_read_ahead and not (is_known(sampler) or _saves_position(sampler, iterator)):
             return read_ahead(index, iterator, functools.partial(_paths_of, paths))
         proxy: Iterator[T] = make_proxy(_HintingIterator, iterator)
-        object.__setattr__(proxy, "_stager_hints", _Hints(index, sampler, iterator, paths))
+        object.__setattr__(proxy, "_stager_hints", _Hints(index, sampler, iterator, self))
         return proxy
 
     def __copy__(self) -> "StagedSampler[T]":

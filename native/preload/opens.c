@@ -7,6 +7,7 @@
 #include "changes.h"
 #include "copies.h"
 #include "lookup.h"
+#include "observer.h"
 #include "recorder.h"
 #include "rewrites.h"
 #include "rwlock.h"
@@ -85,6 +86,8 @@ static int finish(const struct opening *opening, int fd)
         else if (process_is(STAGED) && opening->path && may_lead_to_descriptor(opening->path) &&
                  strstr(opening->path, "/fd/"))
             copy_on(fd);
+        if (process_is(STAGED) && opening->path && !(opening->flags & (O_WRONLY | O_PATH | O_DIRECTORY)))
+            observe_open(opening->path);
         if (opening->started && !(opening->flags & (O_PATH | O_DIRECTORY)))
             record_open(fd, opening->folder, opening->path, opening->flags, opening->started);
     }

@@ -8,14 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from stager.client.resolver import job_index
-from stager.store.hint_queue import HintWriter
+from stager.store.hint_queue import CHUNK, LOOK_AHEAD, HintWriter
 from stager.store.index import Index
 from stager.util.errors import StagerError
 
 T = TypeVar("T")
 
-LOOK_AHEAD = 8192
-CHUNK = 512
 _CHUNK_SECONDS = 0.01
 
 

@@ -7,7 +7,7 @@ import time
 import zlib
 from collections.abc import Mapping, Sequence
 
-from stager.installation import PRELOAD_LIBRARY, bundled
+from stager.installation import PACKAGE, PRELOAD_LIBRARY, bundled
 from stager.store.index import JOB_VARIABLE, LIVE_SUFFIX, RECORD_VARIABLE, RECORDING, live_recording
 from stager.util.errors import StagerError
 
@@ -38,7 +38,7 @@ def preload_variables(base: Mapping[str, str], settings: Mapping[str, str], fold
     """Loads the library with its `settings`, in Apptainer containers too, which must also see `folders`."""
     library = loadable_library(folders[0])
     binds = [*filter(None, base.get("APPTAINER_BIND", base.get("SINGULARITY_BIND", "")).split(","))]
-    binds += [path for path in (library, *folders) if not re.search("[,:]", path)]  # its separators
+    binds += [path for path in (library, PACKAGE, *folders) if not re.search("[,:]", path)]  # its separators
     return {
         **settings,
         **{f"APPTAINERENV_{name}": value for name, value in settings.items()},

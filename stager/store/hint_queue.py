@@ -15,6 +15,8 @@ from collections.abc import Iterable
 from stager.store.index import AgentState, Index
 from stager.util.atomic import locked
 
+LOOK_AHEAD = 8192  # how many samples a writer hints before they are due
+CHUNK = 512
 CANCEL = 2**32 - 1  # in place of the opens: the writer cancels its last paths, and the key is their number
 
 _RECORD = struct.Struct("=QII")  # a path's key, how often the job had opened the file, and the writer's id
@@ -81,15 +83,18 @@ class HintWriter:
         if self._unsent and time.monotonic() >= self._retry_at:
             self._send()
 
-    def close(self, withdrawn: int) -> None:
+    def cancel(self, withdrawn: int) -> None:
         """The last `withdrawn` paths will not be read after all."""
-        if os.getpid() != self._process:  # a forked worker has dropped its copy of the iterator
-            return
         unsent = min(withdrawn, len(self._unsent) // _RECORD.size)
         del self._unsent[len(self._unsent) - unsent * _RECORD.size :]
         if withdrawn > unsent:
             self._unsent += _RECORD.pack(withdrawn - unsent, CANCEL, self._name)
             self._send()
+
+    def close(self, withdrawn: int) -> None:
+        if os.getpid() != self._process:  # a forked worker has dropped its copy of the iterator
+            return
+        self.cancel(withdrawn)
         if self._unsent:
             with contextlib.suppress(RuntimeError):  # the interpreter is shutting down
                 threading.Thread(target=self._send_the_rest, name="stager-hints", daemon=True).start()

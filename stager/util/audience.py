@@ -10,6 +10,7 @@ import os
 import stat
 import struct
 from collections.abc import Iterable
+from typing import Union
 
 EVERYONE, OWNER = -1, -2
 
@@ -17,7 +18,7 @@ _POSIX_ACL, _NFS4_ACL = "system.posix_acl_access", "system.nfs4_acl"
 _ACL_USER, _ACL_GROUP_OBJ, _ACL_GROUP = 2, 4, 8
 _ACE_DENY, _ACE_READ, _ACE_EXECUTE = 1, 0x1, 0x20
 
-Name = str | bytes
+Name = Union[str, bytes]  # noqa: UP007, since a job's Python 3.9 may load this module
 
 
 def narrowest(audiences: Iterable[int]) -> int:

@@ -14,6 +14,10 @@ from tests.support.interface import commands, flags, plugin_options
 from tests.support.names import is_test
 
 EXAMPLES = {
+    **dict.fromkeys(
+        ("image_folder.py", "import_torch.py", "shuffled_loader.py", "token_shards.py"),
+        "client/examples::an_unchanged_program_prints_the_same_under_stager",
+    ),
     "profile_steps.py": "history/regions::the_example_profiles_its_steps",
     "resolver_dataset.py": "client/resolver::the_example_gets_hits_with_no_preload_library",
     "train_images.py": "client/training::losses_are_the_same_to_the_bit",
