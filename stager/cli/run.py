@@ -18,10 +18,20 @@ def _wait(text: str) -> str:
     return text
 
 
+class _OnlyOnce(argparse.Action):
+    def __call__(self, parser: object, args: argparse.Namespace, value: object, option: object = None) -> None:
+        if args.manifest not in (None, value):
+            advice = "join tars with cat, pack the data together, or give each manifest as a --profile"
+            raise argparse.ArgumentError(self, f"a job has only one; {advice}")
+        args.manifest = value
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s (--manifest M | --profile SOURCE | --name NAME) [options] -- COMMAND..."
     plan = parser.add_mutually_exclusive_group()
-    plan.add_argument("--manifest", metavar="M", help="stage the files of this manifest, pack, or TAR=FOLDER")
+    plan.add_argument(
+        "--manifest", action=_OnlyOnce, metavar="M", help="stage the files of this manifest, pack, or TAR=FOLDER"
+    )
     plan.add_argument(
         "--profile",
         action="append",

@@ -32,10 +32,24 @@ def matches(rules: tuple[Rule, ...], files: Files, classes: NDArray[np.int8]) ->
         for name, (low, high) in rule.ranges.items():
             values = _QUANTITIES[name](files)
             fits &= (low <= values) & (values <= high)
-        if rule.path:
-            fits[fits] = [rule.path.match(path) is not None for path in files.path[fits]]
-        matched |= fits
+        for glob in rule.globs.values():
+            untried = fits & ~matched
+            matched[untried] = [glob.match(path) is not None for path in files.path[untried]]
+        if not rule.globs:
+            matched |= fits
     return matched
+
+
+def unmatched_glob_warnings(policy: Policy, files: Files) -> list[str]:
+    """A mistyped glob would silently stage what was to be kept off the node, or leave out what was wanted."""
+    globs = {text: glob for rule in policy.include + policy.exclude for text, glob in rule.globs.items()}
+    unmatched = [text for text, glob in globs.items() if not any(map(glob.match, files.path))]
+    if not unmatched:
+        return []
+    others = f" (and {len(unmatched) - 1:,} more)" if len(unmatched) > 1 else ""
+    is_literal = any(mark in unmatched[0] for mark in "{$\u201c\u201d\u2018\u2019")
+    why = "; braces, variables and curly quotes stand for themselves" if is_literal else ""
+    return [f"{policy.name}: the glob {unmatched[0]}{others} matches no file{why}"]
 
 
 def stageable(files: Files) -> Mask:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from stager.planning.budget import fit, seconds_saved
 from stager.planning.classes import classify
 from stager.planning.gains import Gain, wait_advice
-from stager.planning.matching import matches, needs_sizes, size_limit, stageable
+from stager.planning.matching import matches, needs_sizes, size_limit, stageable, unmatched_glob_warnings
 from stager.planning.model import Model
 from stager.planning.policy import Policy, load_policy, policy_names
 from stager.planning.prediction import Prediction, model_warnings, predict
@@ -109,7 +109,7 @@ def make_plan(
         advice = str(Gain.of(prediction, unprofitable))
     else:
         advice = "" if len(chosen) else _advice(profile, policy, classes, over_budget)
-    warnings += _unread_warning(files, rows)
+    warnings += _unread_warning(files, rows) + unmatched_glob_warnings(policy, files)
     return Plan(profile, policy, classes, chosen, over_budget, warnings, advice, prediction, unprofitable, listed)
 
 

@@ -28,7 +28,7 @@ class Rule(NamedTuple):
     """A file matches if all that the rule states holds."""
 
     classes: tuple[str, ...]
-    path: re.Pattern[bytes] | None
+    globs: dict[str, re.Pattern[bytes]]  # by their text as written
     ranges: dict[str, Range]
 
 
@@ -77,20 +77,19 @@ def _to_range(bounds: dict[str, float]) -> Range:
     return Range(low, high)
 
 
-def _glob(pattern: str) -> str:
+def _glob(written: str) -> tuple[str, re.Pattern[bytes]]:
     """A pattern that does not start at the root may start at any folder. Naming a folder takes all that it holds."""
-    pattern = (pattern if "://" in pattern else os.path.normpath(os.path.expanduser(pattern))).rstrip("/")
+    pattern = (written if "://" in written else os.path.normpath(os.path.expanduser(written))).rstrip("/")
     if pattern.partition("/")[0] in (".", ".."):
         raise Invalid(f"'{pattern}' matches no path; start at `/`, at `~` or at a folder's name")
     anchored = pattern if pattern.startswith(("/", "*")) or "://" in pattern else f"*/{pattern}"
     spellings = {anchored, anchored.replace("/**/", "/")}
-    return "|".join(fnmatch.translate(spelling + inside) for spelling in sorted(spellings) for inside in ("", "/*"))
+    choices = (fnmatch.translate(spelling + inside) for spelling in sorted(spellings) for inside in ("", "/*"))
+    return written, re.compile(os.fsencode("|".join(choices)))
 
 
 def _to_rule(keys: dict[str, Any]) -> Rule:
-    globs = keys.pop("path", None)
-    path = re.compile(os.fsencode("|".join(globs))) if globs else None
-    return Rule(keys.pop("class", ()), path, keys)
+    return Rule(keys.pop("class", ()), dict(keys.pop("path", ())), keys)
 
 
 _NEEDS_RULES = "a policy needs this key, with its rules"

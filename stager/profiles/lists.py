@@ -2,15 +2,21 @@
 
 import codecs
 import os
+import stat
+from collections import defaultdict
 from collections.abc import Sequence
 
+from stager.profiles.columns import paths_in_columns
 from stager.profiles.table import Files, Profile, Totals
+from stager.settings.remap import Remap
+from stager.sources.local import list_files, stat_files
 from stager.store.manifest import MAX_LINE, numbered_lines
-from stager.util.errors import CredentialError, StagerError, printable
+from stager.util.errors import CredentialError, StagerError, describe, printable
 from stager.util.paths import absolute, is_url, working_folder
 from stager.util.units import count
 
 MAX_PATHS = 50_000_000
+_FEW_NAMES, _FEW_BARE_NAMES = 64, 1024
 
 
 def listed_profile(paths: Sequence[bytes]) -> Profile:
@@ -19,7 +25,7 @@ def listed_profile(paths: Sequence[bytes]) -> Profile:
     return Profile(files, Totals.of(files))
 
 
-def read_file_list(path: str) -> list[bytes]:
+def read_file_list(path: str, remap: Remap) -> list[bytes]:
     names = []
     with open(path, "rb") as file:
         for number, line in numbered_lines(file):
@@ -33,7 +39,19 @@ def read_file_list(path: str) -> list[bytes]:
                 names.append(os.path.expanduser(name) if name.startswith(b"~") else name)
     if not names:
         raise StagerError(f"{path}: the file is empty", "give a Darshan log, a folder or a list of paths")
-    folder = _base_folder(path, [name for name in names if not name.startswith(b"/") and not is_url(name)])
+    # Relative names start at the working folder, as for `tar -T`, or beside the list. fairseq's first line says where.
+    folders = [os.fsencode(working_folder()), os.path.dirname(os.fsencode(os.path.abspath(path)))]
+    has_root = len(names) > 1 and b"\t" in names[1] and b"\t" not in names[0] and names[0].startswith(b"/")
+    if has_root:
+        folders = [names.pop(0)]
+
+    def is_file(name: bytes) -> bool:
+        places = (os.path.join(folder, os.path.expanduser(name)) for folder in folders)
+        return is_url(name) or any(map(os.path.isfile, remap.apply(places)))
+
+    if cells := paths_in_columns(path, names, is_file):
+        names = [os.path.expanduser(cell) if cell.startswith(b"~") else cell for cell in cells]
+    folder = _base_folder(folders, [name for name in names if not name.startswith(b"/") and not is_url(name)])
     try:
         return [absolute(name, folder) for name in names]
     except CredentialError as error:
@@ -45,13 +63,54 @@ def check_list_is_reachable(path: str, listed: Sequence[bytes]) -> None:
     if not any(is_url(name) or os.path.exists(name) for name in listed):
         raise StagerError(
             f"{path}: read as a list of {count(len(listed), 'path')}, such as {printable(listed[0][:200])}, "
-            "but none exists here",
+            "but none exists here, nor does any column or field of its lines name a file",
             "a list holds no sizes, so plan where the data is, or use --remap",
         )
 
 
-def _base_folder(path: str, relative_names: Sequence[bytes]) -> bytes:
-    """Where relative names start: the working folder, as for `tar -T`, unless more exist beside the list itself."""
+def _base_folder(folders: Sequence[bytes], relative_names: Sequence[bytes]) -> bytes:
+    """The first of the folders in which most of the names exist."""
     sample = relative_names[:: len(relative_names) // 8 + 1]
-    folders = (os.fsencode(working_folder()), os.path.dirname(os.fsencode(os.path.abspath(path))))
     return max(folders, key=lambda folder: sum(os.path.exists(os.path.join(folder, name)) for name in sample))
+
+
+def _folders_among(listed: Sequence[bytes], remap: Remap) -> set[bytes]:
+    """A stat for each line would hold up a long list, so a common extension is judged by a sample."""
+    by_extension: defaultdict[bytes, list[bytes]] = defaultdict(list)
+    for name in listed:
+        if name.startswith(b"/"):
+            extension = name.rpartition(b".")[2]
+            by_extension[b"" if b"/" in extension else extension].append(name)
+    doubtful = [
+        name
+        for extension, names in by_extension.items()
+        if len(names) <= (_FEW_NAMES if extension else _FEW_BARE_NAMES)
+        or any(map(os.path.isdir, remap.apply(names[:: len(names) // 8])))
+        for name in names
+    ]
+    modes = stat_files(remap.apply(doubtful))["mode"].tolist()
+    return {name for name, mode in zip(doubtful, modes, strict=True) if stat.S_ISDIR(mode)}
+
+
+def expand_folders(path: str, listed: list[bytes], remap: Remap, warnings: list[str]) -> list[bytes]:
+    """A folder stands for all under it, unless the list picks from it, as the output of `find` does."""
+    folders = _folders_among(listed, remap)
+    if not folders:
+        return listed
+    parents = {os.path.dirname(name) for name in listed}
+    while higher := set(map(os.path.dirname, parents)) - parents:
+        parents |= higher
+    if picked := sorted(folders & parents):
+        warnings.append(f"{path} names {printable(picked[0])} and also paths inside it, so only those are taken")
+    files = []
+    for name in listed:
+        if name not in folders:
+            files.append(name)
+        elif name not in parents:
+            (here,) = remap.apply([name])
+            found, unreadable = list_files(here)
+            files += (name + file[len(here) :] for file in found)
+            warnings += (f"a folder could not be listed: {describe(error)}" for error in unreadable[:1])
+    if not files:
+        raise StagerError(f"{path}: the folders that it names hold no files")
+    return files

@@ -10,7 +10,7 @@ import numpy as np
 from stager.profiles.darshan import child as darshan_child
 from stager.profiles.darshan import read_darshan
 from stager.profiles.extend import extend
-from stager.profiles.lists import check_list_is_reachable, listed_profile, read_file_list
+from stager.profiles.lists import check_list_is_reachable, expand_folders, listed_profile, read_file_list
 from stager.profiles.recordings import read_recordings
 from stager.profiles.table import UNKNOWN, Files, Profile, Totals
 from stager.recording import is_recording
@@ -124,9 +124,9 @@ class Sources:
             if not self.listed:
                 raise StagerError(f"{path}: the manifest names no file")
         else:
-            listed = read_file_list(path)
+            listed = read_file_list(path, self._remapping)
             check_list_is_reachable(path, self._remapping.apply(listed))
-            self.listed += listed
+            self.listed += expand_folders(path, listed, self._remapping, self.warnings)
 
     def _add_folder(self, folder: str) -> None:
         files, unreadable = list_files(absolute(os.fsencode(folder), os.fsencode(working_folder())))

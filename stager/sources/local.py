@@ -3,6 +3,7 @@
 import os
 import stat
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
@@ -25,26 +26,41 @@ class Listing(NamedTuple):
 
 
 def list_files(root: bytes) -> Listing:
-    """Every regular file under `root`. Links are followed, but never in a circle, nor to a folder already listed."""
+    """Every regular file under `root`. Each folder is listed once, under a name with the fewest links.
+
+    A link to a folder that holds the link, or holds `root`, would lead in a circle and is not followed.
+    """
     listing = Listing([], [])
-    level, trees = [root], [os.path.join(os.path.realpath(root), b"")]
+    real_root = os.path.realpath(root)
+    level, seen = [(root, real_root)], {real_root}  # each folder's name, and its real path
+    links: deque[tuple[bytes, bytes]] = deque()  # each link's name, and the real path of its folder
     with ThreadPoolExecutor(_THREADS) as pool:
         while level:
-            scans, level = pool.map(_scan, level), []
-            for scan in scans:
+            scans, level = zip(level, pool.map(_scan, [name for name, _ in level]), strict=True), []
+            for (_, real), scan in scans:
                 if isinstance(scan, OSError):
                     listing.unreadable.append(scan)
                     continue
-                files, folders, links = scan
+                files, folders, linked = scan
                 listing.files.extend(files)
-                level += folders
-                for link in sorted(links):
-                    target = os.path.join(os.path.realpath(link), b"")
-                    if not any(target.startswith(tree) or tree.startswith(target) for tree in trees):
-                        trees.append(target)
-                        level.append(link)
+                links += ((link, real) for link in sorted(linked))
+                for folder in folders:
+                    if (place := os.path.join(real, os.path.basename(folder))) not in seen:
+                        seen.add(place)
+                        level.append((folder, place))
+            if not level:
+                while links:
+                    link, holder = links.popleft()
+                    target = os.path.realpath(link)
+                    if target not in seen and not (_holds(target, holder) or _holds(target, real_root)):
+                        seen.add(target)
+                        level.append((link, target))
     listing.files.sort()
     return listing
+
+
+def _holds(folder: bytes, path: bytes) -> bool:
+    return path.startswith(os.path.join(folder, b""))
 
 
 def _scan(folder: bytes) -> tuple[list[bytes], list[bytes], list[bytes]] | OSError:

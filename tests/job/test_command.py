@@ -108,6 +108,7 @@ def test_an_existing_preload_stays_first(stager, under):
         (["--manifest", "m"], "no command"),
         (["--manifest", "m", "--budget", "lots", "--", "true"], "500MB"),
         (["--manifest", "m", "--wait", "120%", "--", "true"], "none, all"),
+        (["--manifest", "a.tar=d", "--manifest", "b.tar=d", "--", "true"], "join tars with cat"),
         (["--profile", "p", "--policy", "smol", "--", "true"], "small-files"),
     ],
 )

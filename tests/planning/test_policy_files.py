@@ -76,3 +76,10 @@ def test_a_wrong_name_lists_the_right_ones():
     with pytest.raises(StagerError, match="reread, small-files, small-reads, all"):
         load_policy("small-file")
     assert load_policy("Small_Files").name == "small-files"
+
+
+@pytest.mark.parametrize("glob", ["\u201c*.json\u201d", "*.{json,yaml}", "$PWD/b.json", "*.JSON"])
+def test_a_glob_that_matches_nothing_is_named(policy, glob):
+    rules = policy(f"include: {{path: '*.jpg'}}\nexclude: {{path: ['a.*', '{glob}']}}")
+    (warning,) = make_plan(profile_of(["/data/a.jpg", "/data/b.json"]), rules, check_sizes=False).warnings
+    assert f"the glob {glob} matches no file" in warning

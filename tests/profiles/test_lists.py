@@ -50,7 +50,7 @@ def test_what_is_no_list(tmp_path, content, cause):
 def test_only_regular_files_outside_the_kernel_are_planned(dataset, tmp_path):
     (file,) = dataset(1)
     os.mkfifo(tmp_path / "fifo")
-    listed = [file, tmp_path / "fifo", tmp_path, "/proc/cpuinfo", "/dev/null", tmp_path / "gone"]
+    listed = [file, tmp_path / "fifo", "/proc/cpuinfo", "/dev/null", tmp_path / "gone"]
     (tmp_path / "list").write_text("\n".join(map(str, listed)))
     plan = everything(tmp_path / "list")
     assert planned(plan) == [str(file)]
@@ -103,3 +103,63 @@ def test_lines_may_end_in_a_bare_carriage_return(dataset, tmp_path, first_line):
     paths = [str(path) for path in dataset(3)]
     (tmp_path / "list").write_text("\r".join([first_line, *paths, ""]))
     assert planned(everything(tmp_path / "list")) == paths
+
+
+@pytest.mark.parametrize(
+    "header, line",
+    [
+        ("path,label", "{path},0"),
+        ("id;file", "7;{name}"),
+        ("", "{path}\tsome words"),
+        ("", "{path} 0"),
+        ("", "utt1 {path}"),
+        ("", '"{path}"'),
+        ("", "{name}|what was said, and more"),
+        ("", '{{"audio": "{path}", "seconds": 1.5, "from": "https://example.org/watch?v=1"}}'),
+        ("{root}", "{name}\t16000"),
+    ],
+)
+def test_paths_are_found_among_other_columns(dataset, tmp_path, monkeypatch, header, line):
+    data = dataset(20)
+    rows = [line.format(path=path, name=name) for path, name in zip(data, data.names, strict=True)]
+    (tmp_path / "list").write_text("\n".join([header.format(root=data.root), *rows]))
+    monkeypatch.chdir(tmp_path if header == "{root}" else data.root)
+    plan = everything(tmp_path / "list")
+    assert (planned(plan), plan.warnings) == ([str(path) for path in data], [])
+
+
+@pytest.mark.parametrize("line", ["{0}\n{1}", '"{0}","{1}",3', "{0} 1\n{1} 2"])
+def test_names_may_hold_the_separators(tmp_path, line):
+    paths = [tmp_path / "a, b.jpg", tmp_path / "a; b c.png"]
+    for path in paths:
+        path.write_text("x")
+    (tmp_path / "list").write_text(line.format(*paths))
+    assert planned(everything(tmp_path / "list")) == list(map(str, paths))
+
+
+def test_a_listed_folder_stands_for_its_files(dataset, tmp_path):
+    whole, other = dataset(5, root=tmp_path / "new/v1.0"), dataset(100)
+    (tmp_path / "list").write_text("\n".join(map(str, [*other, "/old/v1.0/"])))
+    plan = everything(tmp_path / "list", remap=[("/old", tmp_path / "new")])
+    assert planned(plan) == [*map(str, other), *sorted(map(str, whole))]
+
+
+def test_a_list_that_picks_from_its_folder_gets_only_those(dataset, tmp_path):
+    data = dataset(5)
+    (tmp_path / "list").write_text(f"{data.root}\n{data[0]}")
+    plan = everything(tmp_path / "list")
+    assert planned(plan) == [str(data[0])]
+    assert f"names {data.root} and also paths inside it" in plan.warnings[0]
+
+
+@pytest.mark.parametrize("inner, outer", ["ab", "ba"])
+def test_a_folder_takes_everything_once_however_its_links_nest(tmp_path, inner, outer):
+    for name in ("root/own/1", "far/2", "far/sub/3", "far/sub/deep/4"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("x")
+    links = {f"root/{inner}": "far/sub", f"root/{outer}": "far", "root/0": "root/own", "far/sub/deep/back": "root"}
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    files = read(tmp_path / "root").files.path.tolist()
+    assert sorted(map(os.path.basename, files)) == [b"1", b"2", b"3", b"4"]
+    assert os.fsencode(tmp_path / "root/own/1") in files

@@ -8,7 +8,7 @@ import shutil
 import tarfile
 import tempfile
 from decimal import Decimal
-from typing import NamedTuple, cast
+from typing import BinaryIO, NamedTuple, cast
 
 from stager.sources.packs.index import INDEX, Extents, PackIndex, checksum
 from stager.store.bindings import TARRED, TARRED_LINK, Member
@@ -56,6 +56,15 @@ def _inside(name: str) -> str | None:
     return None if ".." in parts or "\0" in name else "/".join(parts)
 
 
+def _seek_next_archive(file: BinaryIO) -> bool:
+    """After `cat a.tar b.tar`, zeros lie between the two. tarfile's `ignore_zeros` would skip damage as well."""
+    while block := file.read(tarfile.RECORDSIZE):
+        if rest := len(block.lstrip(b"\0")):
+            file.seek((file.tell() - rest) // tarfile.BLOCKSIZE * tarfile.BLOCKSIZE)
+            return True
+    return False
+
+
 class _Listing:
     def __init__(self, tar: Tar) -> None:
         self.files: dict[str, _File] = {}
@@ -69,11 +78,15 @@ class _Listing:
             except (tarfile.TarError, ValueError) as error:
                 raise StagerError(f"{tar.path}: not a tar ({error})") from None
             try:
-                while info := archive.next():
-                    archive.members.clear()  # type: ignore[attr-defined]
-                    self._add(info)
-                file.seek(archive.offset)
-                whole = file.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE)
+                while True:
+                    while info := archive.next():
+                        archive.members.clear()  # type: ignore[attr-defined]
+                        self._add(info)
+                    file.seek(archive.offset)
+                    whole = file.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE)
+                    if not (whole and _seek_next_archive(file)):
+                        break
+                    archive = tarfile.TarFile(fileobj=file)
             except (tarfile.TarError, ValueError, ArithmeticError):
                 whole = False
         if not whole:

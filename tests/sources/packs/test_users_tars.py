@@ -96,3 +96,14 @@ def test_a_tar_serves_stage_and_the_resolver(stager, dataset, tmp_path):
     tar = tar_of(data.root)
     stager("stage", f"{data.root.name}.tar={data.root.name}/", "--dest", "local", cwd=tmp_path)
     assert api.Resolver(tar, tmp_path / "local").resolve(data[2]).is_relative_to(tmp_path / "local")
+
+
+@pytest.mark.parametrize("ending", [b"", b"no tar" * 200])
+def test_tars_that_were_joined_with_cat(dataset, job, tmp_path, ending):
+    data = dataset(6)
+    tar_of(data.root)
+    parts = (data.names[:2], data.names[2:3], data.names[3:])
+    tars = [subprocess.check_output(["tar", "-c", "-C", data.root, *names]) for names in parts]
+    (tmp_path / "all.tar").write_bytes(b"".join(tars) + ending)
+    done = job(f"{tmp_path}/all.tar={data.root}", data)
+    assert (done.contents, done.files_from_pack, len(done.warnings)) == (contents(data), 6, bool(ending))
