@@ -38,6 +38,7 @@ LONG = (
     "benchmarks/",
     "calibration/test_calibrate.py",
     "client/test_frameworks.py",
+    "client/test_observer.py",
     "manual/test_blocks.py",
 )
 

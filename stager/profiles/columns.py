@@ -45,7 +45,9 @@ def _found(rows: list[Row], exists: Exists) -> dict[int | str, int]:
     keys = list(dict.fromkeys(key for row in rows for key in row))[:_MOST_COLUMNS]
     counts = {key: sum(bool(row.get(key)) and exists(row[key]) for row in rows) for key in keys}
     # Beside local paths, a URL only says where a file once came from.
-    local = {key: count for key, count in counts.items() if count and not any(is_url(row.get(key, b"")) for row in rows)}
+    local = {
+        key: count for key, count in counts.items() if count and not any(is_url(row.get(key, b"")) for row in rows)
+    }
     counts = local or counts
     return {key: count for key, count in counts.items() if 2 * count > max(counts.values())}
 

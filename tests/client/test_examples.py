@@ -1,5 +1,6 @@
 """The programs in examples/ that know nothing of stager."""
 
+import json
 import os
 import sys
 
@@ -20,3 +21,13 @@ def test_an_unchanged_program_prints_the_same_under_stager(name, tmp_path):
     os.mkdir(scratch := tmp_path / "scratch")
     staged = run(sys.executable, "-m", "stager", "run", "--name", name, "--dest", scratch, "--", *program)
     assert staged.stdout == run(*program).stdout != ""
+
+
+def test_a_shuffled_loader_slides_through_a_small_disk(stager, tmp_path):
+    """Without hints no copy is ever freed."""
+    need(tool("python"), "torch in the prefix that STAGER_TEST_TOOLS names")
+    program = [tool("python"), CHECKOUT / "examples/shuffled_loader.py", tmp_path / "data"]
+    run(*program, "--generate", 400)
+    options = ["--profile", tmp_path / "data", "--budget=15MB", "--dest", tmp_path, "--stats", tmp_path / "stats"]
+    stager("run", *options, "--wait=all", "--", *program)
+    assert json.loads((tmp_path / "stats").read_text())["evicted_files"] > 0
