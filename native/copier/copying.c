@@ -137,12 +137,14 @@ enum state copy_file(struct worker *worker, struct copy *copy, int stat_flags)
     copy->cache = worker->cache;
     enum state state = copy_create(copy, &source, space_for(&source));
     if (state != READY) return state;
+    if (!begin_source_use(copy->entry)) return copy_abandon(copy, INVALIDATED, 0);
     int64_t started = clock_ns(CLOCK_MONOTONIC);
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0) return copy_source_failed(copy, errno);
+    if (fd < 0) return end_source_use(copy->entry), copy_source_failed(copy, errno);
     worker->meter->files_opened++;
     state = transfer(worker, copy, fd, &source);
     close(fd);
+    end_source_use(copy->entry);
     int64_t taken = clock_ns(CLOCK_MONOTONIC) - started;
     _Atomic int64_t *quickest = &copy->index->head->quickest_read_ns;
     if (state == READY && !(copy->entry->file_system & FS_LOCAL) && (!*quickest || taken < *quickest)) *quickest = taken;

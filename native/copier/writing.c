@@ -4,9 +4,8 @@
 #include "table.h"
 
 /* Every page is allocated first: touching a hole of a full disk through a mapping would kill the job. */
-static struct head *map_allocated(const char *file, int flags, size_t keep, size_t size)
+static struct head *map_allocated(int fd, size_t keep, size_t size)
 {
-    int fd = open(file, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
     if (fd < 0) return NULL;
     int error = ftruncate(fd, keep) ? errno : posix_fallocate(fd, keep, size - keep);
     void *mapped = error ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -20,7 +19,7 @@ INDEX_API int index_create(const char *file, enum check check, uint64_t changed_
                            uint32_t tier_count)
 {
     if (tier_count > MAX_TIERS) return EINVAL;
-    struct head *head = map_allocated(file, O_CREAT | O_EXCL, 0, head_size(changed_words));
+    struct head *head = map_allocated(open(file, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600), 0, head_size(changed_words));
     if (!head) return errno;
     memcpy(head->magic, INDEX_MAGIC, sizeof head->magic);
     memcpy(head->tiers, tiers, tier_count * sizeof *tiers);
@@ -69,6 +68,16 @@ static void add_entry(struct table table, uint32_t id, uint64_t offset, int64_t 
     }
 }
 
+/* The name may be a link, which must still lead to the file that is mapped. */
+static int open_again(struct index *index)
+{
+    struct stat file;
+    int fd = open(index->file, O_RDWR | O_CLOEXEC);
+    if (fd < 0 || (!fstat(fd, &file) && hash_file(file.st_dev, file.st_ino) == index->identity)) return fd;
+    close(fd);
+    return errno = ENOENT, -1;
+}
+
 /* `names` holds the paths and then each alias's two spellings, all ended by NUL. */
 INDEX_API int index_publish(struct index *index, const char *names, uint64_t names_size, const int64_t *size_hints,
                             uint32_t entry_count, uint32_t alias_count, const char *immutable_prefixes)
@@ -81,7 +90,7 @@ INDEX_API int index_publish(struct index *index, const char *names, uint64_t nam
     uint64_t size = file_size(head), offset = 0;
     int64_t added = size - index->head_size;
     if (added > head->tiers->byte_limit - head->tiers->bytes) return EDQUOT;
-    struct head *whole = map_allocated(index->file, 0, index->head_size, size);
+    struct head *whole = map_allocated(open_again(index), index->head_size, size);
     if (!whole) return errno;
 
     struct table table = table_in(whole);
@@ -123,6 +132,7 @@ INDEX_API void index_recover(struct index *index)
         uint32_t status = index_entry(index, id)->status;
         if (state_of(status) == READY && copy_is_gone(index, id)) invalidate_copy(index, id, status, PLANNED);
         index_still_held(index, id);
+        index_entry(index, id)->source_users = 0;
         if (state_of(status) != COPYING) continue;
         incoming_path(index, id, incoming);
         unlink(incoming);

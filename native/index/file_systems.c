@@ -78,10 +78,13 @@ void keep_from_purge(struct index *index, uint32_t id, const struct attributes *
         now->atime_ns > clock_ns(CLOCK_REALTIME_COARSE) - 86400 * SECOND)
         return;
     entry->read_day = today();
+    if (!begin_source_use(entry)) return;
     int fd = KERNEL(openat, AT_FDCWD, index_source_path(index, id), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0) return;
-    char byte;
-    KERNEL(fadvise64, fd, 0L, 0L, POSIX_FADV_RANDOM); /* no read-ahead */
-    KERNEL(read, fd, &byte, 1);
-    KERNEL(close, fd);
+    if (fd >= 0) {
+        char byte;
+        KERNEL(fadvise64, fd, 0L, 0L, POSIX_FADV_RANDOM); /* no read-ahead */
+        KERNEL(read, fd, &byte, 1);
+        KERNEL(close, fd);
+    }
+    end_source_use(entry);
 }

@@ -98,6 +98,7 @@ struct entry {
     uint64_t birth;             /* tells the source from a later file with the same inode number; 0 if unknown */
     uint64_t copy_inode;
     _Atomic uint32_t refreshes;
+    _Atomic int32_t source_users; /* threads of stager that have the source open */
     _Atomic uint16_t read_day; /* on which the source was last read, in days since 1970 */
     _Atomic uint8_t check;     /* the job's, unless the file is declared immutable */
     uint8_t file_system;       /* FS_ flags */
@@ -187,6 +188,7 @@ struct head {
     _Atomic uint64_t view;          /* of the file system, as the copier has it; see views.c */
     uint64_t hold_byte;             /* the job's own, since jobs share the files of the node cache */
     uint64_t coherent_devices[MAX_COHERENT_MOUNTS];
+    _Atomic uint32_t watched_removals;
     _Atomic uint32_t changed_is_full, watched_is_full;
     _Atomic uint64_t walked[1024];  /* folders whose ancestors are being watched */
     _Atomic uint64_t changed[];     /* the set of files that the job has changed; then as many keys of early opens */
@@ -197,6 +199,7 @@ struct index {
     struct head *head;
     _Atomic(struct head *) whole; /* a second mapping, with the table */
     size_t head_size;
+    uint64_t identity; /* a hash of the file's device and inode */
     char file[PATH_MAX];
 };
 
@@ -240,6 +243,13 @@ INDEX_API bool index_copy_path(struct index *, uint32_t id, char path[PATH_MAX])
  * `in_place` means that its bytes change, not only its name or attributes. Works before the table is there. */
 INDEX_API void index_file_changes(struct index *, uint64_t device, uint64_t inode, bool in_place);
 
+/* The disk could not give the copy. Takes it out of use, and has all who have it open move to the source. */
+void index_copy_failed(struct index *, uint32_t id, int error);
+
+/* Call before removing a name of this file: waits until stager itself has closed it. NFS and FUSE would otherwise keep
+ * it under a hidden name, and its folder could not be removed. */
+void index_await_close(struct index *, uint64_t device, uint64_t inode);
+
 /* The job is taking a record lock on this file, which only the source can hold. */
 void index_file_is_locked(struct index *, uint64_t device, uint64_t inode);
 
@@ -254,7 +264,7 @@ INDEX_API bool index_mark_gone(struct index *, uint64_t device, uint64_t inode, 
 
 /* The job has just renamed, removed or changed the permissions of this folder or symbolic link. If a copied
  * file's path leads through it, every copy is checked again before its next use. */
-INDEX_API void index_folder_changed(struct index *, uint64_t device, uint64_t inode);
+void index_folder_changed(struct index *, const struct stat *before, bool removed);
 
 /* Opens the very file that was copied, under whatever name it has got since. A negative errno if that fails. */
 int index_open_source(struct index *, uint32_t id, int flags);

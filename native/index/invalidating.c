@@ -5,6 +5,9 @@
  */
 #include "table.h"
 
+#define LONGEST_CLOSE_MS 10000
+#define DEAD_AGENT_SECONDS 5
+
 static void let_go(struct entry *entry, enum state next)
 {
     uint32_t status = entry->status, wanted;
@@ -111,6 +114,19 @@ void mark_written(struct index *index, uint32_t id)
     entry->status |= TOLD;
 }
 
+void lose_copy(struct index *index, uint32_t id, uint32_t status, int error)
+{
+    if (state_of(status) != READY) return;
+    index_entry(index, id)->error = error | SCRATCH_ERROR;
+    invalidate_copy(index, id, status, LOST);
+}
+
+void index_copy_failed(struct index *index, uint32_t id, int error)
+{
+    lose_copy(index, id, index_entry(index, id)->status, error);
+    mark_written(index, id);
+}
+
 static void withdraw(struct index *index, uint32_t id, bool in_place)
 {
     struct entry *entry = index_entry(index, id);
@@ -173,6 +189,21 @@ bool index_mark_gone(struct index *index, uint64_t device, uint64_t inode, bool 
     return changed;
 }
 
+void index_await_close(struct index *index, uint64_t device, uint64_t inode)
+{
+    struct agent_status *agent = &index->head->agent;
+    uint64_t probe = 0;
+    for (uint32_t id; (id = index_next_entry_of(index, device, inode, &probe)) != NO_ENTRY;) {
+        const struct entry *entry = index_entry(index, id);
+        for (int waited_ms = 0; entry->source_users > 0 && !(entry->file_system & FS_LOCAL); waited_ms++) {
+            int64_t now = clock_ns(CLOCK_REALTIME) / SECOND;
+            if (waited_ms == LONGEST_CLOSE_MS || now - agent->heartbeat > DEAD_AGENT_SECONDS) return;
+            agent->hurry_until = now + 1;
+            sleep_ms(1);
+        }
+    }
+}
+
 static bool track_source(struct index *index, uint32_t id)
 {
     struct table table = table_in(index->whole);
@@ -198,7 +229,7 @@ enum state adopt_source(struct index *index, uint32_t id, const struct attribute
         entry->birth = entry->check == CHECK_NEVER ? 0 : birth_of(AT_FDCWD, path, source, entry->file_system);
     }
     if (!track_source(index, id)) return INVALIDATED;
-    /* The set may lack this file, so only the source can say whether the job has changed it. */
-    if (index->head->changed_is_full) entry->check = CHECK_OPEN;
+    /* A full set may lack this file or its folders, so only the source can say whether the job has changed them. */
+    if (index->head->changed_is_full || index->head->watched_is_full) entry->check = CHECK_OPEN;
     return READY;
 }

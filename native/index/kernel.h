@@ -43,6 +43,14 @@ static inline struct timespec to_timespec(int64_t ns)
     return (struct timespec){ns / SECOND - (rest < 0), rest < 0 ? rest + SECOND : rest};
 }
 
+static inline void sleep_ms(int ms) { KERNEL(nanosleep, (&(struct timespec){ms / 1000, ms % 1000 * 1000000L}), NULL); }
+
+/* What a failed disk, or a file system that has shut down, answers. */
+static inline bool is_disk_error(int error)
+{
+    return error == EIO || error == EUCLEAN || error == EBADMSG || error == ENODATA || error == ENXIO || error == ENODEV;
+}
+
 static inline bool stat_descriptor(int fd, struct stat *status) { return KERNEL(fstat, fd, status) == 0; }
 
 static inline bool stat_path(int folder, const char *path, struct stat *status, int flags)

@@ -23,7 +23,7 @@ INDEX_API uint32_t index_find_planned(struct index *index, const char *path)
 static bool alias_holds(struct index *index, struct alias *alias, const char *resolved, const char *planned)
 {
     uint32_t generation = index->head->generation;
-    bool lasts = index->head->check != CHECK_OPEN;
+    bool lasts = index->head->check != CHECK_OPEN && !index->head->watched_is_full;
     if (lasts && alias->checked == generation) return true;
     struct attributes one, other;
     if (inspect_source(index, resolved, 0, lasts, &one) || inspect_source(index, planned, 0, lasts, &other)) return false;

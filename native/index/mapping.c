@@ -22,13 +22,18 @@ int index_attach(struct index *index, const char *folder)
 {
     if (strlen(folder) + sizeof "/index" > sizeof index->file) return ENAMETOOLONG;
     strcpy(stpcpy(index->file, folder), "/index");
-    int fd = KERNEL(openat, AT_FDCWD, index->file, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    int fd = KERNEL(openat, AT_FDCWD, index->file, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0) return -fd;
 
-    long size = KERNEL(lseek, fd, 0L, SEEK_END);
+    /* The name may be a link into /dev/shm, where anyone can take the place of a folder that was deleted. */
+    struct stat name, file;
+    bool is_own = stat_path(AT_FDCWD, index->file, &name, AT_SYMLINK_NOFOLLOW) && stat_descriptor(fd, &file) &&
+                  name.st_uid == file.st_uid;
+    long size = is_own ? file.st_size : 0;
     struct head *fixed = size >= (long)sizeof *fixed ? map_shared(fd, sizeof *fixed) : NULL;
     if (fixed && head_is_sound(fixed, size)) {
         index->head_size = head_size(fixed->changed_words);
+        index->identity = hash_file(file.st_dev, file.st_ino);
         index->head = map_shared(fd, index->head_size);
     }
     if (fixed) KERNEL(munmap, fixed, sizeof *fixed);

@@ -254,7 +254,7 @@ INDEX_API uint32_t index_next_to_follow(struct index *index, uint32_t id)
     return NO_ENTRY;
 }
 
-INDEX_API void index_follow(struct index *index, uint32_t id)
+static void follow(struct index *index, uint32_t id)
 {
     struct entry *entry = index_entry(index, id);
     if (!(entry->status & WRITTEN)) index_check_open_copy(index, id);
@@ -267,4 +267,12 @@ INDEX_API void index_follow(struct index *index, uint32_t id)
     }
     /* A large file that is written all the time must not be read all the time. */
     entry->due_ns = started + CHECK_INTERVAL_NS / 2 + 10 * (clock_ns(CLOCK_MONOTONIC) - started);
+}
+
+INDEX_API void index_follow(struct index *index, uint32_t id)
+{
+    struct entry *entry = index_entry(index, id);
+    entry->source_users++; /* a source that is GONE is not opened */
+    follow(index, id);
+    end_source_use(entry);
 }

@@ -1,5 +1,4 @@
 /* The rename journal: the names that the job has given to files of which it may have a copy open. */
-#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "table.h"
@@ -125,18 +124,18 @@ int try_later_names(struct index *index, const char *path, uint64_t inode, int (
     int journal = open_journal(index, O_RDONLY), fd = -ENOENT;
     if (journal < 0) return -ENOENT;
     long size = KERNEL(lseek, journal, 0L, SEEK_END);
-    long address = KERNEL(mmap, NULL, size, PROT_READ, MAP_SHARED, journal, 0L);
+    char *records = map_memory(size); /* a mapping of the file would kill the job if the disk failed */
+    long length = KERNEL(pread64, journal, records, size, 0L);
     KERNEL(close, journal);
-    if (address < 0) return -ENOENT;
-    char *name = map_memory(PATH_MAX);
+    char *name = length > 0 ? map_memory(PATH_MAX) : NULL;
     if (name) {
-        const char *at = (const char *)address, *end = at + size;
+        const char *at = records, *end = at + length;
         fd = attempt(follow_folders(path, at, end, name), context);
         for (const struct rename *record; fd < 0 && (record = record_at(at, end)); at += record->size)
             if (record->inode == inode)
                 fd = attempt(follow_folders(record->names + record->new_name, at, end, name), context);
     }
     unmap_memory(name, PATH_MAX);
-    unmap_memory((void *)address, size);
+    unmap_memory(records, size);
     return fd;
 }

@@ -16,6 +16,7 @@ bool matches_source(struct index *index, uint32_t id, uint32_t status)
         invalidate_copy(index, id, status, CHANGED);
         return false;
     }
+    if (index->head->watched_is_full) entry->check = CHECK_OPEN; /* a folder on its path may be new, and unwatched */
     entry->checked = generation;
     entry->due_ns = started + CHECK_INTERVAL_NS;
     keep_from_purge(index, id, &now);
@@ -92,7 +93,8 @@ static OWN_FRAME int open_copy(struct index *index, uint32_t id, int flags, uint
     char path[PATH_MAX];
     if (!index_copy_path(index, id, path)) return -1;
     int fd = KERNEL(openat, AT_FDCWD, path, flags);
-    if (fd == -ENOENT || fd == -ENOTDIR || fd == -EIO) invalidate_copy(index, id, status, LOST);
+    if (fd == -ENOENT || fd == -ENOTDIR) invalidate_copy(index, id, status, LOST);
+    if (is_disk_error(-fd)) lose_copy(index, id, status, -fd);
     if (fd < 0) return -1;
     bool held = is_object(index, id) || hold_copy(index, id, fd);
     if (held && is_same_copy(index_entry(index, id)->status, status)) return fd;

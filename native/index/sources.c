@@ -71,7 +71,7 @@ static int watch_one(struct index *index, const char *path, unsigned depth)
 static int watch(struct index *index, const char *path, size_t length, unsigned depth)
 {
     struct head *head = index->head;
-    uint64_t generation = mix(head->generation), key = hash_text(path, length) ^ generation;
+    uint64_t generation = mix(head->generation | (uint64_t)head->watched_removals << 32), key = hash_text(path, length) ^ generation;
     if (head->walked[key % COUNT(head->walked)] == key) return 0;
 
     char prefix[length + 1];
@@ -105,12 +105,24 @@ int inspect_source(struct index *index, const char *path, int flags, bool watche
     return error;
 }
 
-void index_folder_changed(struct index *index, uint64_t device, uint64_t inode)
+/* The next folder that anyone makes may get the same inode number. */
+static bool unwatch(struct index *index, const struct stat *removed)
+{
+    struct table table = table_in(index->whole);
+    if (!set_remove(table.watched, watched_words(table.slot_count), hash_file(removed->st_dev, removed->st_ino))) return false;
+    index->head->watched_removals++;
+    return true;
+}
+
+void index_folder_changed(struct index *index, const struct stat *before, bool removed)
 {
     struct head *head = index->head;
     if (!head) return;
     head->folder_moves++;
-    if (!index_has_table(index) || !(head->watched_is_full || probe_watched(index, device, inode, false))) return;
+    if (!index_has_table(index)) return;
+    bool is_last_name = removed && (S_ISDIR(before->st_mode) || before->st_nlink == 1);
+    if (!(is_last_name ? unwatch(index, before) : probe_watched(index, before->st_dev, before->st_ino, false))) return;
+    if (removed && S_ISDIR(before->st_mode)) return; /* it was empty, so no copy's path led through it any more */
     uint32_t generation = ++head->generation;
     for (uint32_t known = head->moved_generation; known < generation;) atomic_compare_exchange_weak(&head->moved_generation, &known, generation);
 }

@@ -28,7 +28,7 @@ static inline size_t head_size(uint64_t changed_words) { return sizeof(struct he
 
 static inline uint64_t slots_for(uint64_t entry_count) { return 1ull << (64 - __builtin_clzll(entry_count * 2 + 15)); }
 
-static inline uint64_t watched_words(uint64_t slot_count) { return 128 + (slot_count < 1 << 18 ? slot_count : 1 << 18); }
+static inline uint64_t watched_words(uint64_t slot_count) { return 128 + slot_count; }
 
 static inline uint64_t file_size(const struct head *head)
 {
@@ -100,6 +100,15 @@ static inline bool set_probe(_Atomic uint64_t *words, uint64_t count, uint64_t k
     return false;
 }
 
+/* The word stays taken, since the keys that were placed after it are found through it. False if the key is not there. */
+static inline bool set_remove(_Atomic uint64_t *words, uint64_t count, uint64_t key)
+{
+    key += !key;
+    for (uint64_t probe = 0; probe < 64 && words[(key % count + probe) % count]; probe++)
+        if (atomic_compare_exchange_strong(&words[(key % count + probe) % count], &(uint64_t){key}, UINT64_MAX)) return true;
+    return false;
+}
+
 /* Adds to `used`, unless that would pass the limit. */
 static inline bool take(_Atomic int64_t *used, int64_t amount, int64_t limit)
 {
@@ -111,6 +120,17 @@ static inline bool take(_Atomic int64_t *used, int64_t amount, int64_t limit)
 }
 
 static inline enum state state_of(uint32_t status) { return status & STATE_MASK; }
+
+/* Call before opening a source that the job itself does not have open. False if the job is changing or removing it. */
+static inline bool begin_source_use(struct entry *entry)
+{
+    entry->source_users++;
+    if (!(entry->status & (SPOILT | GONE))) return true;
+    entry->source_users--;
+    return false;
+}
+
+static inline void end_source_use(struct entry *entry) { entry->source_users--; }
 
 static inline bool is_same_copy(uint32_t one, uint32_t other) { return !((one ^ other) & ~(PINNED | MAPPED)); }
 
@@ -176,6 +196,9 @@ bool is_same_here(struct index *, uint32_t id, const struct attributes *copied);
 
 /* Takes a READY copy out of use, if the entry's status is still `status`. */
 bool invalidate_copy(struct index *, uint32_t id, uint32_t status, enum state next);
+
+/* The same, for a copy that the disk could not give. */
+void lose_copy(struct index *, uint32_t id, uint32_t status, int error);
 
 /* For whoever holds the entry in COPYING or REMOVING: removes the copy, frees its room and lets go. */
 void discard_copy(struct index *, uint32_t id, enum state next);

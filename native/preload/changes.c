@@ -6,6 +6,7 @@
 #include <utime.h>
 
 #include "copies.h"
+#include "placeholders.h"
 #include "recorder.h"
 #include "rewrites.h"
 
@@ -47,32 +48,36 @@ void note_rewrite(int folder, const char *path)
     invalidate(&status, true);
 }
 
+enum effect { OTHER, REWRITES, REMOVES, SETS_TIMES };
+
 /* The call must use `folder` and `path` from here: they lead to the source where the caller's led to a copy. */
 struct change {
     int folder;
     const char *path;
     int handle;
-    bool found, rewrites, source_gone, takes_last_name;
+    enum effect effect;
+    bool found, source_gone, takes_last_name;
     struct stat status;
     char link[DESCRIPTOR_LINK_SIZE];
 };
 
 enum { FOLLOW = 0, NO_FOLLOW = AT_SYMLINK_NOFOLLOW, DESCRIPTOR = AT_EMPTY_PATH };
-enum effect { OTHER, REWRITES, REMOVES };
 
 /* The copy may be all that its readers have from now on. It is marked before the call, since
  * the next file that anyone makes may get the same inode number. */
 static void expect_removal(struct change *change)
 {
+    change->effect = REMOVES;
     if (!change->found || !S_ISREG(change->status.st_mode)) return;
     refresh_copies_of(&change->status);
     if (change->status.st_nlink == 1)
         change->takes_last_name = index_mark_gone(&job, change->status.st_dev, change->status.st_ino, true);
+    index_await_close(&job, change->status.st_dev, change->status.st_ino);
 }
 
 static void begin(struct change *change, int folder, const char *path, int flags, enum effect effect)
 {
-    *change = (struct change){.folder = folder, .path = path, .handle = -1, .rewrites = effect == REWRITES};
+    *change = (struct change){.folder = folder, .path = path, .handle = -1, .effect = effect};
     if (!process_is(STAGED)) return;
     if (flags & DESCRIPTOR && (!path || !*path)) {
         uint32_t id = copy_on(folder);
@@ -86,15 +91,16 @@ static void begin(struct change *change, int folder, const char *path, int flags
     if (!change->found) return;
     if (path && *path && (S_ISLNK(change->status.st_mode) || (effect != REMOVES && was_copied(&change->status))))
         journal_name(&job, change->folder, change->path);
-    invalidate(&change->status, change->rewrites);
+    invalidate(&change->status, change->effect == REWRITES);
     if (effect == REMOVES) expect_removal(change);
 }
 
 static int finish(const struct change *change, int result)
 {
-    if (change->found && result == 0 && (S_ISDIR(change->status.st_mode) || S_ISLNK(change->status.st_mode)))
-        index_folder_changed(&job, change->status.st_dev, change->status.st_ino);
-    if (change->found && change->rewrites && !result) refresh_copies_of(&change->status);
+    bool leads_on = change->found && (S_ISDIR(change->status.st_mode) || S_ISLNK(change->status.st_mode));
+    if (leads_on && !result && change->effect != SETS_TIMES)
+        index_folder_changed(&job, &change->status, change->effect == REMOVES);
+    if (change->found && change->effect == REWRITES && !result) refresh_copies_of(&change->status);
     if (change->takes_last_name && result) index_mark_gone(&job, change->status.st_dev, change->status.st_ino, false);
     if (change->handle >= 0) KERNEL(close, change->handle);
     return result;
@@ -120,10 +126,20 @@ static int stale(void)
 CHANGE(truncate, (const char *path, off_t size), AT_FDCWD, path, FOLLOW, REWRITES, (to.path, size))
 CHANGE(truncate64, (const char *path, off_t size), AT_FDCWD, path, FOLLOW, REWRITES, (to.path, size))
 
-CHANGE(unlink, (const char *path), AT_FDCWD, path, NO_FOLLOW, REMOVES, (path))
-CHANGE(remove, (const char *path), AT_FDCWD, path, NO_FOLLOW, REMOVES, (path))
-BY_PATH(rmdir, (const char *path), NO_FOLLOW, (path))
-CHANGE(unlinkat, (int folder, const char *path, int flags), folder, path, NO_FOLLOW, REMOVES, (folder, path, flags))
+#define REMOVE(name, parameters, folder, arguments)                                                                    \
+    WRAP(int, name, parameters)                                                                                        \
+    {                                                                                                                  \
+        struct change to;                                                                                              \
+        begin(&to, folder, path, NO_FOLLOW, REMOVES);                                                                  \
+        int result = NEXT(name) arguments;                                                                             \
+        if (result && to.found && errno == ENOTEMPTY && placeholders_went(folder, path)) result = NEXT(name) arguments; \
+        return finish(&to, result);                                                                                    \
+    }
+
+REMOVE(unlink, (const char *path), AT_FDCWD, (path))
+REMOVE(remove, (const char *path), AT_FDCWD, (path))
+REMOVE(rmdir, (const char *path), AT_FDCWD, (path))
+REMOVE(unlinkat, (int folder, const char *path, int flags), folder, (folder, path, flags))
 
 BY_PATH(chmod, (const char *path, mode_t mode), FOLLOW, (to.path, mode))
 BY_PATH(lchmod, (const char *path, mode_t mode), NO_FOLLOW, (path, mode))
@@ -136,15 +152,15 @@ BY_DESCRIPTOR(fchown, (int fd, uid_t user, gid_t group), (to.folder, user, group
 BY_FOLDER(fchownat, (int folder, const char *path, uid_t user, gid_t group, int flags), flags,
           (to.folder, to.path, user, group, flags))
 
-BY_PATH(utime, (const char *path, const struct utimbuf *times), FOLLOW, (to.path, times))
-BY_PATH(utimes, (const char *path, const struct timeval *times), FOLLOW, (to.path, times))
-BY_PATH(lutimes, (const char *path, const struct timeval *times), NO_FOLLOW, (path, times))
-BY_DESCRIPTOR(futimes, (int fd, const struct timeval *times), (to.folder, times))
-BY_DESCRIPTOR(futimens, (int fd, const struct timespec *times), (to.folder, times))
-BY_FOLDER(futimesat, (int folder, const char *path, const struct timeval *times), path ? FOLLOW : DESCRIPTOR,
-          (to.folder, to.path, times))
-BY_FOLDER(utimensat, (int folder, const char *path, const struct timespec *times, int flags), flags,
-          (to.folder, to.path, times, flags))
+CHANGE(utime, (const char *path, const struct utimbuf *times), AT_FDCWD, path, FOLLOW, SETS_TIMES, (to.path, times))
+CHANGE(utimes, (const char *path, const struct timeval *times), AT_FDCWD, path, FOLLOW, SETS_TIMES, (to.path, times))
+CHANGE(lutimes, (const char *path, const struct timeval *times), AT_FDCWD, path, NO_FOLLOW, SETS_TIMES, (path, times))
+CHANGE(futimes, (int fd, const struct timeval *times), fd, NULL, DESCRIPTOR, SETS_TIMES, (to.folder, times))
+CHANGE(futimens, (int fd, const struct timespec *times), fd, NULL, DESCRIPTOR, SETS_TIMES, (to.folder, times))
+CHANGE(futimesat, (int folder, const char *path, const struct timeval *times), folder, path, path ? FOLLOW : DESCRIPTOR,
+       SETS_TIMES, (to.folder, to.path, times))
+CHANGE(utimensat, (int folder, const char *path, const struct timespec *times, int flags), folder, path, flags,
+       SETS_TIMES, (to.folder, to.path, times, flags))
 
 BY_PATH(setxattr, (const char *path, const char *key, const void *value, size_t size, int flags), FOLLOW,
         (to.path, key, value, size, flags))
@@ -162,20 +178,20 @@ static struct rename *begin_moving(const struct change *change)
 }
 
 /* A new name for the file at `path`. With `swaps`, the file that had that name gets the old one. */
-#define NEW_NAME(name, parameters, old_folder, new_folder, old_flags, swaps, arguments)       \
-    WRAP(int, name, parameters)                                                               \
-    {                                                                                         \
-        struct change from, onto;                                                             \
-        begin(&from, old_folder, path, old_flags, OTHER);                                     \
-        if (from.source_gone) return stale();                                                 \
-        begin(&onto, new_folder, new_path, NO_FOLLOW, OTHER);                                 \
-        if (!swaps && from.status.st_ino != onto.status.st_ino) expect_removal(&onto);        \
+#define NEW_NAME(name, parameters, old_folder, new_folder, old_flags, swaps, arguments)         \
+    WRAP(int, name, parameters)                                                                 \
+    {                                                                                           \
+        struct change from, onto;                                                               \
+        begin(&from, old_folder, path, old_flags, OTHER);                                       \
+        if (from.source_gone) return stale();                                                   \
+        begin(&onto, new_folder, new_path, NO_FOLLOW, OTHER);                                   \
+        if (!swaps && from.status.st_ino != onto.status.st_ino) expect_removal(&onto);          \
         struct rename *forth = begin_moving(&from), *back = swaps ? begin_moving(&onto) : NULL; \
-        int result = NEXT(name) arguments;                                                    \
-        if (result == 0) record_new_name(new_folder, new_path);                               \
-        journal_finish(&job, forth, new_folder, new_path, result == 0);                       \
-        journal_finish(&job, back, old_folder, path, result == 0);                            \
-        return finish(&from, finish(&onto, result));                                          \
+        int result = NEXT(name) arguments;                                                      \
+        if (result == 0) record_new_name(new_folder, new_path);                                 \
+        journal_finish(&job, forth, new_folder, new_path, result == 0);                         \
+        journal_finish(&job, back, old_folder, path, result == 0);                              \
+        return finish(&from, finish(&onto, result));                                            \
     }
 
 #define EXCHANGE 2 /* RENAME_EXCHANGE, which older headers lack */

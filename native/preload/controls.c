@@ -18,7 +18,7 @@
         struct seat *seat = read_lock();                          \
         forget_descriptor(fd);                                    \
         int closed = call;                                        \
-        read_unlock(seat);                                            \
+        read_unlock(seat);                                        \
         if (record) record_metadata(record, CALL_CLOSE, started); \
         closed;                                                   \
     })
@@ -51,11 +51,17 @@ WRAP(int, close_range, (unsigned first, unsigned last, int flags))
     return THEN_UNLOCK(seat, NEXT(close_range)(first, last, flags));
 }
 
+static void close_from(int fd, void *first)
+{
+    if (fd >= *(int *)first) KERNEL(close, fd);
+}
+
 WRAP(void, closefrom, (int first))
 {
     struct seat *seat = read_lock();
     forget_range(first < 0 ? 0 : first, UINT_MAX);
-    NEXT(closefrom)(first);
+    if (HAS_NEXT(closefrom)) NEXT(closefrom)(first);
+    else each_descriptor(close_from, &first); /* a program that has found this name will not do it by itself */
     read_unlock(seat);
 }
 
@@ -66,7 +72,7 @@ WRAP(void, closefrom, (int first))
         struct seat *seat = read_lock(); \
         int duplicate = call;            \
         note_duplicate(fd, duplicate);   \
-        read_unlock(seat);                   \
+        read_unlock(seat);               \
         duplicate;                       \
     })
 
@@ -74,17 +80,17 @@ WRAP(int, dup, (int fd)) { return DUPLICATE(fd, -1, NEXT(dup)(fd)); }
 WRAP(int, dup2, (int fd, int number)) { return DUPLICATE(fd, number, NEXT(dup2)(fd, number)); }
 WRAP(int, dup3, (int fd, int number, int flags)) { return DUPLICATE(fd, number, NEXT(dup3)(fd, number, flags)); }
 
-#define FCNTL(name)                                                                            \
-    WRAP(int, name, (int fd, int command, ...))                                                \
-    {                                                                                          \
-        va_list rest;                                                                          \
-        va_start(rest, command);                                                               \
-        void *argument = va_arg(rest, void *);                                                 \
-        va_end(rest);                                                                          \
-        int (*next)(int, int, ...) = NEXT(name);                                               \
-        if (command != F_DUPFD && command != F_DUPFD_CLOEXEC)                                  \
-            return control_lock(next, fd, command, argument);                                  \
-        return DUPLICATE(fd, -1, next(fd, command, argument));                                 \
+#define FCNTL(name)                                            \
+    WRAP(int, name, (int fd, int command, ...))                \
+    {                                                          \
+        va_list rest;                                          \
+        va_start(rest, command);                               \
+        void *argument = va_arg(rest, void *);                 \
+        va_end(rest);                                          \
+        int (*next)(int, int, ...) = NEXT(name);               \
+        if (command != F_DUPFD && command != F_DUPFD_CLOEXEC)  \
+            return control_lock(next, fd, command, argument);  \
+        return DUPLICATE(fd, -1, next(fd, command, argument)); \
     }
 
 FCNTL(fcntl)

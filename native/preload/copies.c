@@ -28,24 +28,38 @@ static OWN_FRAME uint32_t identify_copy(int fd, const struct stat *status)
     return is_copy(id, status) ? id : NO_ENTRY;
 }
 
-uint32_t copy_behind(int fd, const struct stat *status)
+/* A file system that has shut down refuses even fstat, but the kernel still knows the name. */
+static OWN_FRAME uint32_t copy_by_name(int fd)
 {
-    if (!looks_like_copy(status)) return NO_ENTRY;
-    struct descriptor *known;
-    uint32_t id = entry_of(fd);
-    if (is_copy(id, status)) return id;
-    id = identify_copy(fd, status);
-    if (id != NO_ENTRY && (known = descriptor_to_note(fd))) {
+    char path[PATH_MAX];
+    if (!descriptor_path(fd, path)) return NO_ENTRY;
+    drop_deleted_mark(path);
+    return index_find_copy(&job, path);
+}
+
+static uint32_t note_copy(int fd, uint32_t id)
+{
+    struct descriptor *known = id == NO_ENTRY || id == entry_of(fd) ? NULL : descriptor_to_note(fd);
+    if (known) {
         known->entry = id + 1;
         known->sharings = 0;
     }
     return id;
 }
 
+uint32_t copy_behind(int fd, const struct stat *status)
+{
+    if (!looks_like_copy(status)) return NO_ENTRY;
+    uint32_t id = entry_of(fd);
+    return is_copy(id, status) ? id : note_copy(fd, identify_copy(fd, status));
+}
+
 uint32_t copy_on(int fd)
 {
     struct stat status;
-    return process_is(STAGED) && stat_descriptor(fd, &status) ? copy_behind(fd, &status) : NO_ENTRY;
+    if (!process_is(STAGED)) return NO_ENTRY;
+    int error = -KERNEL(fstat, fd, &status);
+    return !error ? copy_behind(fd, &status) : is_disk_error(error) ? note_copy(fd, copy_by_name(fd)) : NO_ENTRY;
 }
 
 uint32_t copy_at(int folder, const char *path, const struct stat *status)

@@ -81,6 +81,22 @@ static uint64_t take_number(char **text, unsigned base)
     return number;
 }
 
+int64_t descriptor_offset(int fd)
+{
+    long offset = KERNEL(lseek, fd, 0L, SEEK_CUR);
+    if (!is_disk_error(-offset)) return offset;
+    /* XFS refuses even that once it has shut down. */
+    char text[48];
+    append_number(stpcpy(text, "/proc/self/fdinfo/"), fd);
+    int facts = KERNEL(openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
+    if (facts < 0) return facts;
+    long length = KERNEL(read, facts, text, sizeof text - 1);
+    KERNEL(close, facts);
+    if (length <= 0) return offset;
+    text[length] = '\0';
+    return take_number(&(char *){text + strlen("pos:\t")}, 10);
+}
+
 /* A line of /proc/self/maps: "start-end r--s offset major:minor inode path". */
 static void visit_mapping(char *line, void (*visit)(const struct mapping *))
 {

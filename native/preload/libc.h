@@ -34,6 +34,9 @@ static inline void *next_function(struct next *next)
 #define NEXT(name) ((__typeof__(&wrap_##name))next_function(&next_##name))
 #define HAS_NEXT(name) (next_function(&next_##name) != (void *)missing_function)
 
+/* Negative if it is not known. */
+int64_t descriptor_offset(int fd);
+
 void drop_deleted_mark(char *path);
 
 struct mapping {

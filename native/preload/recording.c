@@ -86,7 +86,10 @@ static bool may_grow(int fd, size_t size)
 {
     struct statfs disk;
     struct rlimit limit;
-    int64_t end = KERNEL(lseek, fd, 0L, SEEK_END) + size;
+    struct stat status;
+    /* A job's own recording lies in /dev/shm, where anyone can take the place of a folder that was deleted. */
+    if (!stat_descriptor(fd, &status) || (size_limit >= 0 && status.st_uid != geteuid())) return false;
+    int64_t end = status.st_size + size;
     if (KERNEL(fstatfs, fd, &disk) == 0 && disk.f_blocks) {
         uint64_t spare = disk.f_blocks * disk.f_bsize / 10;
         if (disk.f_bavail * disk.f_bsize < size + (spare < SPARE_DISK ? spare : SPARE_DISK)) return false;

@@ -39,8 +39,8 @@ static OWN_FRAME int open_in_place_of(int fd, uint32_t id)
 
 static void move_descriptor(int fd)
 {
-    long flags = KERNEL(fcntl, fd, F_GETFL), offset = KERNEL(lseek, fd, 0L, SEEK_CUR);
-    uint32_t id = flags < 0 || flags & O_PATH ? NO_ENTRY : copy_on(fd);
+    long flags = KERNEL(fcntl, fd, F_GETFL), offset = descriptor_offset(fd);
+    uint32_t id = flags < 0 || offset < 0 || flags & O_PATH ? NO_ENTRY : copy_on(fd);
     if (id == NO_ENTRY) return;
     /* Duplicates must go on sharing an offset. They also share this setting, which means nothing for a file. */
     int mark = 33 + fd % 31;

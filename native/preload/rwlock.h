@@ -9,11 +9,11 @@
 struct seat *read_lock(void);
 void read_unlock(struct seat *);
 
-#define THEN_UNLOCK(begin, call)        \
+#define THEN_UNLOCK(begin, call)          \
     ({                                    \
         struct seat *taken_seat = begin;  \
         __typeof__(call) returned = call; \
-        read_unlock(taken_seat);              \
+        read_unlock(taken_seat);          \
         returned;                         \
     })
 

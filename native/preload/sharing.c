@@ -8,12 +8,17 @@
 #include <sys/socket.h>
 
 #include "descriptors.h"
+#include "failures.h"
 #include "locks.h"
 #include "rewrites.h"
 
-static void share_locks(void)
+/* A new program could not leave a copy on a failed disk by itself, as it finds the index through that disk. */
+static void prepare_handover(void)
 {
-    for (int fd = 0; fd < descriptor_limit; fd++) share_lock(fd);
+    for (int fd = 0; fd < descriptor_limit; fd++) {
+        share_lock(fd);
+        leave_copy_if_failed(fd);
+    }
 }
 
 /* A descriptor that is opened only to be inherited may be for a lock, as in the shell's `exec 9<file; flock 9`. */
@@ -21,7 +26,7 @@ static void share_from(int first)
 {
     if (!process_is(STAGED) || memory_is_borrowed()) return;
     follow_rewrites();
-    share_locks();
+    prepare_handover();
     for (int fd = first; fd < descriptor_limit; fd++) {
         struct descriptor *known = known_descriptor(fd);
         if (known && known->entry && !is_shared(known) && !(known->is_own && known->was_read) &&
@@ -66,7 +71,7 @@ WRAP(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags))
 #define EXEC(name, parameters, program, searches, arguments) \
     WRAP(int, name, parameters)                              \
     {                                                        \
-        share_locks();                                       \
+        prepare_handover();                                  \
         note_program(program, searches);                     \
         return NEXT(name) arguments;                         \
     }
@@ -101,7 +106,7 @@ EXEC_LIST(execle, wrap_execve(path, words, va_arg(rest, char *const *)))
 
 WRAP(int, fexecve, (int fd, char *const *words, char *const *env))
 {
-    share_locks();
+    prepare_handover();
     if (process_is(STAGED)) leave_copy(fd); /* a copy's mode lets no one run it */
     return NEXT(fexecve)(fd, words, env);
 }

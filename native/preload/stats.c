@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "copies.h"
+#include "failures.h"
 #include "lookup.h"
 #include "recorder.h"
 #include "rewrites.h"
@@ -69,21 +70,22 @@ static bool show_source(int folder, const char *path, struct stat *status)
 static struct seat *begin_stat(int folder, const char *path) { return names_file(path) ? NULL : begin_read(folder, 0, 0); }
 
 /* glibc has only the __xstat forms before 2.33, and may hide them from dlsym after. */
-#define STAT(name, parameters, folder, path, flags, arguments)                                                     \
-    WRAP(int, name, parameters)                                                                                    \
-    {                                                                                                              \
-        int64_t started = start_timing();                                                                          \
-        int error = 0;                                                                                             \
-        if (!answer_from_index(folder, path, flags, status)) {                                                     \
-            struct seat *seat = begin_stat(folder, path);                                                          \
-            int64_t requested = names_file(path) ? begin_request() : 0;                                            \
-            error = HAS_NEXT(name) ? NEXT(name) arguments : syscall(SYS_newfstatat, folder, path, status, flags); \
-            count_look_up(folder, path, error ? NULL : status, requested);                                         \
-            if (!error) show_source(folder, path, status);                                                         \
-            read_unlock(seat);                                                                                     \
-        }                                                                                                          \
-        if (started && !error) record_stat(folder, path, status, started);                                         \
-        return error;                                                                                              \
+#define STAT(name, parameters, folder, path, flags, arguments)                                                 \
+    WRAP(int, name, parameters)                                                                                \
+    {                                                                                                          \
+        int64_t started = start_timing();                                                                      \
+        int error = 0;                                                                                         \
+        if (!answer_from_index(folder, path, flags, status)) {                                                 \
+            struct seat *seat = begin_stat(folder, path);                                                      \
+            int64_t requested = names_file(path) ? begin_request() : 0;                                        \
+            error = OR_FROM_SOURCE(folder, 0, 0,                                                               \
+                HAS_NEXT(name) ? NEXT(name) arguments : syscall(SYS_newfstatat, folder, path, status, flags)); \
+            count_look_up(folder, path, error ? NULL : status, requested);                                     \
+            if (!error) show_source(folder, path, status);                                                     \
+            read_unlock(seat);                                                                                 \
+        }                                                                                                      \
+        if (started && !error) record_stat(folder, path, status, started);                                     \
+        return error;                                                                                          \
     }
 
 #define STAT_FAMILY(suffix)                                                                                           \
@@ -141,8 +143,9 @@ WRAP(int, statx, (int folder, const char *path, int flags, unsigned wanted, stru
     } else {
         struct seat *seat = begin_stat(folder, path);
         int64_t requested = begin_request();
-        if (HAS_NEXT(statx) ? NEXT(statx)(folder, path, flags, wanted, answer)
-                            : syscall(SYS_statx, folder, path, flags, wanted, answer)) {
+        if (OR_FROM_SOURCE(folder, 0, 0,
+                           HAS_NEXT(statx) ? NEXT(statx)(folder, path, flags, wanted, answer)
+                                           : syscall(SYS_statx, folder, path, flags, wanted, answer))) {
             count_look_up(folder, path, NULL, requested);
             return THEN_UNLOCK(seat, -1);
         }

@@ -3,11 +3,13 @@
  * Calls that move a block or a line are counted one by one. Timing each character would slow a parser many times over,
  * so what other calls have moved is counted as one transfer when the stream is next positioned or closed.
  */
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <string.h>
 
+#include "failures.h"
 #include "recorder.h"
 #include "rewrites.h"
 #include "rwlock.h"
@@ -61,18 +63,66 @@ static struct seat *begin_stream_read(FILE *stream, size_t size, int end)
     return begin_read(stream_descriptor(stream), AT_POSITION, size + READ_AHEAD);
 }
 
-#define TRANSFER(type, name, kind, parameters, arguments, wanted, end, bytes)                       \
-    WRAP(type, name, parameters)                                                                    \
-    {                                                                                               \
-        struct descriptor *recorded = recorded_stream(stream);                                      \
-        int64_t started = recorded ? wall_clock() : 0;                                              \
-        struct seat *seat = kind == CALL_READ ? begin_stream_read(stream, wanted, end) : NULL;      \
-        int64_t requested = kind == CALL_READ ? begin_request_on(stream_descriptor(stream)) : 0;    \
-        type result = THEN_UNLOCK(seat, NEXT(name) arguments);                                    \
-        if (requested) count_read(stream_descriptor(stream), bytes, requested);                     \
-        if (recorded) record_transfer(recorded, kind, AT_POSITION, bytes, started);                 \
-        follow_rewrites(); /* it may have waited for the writer */                                  \
-        return result;                                                                              \
+/* What it takes to repeat a read that a failed copy has cut short, after an unknown number of bytes. */
+struct stream_mark {
+    uint32_t id;
+    int cancel_state, errno_before;
+    off_t position;
+};
+
+static bool seek_to(FILE *, off_t);
+
+/* The stream stays locked, or another thread's bytes would be read twice. A cancelled thread would not unlock it. */
+static struct stream_mark mark_stream(FILE *stream, bool reaches_copy)
+{
+    struct stream_mark mark = {reaches_copy ? entry_of(stream_descriptor(stream)) : NO_ENTRY, 0, errno, -1};
+    if (mark.id == NO_ENTRY) return mark;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mark.cancel_state);
+    flockfile(stream);
+    mark.position = position_of(stream);
+    return mark;
+}
+
+static bool rewind_to_mark(FILE *stream, const struct stream_mark *mark)
+{
+    if (mark->position < 0 || !ferror(stream) || !leave_failed_copy(stream_descriptor(stream), mark->id, errno) ||
+        !seek_to(stream, mark->position))
+        return false;
+    clearerr(stream);
+    errno = mark->errno_before;
+    return true;
+}
+
+static void unmark_stream(FILE *stream, const struct stream_mark *mark)
+{
+    if (mark->id == NO_ENTRY) return;
+    funlockfile(stream);
+    pthread_setcancelstate(mark->cancel_state, NULL);
+}
+
+#define USE_STREAM(begin, call)                                     \
+    ({                                                              \
+        struct seat *stream_seat = begin;                           \
+        struct stream_mark mark = mark_stream(stream, stream_seat); \
+        __typeof__(call) got = call;                                \
+        if (rewind_to_mark(stream, &mark)) got = call;              \
+        unmark_stream(stream, &mark);                               \
+        read_unlock(stream_seat);                                   \
+        got;                                                        \
+    })
+
+#define TRANSFER(type, name, kind, parameters, arguments, wanted, end, bytes)                    \
+    WRAP(type, name, parameters)                                                                 \
+    {                                                                                            \
+        struct descriptor *recorded = recorded_stream(stream);                                   \
+        int64_t started = recorded ? wall_clock() : 0;                                           \
+        struct seat *seat = kind == CALL_READ ? begin_stream_read(stream, wanted, end) : NULL;   \
+        int64_t requested = kind == CALL_READ ? begin_request_on(stream_descriptor(stream)) : 0; \
+        type result = USE_STREAM(seat, NEXT(name) arguments);                                    \
+        if (requested) count_read(stream_descriptor(stream), bytes, requested);                  \
+        if (recorded) record_transfer(recorded, kind, AT_POSITION, bytes, started);              \
+        follow_rewrites(); /* it may have waited for the writer */                               \
+        return result;                                                                           \
     }
 #define BLOCK(name, kind)                                                                                    \
     TRANSFER(size_t, name, kind, (void *data, size_t size, size_t n, FILE *stream), (data, size, n, stream), \
@@ -123,7 +173,7 @@ PRINT(__fprintf_chk, (FILE * stream, int level, const char *format, ...),
       wrap___vfprintf_chk(stream, level, format, rest))
 
 #define CHARACTER(name) \
-    WRAP(int, name, (FILE * stream)) { return THEN_UNLOCK(begin_stream_read(stream, 1, EOF), NEXT(name)(stream)); }
+    WRAP(int, name, (FILE * stream)) { return USE_STREAM(begin_stream_read(stream, 1, EOF), NEXT(name)(stream)); }
 
 CHARACTER(getc)
 CHARACTER(fgetc)
@@ -148,13 +198,20 @@ static int finish_seek(FILE *stream, int64_t started, int result)
     return result;
 }
 
-#define SEEK(name, parameters, arguments)                                                                 \
-    WRAP(int, name, parameters)                                                                           \
-    {                                                                                                     \
-        int64_t started = begin_seek(stream);                                                             \
-        return finish_seek(stream, started,                                                               \
-                           THEN_UNLOCK(begin_seek_of(stream), NEXT(name) arguments));                   \
+#define SEEK(name, parameters, arguments)                                                                    \
+    WRAP(int, name, parameters)                                                                              \
+    {                                                                                                        \
+        int64_t started = begin_seek(stream);                                                                \
+        int fd = stream_descriptor(stream);                                                                  \
+        int result = THEN_UNLOCK(begin_seek_of(stream), OR_FROM_SOURCE(fd, 0, 0, NEXT(name) arguments));     \
+        return finish_seek(stream, started, result);                                                         \
     }
+#define TELL(type, name) \
+    WRAP(type, name, (FILE * stream)) { return OR_FROM_SOURCE(stream_descriptor(stream), 0, 0, NEXT(name)(stream)); }
+
+TELL(long, ftell)
+TELL(off_t, ftello)
+TELL(off_t, ftello64)
 
 SEEK(fseek, (FILE * stream, long offset, int whence), (stream, offset, whence))
 SEEK(fseeko, (FILE * stream, off_t offset, int whence), (stream, offset, whence))
@@ -162,9 +219,12 @@ SEEK(fseeko64, (FILE * stream, off_t offset, int whence), (stream, offset, whenc
 SEEK(fsetpos, (FILE * stream, const void *position), (stream, position))
 SEEK(fsetpos64, (FILE * stream, const void *position), (stream, position))
 
+static bool seek_to(FILE *stream, off_t position) { return !NEXT(fseeko)(stream, position, SEEK_SET); }
+
 WRAP(void, rewind, (FILE * stream))
 {
     int64_t started = begin_seek(stream);
+    leave_copy_if_failed(stream_descriptor(stream));
     struct seat *seat = begin_seek_of(stream);
     NEXT(rewind)(stream);
     read_unlock(seat);

@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 
 #include "copies.h"
+#include "failures.h"
 #include "locks.h"
 #include "recorder.h"
 #include "rewrites.h"
@@ -17,19 +18,19 @@ static size_t total_size(const struct iovec *parts, int count)
     return size;
 }
 
-#define TRANSFER(name, kind, parameters, offset, size, arguments)                                 \
-    WRAP(ssize_t, name, parameters)                                                               \
-    {                                                                                             \
-        struct descriptor *recorded = recorded_descriptor(fd);                                    \
-        int64_t started = recorded ? wall_clock() : 0;                                            \
-        struct seat *seat = begin_read(fd, offset, entry_of(fd) == NO_ENTRY ? 0 : size);          \
-        int64_t requested = kind == CALL_READ ? begin_request_on(fd) : 0;                         \
-        ssize_t count = THEN_UNLOCK(seat, NEXT(name) arguments);                                \
-        count_read(fd, count, requested);                                                         \
-        if (kind == CALL_WRITE) write_through(fd, offset, count);                                 \
-        if (recorded) record_transfer(recorded, kind, offset, count, started);                    \
-        follow_rewrites(); /* it may have waited for the writer */                                \
-        return count;                                                                             \
+#define TRANSFER(name, kind, parameters, offset, size, arguments)                                  \
+    WRAP(ssize_t, name, parameters)                                                                \
+    {                                                                                              \
+        struct descriptor *recorded = recorded_descriptor(fd);                                     \
+        int64_t started = recorded ? wall_clock() : 0;                                             \
+        struct seat *seat = begin_read(fd, offset, entry_of(fd) == NO_ENTRY ? 0 : size);           \
+        int64_t requested = kind == CALL_READ ? begin_request_on(fd) : 0;                          \
+        ssize_t count = THEN_UNLOCK(seat, OR_FROM_SOURCE(fd, offset, size, NEXT(name) arguments)); \
+        count_read(fd, count, requested);                                                          \
+        if (kind == CALL_WRITE) write_through(fd, offset, count);                                  \
+        if (recorded) record_transfer(recorded, kind, offset, count, started);                     \
+        follow_rewrites(); /* it may have waited for the writer */                                 \
+        return count;                                                                              \
     }
 #define PLAIN(name, kind) TRANSFER(name, kind, (int fd, void *data, size_t size), AT_POSITION, size, (fd, data, size))
 #define PLACED(name, kind) TRANSFER(name, kind, (int fd, void *data, size_t size, off_t at), at, size, (fd, data, size, at))
@@ -37,7 +38,7 @@ static size_t total_size(const struct iovec *parts, int count)
     TRANSFER(name, kind, (int fd, const struct iovec *parts, int n), AT_POSITION, total_size(parts, n), (fd, parts, n))
 #define PLACED_VECTOR(name, kind) \
     TRANSFER(name, kind, (int fd, const struct iovec *parts, int n, off_t at), at, total_size(parts, n), (fd, parts, n, at))
-#define FLAGGED_VECTOR(name, kind)                                                                             \
+#define FLAGGED_VECTOR(name, kind)                                                                                  \
     TRANSFER(name, kind, (int fd, const struct iovec *parts, int n, off_t at, int flags), at, total_size(parts, n), \
              (fd, parts, n, at, flags))
 #define CHECKED_PLACED(name) \
@@ -73,18 +74,18 @@ static void record_end(struct descriptor *recorded, enum call_kind kind, const o
     if (recorded && count >= 0) record_transfer(recorded, kind, place(after, count), count, started);
 }
 
-#define BETWEEN(name, parameters, from_offset, to_offset, call)                                   \
-    WRAP(ssize_t, name, parameters)                                                               \
-    {                                                                                             \
-        struct descriptor *reader = recorded_descriptor(from), *writer = recorded_descriptor(to); \
-        int64_t started = start_timing();                                                         \
-        int64_t requested = begin_request_on(from);                                               \
-        ssize_t count = THEN_UNLOCK(begin_read(from, place(from_offset, 0), size), call);       \
-        count_read(from, count, requested);                                                       \
-        write_through(to, place(to_offset, count), count);                                        \
-        record_end(reader, CALL_READ, from_offset, count, started);                               \
-        record_end(writer, CALL_WRITE, to_offset, count, started);                                \
-        return count;                                                                             \
+#define BETWEEN(name, parameters, from_offset, to_offset, call)                                                       \
+    WRAP(ssize_t, name, parameters)                                                                                   \
+    {                                                                                                                 \
+        struct descriptor *reader = recorded_descriptor(from), *writer = recorded_descriptor(to);                     \
+        int64_t started = start_timing();                                                                             \
+        int64_t requested = begin_request_on(from);                                                                   \
+        ssize_t count = THEN_UNLOCK(begin_read(from, place(from_offset, 0), size), OR_FROM_SOURCE(from, 0, 0, call)); \
+        count_read(from, count, requested);                                                                           \
+        write_through(to, place(to_offset, count), count);                                                            \
+        record_end(reader, CALL_READ, from_offset, count, started);                                                   \
+        record_end(writer, CALL_WRITE, to_offset, count, started);                                                    \
+        return count;                                                                                                 \
     }
 
 /* The kernel copies only within one file system, which the source may share with the target while its copy does not. */
@@ -110,17 +111,17 @@ BETWEEN(splice, (int from, off_t *from_at, int to, off_t *to_at, size_t size, un
 BETWEEN(copy_file_range, (int from, off_t *from_at, int to, off_t *to_at, size_t size, unsigned flags), from_at, to_at,
         copy_range(NEXT(copy_file_range), from, from_at, to, to_at, size, flags))
 
-#define SEEK(name)                                                                        \
-    WRAP(off_t, name, (int fd, off_t offset, int whence))                                 \
-    {                                                                                     \
-        struct descriptor *recorded = recorded_descriptor(fd);                            \
-        int64_t started = recorded ? wall_clock() : 0;                                    \
-        off_t position = THEN_UNLOCK(begin_read(fd, 0, 0), NEXT(name)(fd, offset, whence)); \
-        if (recorded && position >= 0) {                                                  \
-            recorded->offset = position;                                                  \
-            record_metadata(recorded->record, CALL_SEEK, started);                        \
-        }                                                                                 \
-        return position;                                                                  \
+#define SEEK(name)                                                                                                    \
+    WRAP(off_t, name, (int fd, off_t offset, int whence))                                                             \
+    {                                                                                                                 \
+        struct descriptor *recorded = recorded_descriptor(fd);                                                        \
+        int64_t started = recorded ? wall_clock() : 0;                                                                \
+        off_t position = THEN_UNLOCK(begin_read(fd, 0, 0), OR_FROM_SOURCE(fd, 0, 0, NEXT(name)(fd, offset, whence))); \
+        if (recorded && position >= 0) {                                                                              \
+            recorded->offset = position;                                                                              \
+            record_metadata(recorded->record, CALL_SEEK, started);                                                    \
+        }                                                                                                             \
+        return position;                                                                                              \
     }
 
 SEEK(lseek)
@@ -129,6 +130,7 @@ SEEK(lseek64)
 static void note_mapping(int fd)
 {
     share_lock(fd);
+    leave_copy_if_failed(fd);
     uint32_t id = entry_of(fd);
     if (id != NO_ENTRY) index_entry(&job, id)->status |= MAPPED;
 }
@@ -144,7 +146,7 @@ static void note_mapping(int fd)
         int64_t started = recorded ? wall_clock() : 0;                                                              \
         note_mapping(fd);                                                                                           \
         struct seat *seat = begin_read(fd, offset, protection & PROT_WRITE ? size : 0);                             \
-        void *mapping = THEN_UNLOCK(seat, NEXT(name)(address, size, protection, flags, fd, offset));              \
+        void *mapping = THEN_UNLOCK(seat, NEXT(name)(address, size, protection, flags, fd, offset));                \
         if (entry_of(fd) != NO_ENTRY && index_entry(&job, entry_of(fd))->status & WRITTEN) follow_rewrites_again(); \
         if (recorded && mapping != MAP_FAILED)                                                                      \
             record_mapping(recorded->record, offset, size, protection & PROT_WRITE && flags & MAP_SHARED, started); \
@@ -190,6 +192,7 @@ static void queue(const struct aiocb *request, enum call_kind kind)
 {
     int fd = request->aio_fildes;
     struct stat status;
+    leave_copy_if_failed(fd);
     read_unlock(begin_read(fd, request->aio_offset, request->aio_nbytes));
     struct descriptor *recorded = recorded_descriptor(fd);
     if (!recorded || !stat_descriptor(fd, &status)) return;
@@ -198,19 +201,19 @@ static void queue(const struct aiocb *request, enum call_kind kind)
     record_transfer(recorded, kind, request->aio_offset, count, wall_clock());
 }
 
-#define QUEUE(name, kind)                      \
-    WRAP(int, name, (struct aiocb * request))  \
-    {                                          \
-        queue(request, kind);                  \
-        return NEXT(name)(request);            \
+#define QUEUE(name, kind)                     \
+    WRAP(int, name, (struct aiocb * request)) \
+    {                                         \
+        queue(request, kind);                 \
+        return NEXT(name)(request);           \
     }
-#define QUEUE_LIST(name)                                                                     \
-    WRAP(int, name, (int mode, struct aiocb *const *requests, int count, void *event))       \
-    {                                                                                        \
-        for (int n = 0; n < count; n++)                                                      \
-            if (requests[n] && requests[n]->aio_lio_opcode != LIO_NOP)                       \
+#define QUEUE_LIST(name)                                                                              \
+    WRAP(int, name, (int mode, struct aiocb *const *requests, int count, void *event))                \
+    {                                                                                                 \
+        for (int n = 0; n < count; n++)                                                               \
+            if (requests[n] && requests[n]->aio_lio_opcode != LIO_NOP)                                \
                 queue(requests[n], requests[n]->aio_lio_opcode == LIO_READ ? CALL_READ : CALL_WRITE); \
-        return NEXT(name)(mode, requests, count, event);                                     \
+        return NEXT(name)(mode, requests, count, event);                                              \
     }
 
 QUEUE(aio_read, CALL_READ)

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 
 from stager.installation import PACKAGE, PRELOAD_LIBRARY, bundled
+from stager.store import memory_folder
 from stager.store.index import JOB_VARIABLE, LIVE_SUFFIX, RECORD_VARIABLE, RECORDING, live_recording
 from stager.util.errors import StagerError
 
@@ -39,6 +40,9 @@ def preload_variables(base: Mapping[str, str], settings: Mapping[str, str], fold
     library = loadable_library(folders[0])
     binds = [*filter(None, base.get("APPTAINER_BIND", base.get("SINGULARITY_BIND", "")).split(","))]
     binds += [path for path in (library, PACKAGE, *folders) if not re.search("[,:]", path)]  # its separators
+    # Another node's is not here, and Apptainer refuses to start without a folder that it is to bind.
+    binds = [path for path in binds if not path.startswith(memory_folder.prefix())]
+    binds += [path for path in (library, *folders) if not re.search("[,:]", path)]  # its separators
     return {
         **settings,
         **{f"APPTAINERENV_{name}": value for name, value in settings.items()},

@@ -6,6 +6,7 @@ import fcntl
 import os
 import signal
 import time
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 
 from stager.job import learning
@@ -13,6 +14,7 @@ from stager.job.environment import job_recorder, job_variables
 from stager.job.launch import fork_agent, spawn_agent
 from stager.job.summary import Summary, summarise
 from stager.settings.request import Request, Wait, parse_wait
+from stager.store import memory_folder
 from stager.store.folders import marked_folders, regain, remove_marked, require_ours
 from stager.store.index import AgentState, Index, folder_name
 from stager.store.layout import MESSAGES, REQUEST, make_job_folder
@@ -33,6 +35,9 @@ class Job:
         require_ours(folder)
         self.folder = folder
         self.locks = locks or Locks(folder)
+        self._memory_folder = memory_folder.linked_from(folder)
+        if self._memory_folder:
+            weakref.finalize(self, os.close, memory_folder.lease(self._memory_folder))
         self.index = Index(folder)
         with open(f"{folder}/{REQUEST}") as file:
             self.request = Request.from_json(file.read())
@@ -42,7 +47,7 @@ class Job:
         self.started_agent: int | None = None
 
     @classmethod
-    def attach(cls, request: Request, key: str) -> "Job":
+    def attach(cls, request: Request, key: str, may_use_memory: bool = True) -> "Job":
         """Make the store or join those who use it, and take a lease on it."""
         if request.manifest and request.check == "never" and request.wait != "all":
             from stager.sources.packs import stands_alone
@@ -55,7 +60,7 @@ class Job:
         cause = "it is being removed, and does not go away"
         for _ in range(200):
             if not os.path.lexists(folder):
-                if locks := make_job_folder(request, tiers, key):
+                if locks := make_job_folder(request, tiers, key, may_use_memory):
                     job = cls(folder, locks)
                     learning.begin(request, job.index, recovered, job.post)
                     return job
@@ -86,7 +91,7 @@ class Job:
     @classmethod
     def find(cls, scratch: Iterable[str], key: str) -> "Job | None":
         folders = (os.path.join(path, folder_name(key)) for path in scratch)
-        return next((cls(folder) for folder in folders if regain(folder) and os.path.exists(f"{folder}/index")), None)
+        return next((cls(folder) for folder in folders if regain(folder) and os.path.lexists(f"{folder}/index")), None)
 
     def wait(self, *each_tick: Callable[[], object], start_agent: Callable[[], object] | None = None) -> None:
         """Begin a job step. Returns when as much is local as was asked for, or the agent can do no more."""
@@ -107,7 +112,7 @@ class Job:
     def environment(self, base: Mapping[str, str], preload: bool = True) -> dict[str, str]:
         """The variables to set on top of `base`."""
         recorder = job_recorder(base, self.folder, self.index.head.recording_limit) if self.request.name else {}
-        return job_variables(base, self.folders, preload, recorder)
+        return job_variables(base, [*self.folders, *filter(None, [self._memory_folder])], preload, recorder)
 
     def detach(self, succeeded: bool = False, *, job_is_over: bool = False) -> Summary:
         """Give up the lease. The last to do so ends the agent and, unless the store is to be kept, removes it."""
@@ -190,7 +195,7 @@ class Job:
             with locked(self._messages, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 text = os.pread(self._messages, 2**20, agent.messages_taken)
                 agent.messages_taken += len(text)
-        except BlockingIOError:
+        except OSError:  # another process is taking them, or the disk has failed
             return []
         return text.decode(errors="replace").splitlines()
 
@@ -206,6 +211,8 @@ class Job:
             from stager.job.backends import forget_changed_files
 
             forget_changed_files(self.request, self.index)
+        if self._memory_folder:
+            memory_folder.remove(self._memory_folder)
         for folder in reversed(self.folders):
             if os.path.basename(folder) == os.path.basename(self.folder):
                 remove_marked(folder)
@@ -240,6 +247,7 @@ def remove_abandoned(scratch_folders: Iterable[str], staged_too: bool = False, s
                 is_kept = os.path.basename(folder).startswith(folder_name("staged-"))
                 if folder != spare and (staged_too or not is_kept) and remove_if_unused(folder):
                     removed.append(folder)
+    memory_folder.remove_orphans()
     return removed
 
 

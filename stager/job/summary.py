@@ -126,7 +126,8 @@ def failures(index: Index, missing_too: bool = True) -> Iterator[str]:
         if (state := index.state(number)) in FAILURES and (missing_too or state != State.MISSING):
             cause = _FAILURE_REASONS.get(State(state)) or os.strerror(entry.error & ~SCRATCH_ERROR)
             source = os.fsdecode(index.source_path(number))
-            if state == State.FAILED and entry.error & SCRATCH_ERROR:
+            if state in (State.FAILED, State.LOST) and entry.error & SCRATCH_ERROR:
+                cause = os.strerror(entry.error & ~SCRATCH_ERROR)
                 cause = f"{cause} on {os.path.dirname(os.fsdecode(index.tiers[entry.tier].folder))}"
             elif state in (State.FAILED, State.MISSING) and not source.startswith("/"):
                 from stager.util import urls
@@ -202,6 +203,15 @@ def _remarks(index: Index, states: dict[State, int], gone: int) -> Iterator[str]
         yield f"the copier backed off for {agent.busy_cores_ms / 1000:.0f} s, while the job kept its cores busy"
 
 
+def _fate_of(folder: str) -> str:
+    try:
+        os.stat(folder)
+    except OSError as error:
+        if not isinstance(error, FileNotFoundError):
+            return f"failed ({error.strerror})"
+    return "was deleted"
+
+
 def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False, budgeted: bool = True) -> Summary:
     """A plan that was `learnt` from earlier runs may well name files that are gone."""
     head, agent, states = index.head, index.agent, index.tally()
@@ -213,7 +223,7 @@ def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False, bu
     failed, state = sum(states[each] for each in FAILURES) - gone, index.agent_state()
     warning = ""
     if scratch_gone:
-        warning = f"{index.folder} was deleted while the job ran, so it went on from the source"
+        warning = f"{index.folder} {_fate_of(index.folder)} while the job ran, so it went on from the source"
     elif failed:
         example = next(failures(index, missing_too=not learnt), "one")
         warning = f"{count(failed, 'file')} stayed on the source, such as {example}"

@@ -13,6 +13,8 @@ from stager.settings.request import Allocation, resolve
 from stager.slurm.job_directory import forget_old_jobs
 from stager.slurm.job_record import JobRecord
 from stager.slurm.options import as_flags
+from stager.store.folders import remove_marked
+from stager.store.index import folder_name
 from stager.store.scratch import expand, known_folders
 from stager.util.errors import StagerError
 
@@ -66,13 +68,19 @@ def _make_job(record: JobRecord, site_file: str) -> Job:
         shared_plan = directory.plan if facts.nodes > 1 else None
         request = dataclasses.replace(request, status_file=directory.summary_file(record.node), shared_plan=shared_plan)
     missing = _missing_job_scratch(request.scratch)
-    job = Job.attach(request, _key(record))
+    job = Job.attach(request, _key(record), may_use_memory=not _jobs_have_private_shm())
     links = {f"{job.folder}/job-record": record.slurm["STAGER_TICKET"]}
     links |= {f"{job.folder}/made-{number}": folder for number, folder in missing.items()}
     for link, target in links.items():
         with contextlib.suppress(OSError):
             os.symlink(target, link)
     return job
+
+
+def _jobs_have_private_shm() -> bool:
+    """With job_container/tmpfs, the agent and the epilog may see another /dev/shm than the steps do."""
+    folder = os.path.dirname(os.environ.get("SLURM_CONF", ""))
+    return any(os.path.exists(f"{folder}/{name}") for name in ("job_container.conf", "namespace.yaml"))
 
 
 def _missing_job_scratch(scratch: Sequence[Tier]) -> dict[int, str]:
@@ -86,11 +94,20 @@ def _missing_job_scratch(scratch: Sequence[Tier]) -> dict[int, str]:
     return missing
 
 
+def _find_or_remove(record: JobRecord, site_file: str) -> Job | None:
+    try:
+        return find_job(record, site_file)
+    except StagerError:  # the index is damaged, or the site has emptied /dev/shm
+        for scratch in known_folders(load_config(site_file).scratch):
+            remove_marked(os.path.join(scratch, folder_name(_key(record))))
+        return None
+
+
 def end_job(record: JobRecord, site_file: str) -> None:
     import syslog
 
     directory, outcome = record.directory, "not staged"
-    if job := find_job(record, site_file):
+    if job := _find_or_remove(record, site_file):
         made = [os.readlink(entry) for entry in os.scandir(job.folder) if entry.name.startswith("made-")]
         summary = job.detach(job_is_over=True)
         for folder in made:

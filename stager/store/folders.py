@@ -16,10 +16,10 @@ _MANY_NAMES = 64
 
 def make_marked(folder: str) -> None:
     os.mkdir(folder, 0o700)
-    _mark(folder)
+    mark(folder)
 
 
-def _mark(folder: str) -> None:
+def mark(folder: str) -> None:
     try:
         os.close(os.open(os.path.join(folder, MARK), os.O_CREAT | os.O_WRONLY, 0o400))
     except OSError:
@@ -49,7 +49,7 @@ def draft_folder(parent: str) -> Iterator[str]:
     os.mkdir(draft, 0o700)
     try:
         with _exclusively(draft):
-            _mark(draft)
+            mark(draft)
             yield draft
     finally:
         remove_marked(draft)

@@ -1,13 +1,17 @@
 """Making a job's folder, which appears whole or not at all. See docs/formats.md."""
 
+import contextlib
 import os
+import sys
 from collections.abc import Sequence
 
 from stager.settings.request import Request
+from stager.store import memory_folder
 from stager.store.folders import draft_folder, make_marked, remove_marked, require_ours
 from stager.store.hint_queue import queue_size
 from stager.store.index import RECORDING, AgentState, Index, TierUsage, folder_name
 from stager.store.locks import Locks
+from stager.store.memory import memory_limit
 from stager.store.scratch import Scratch, choose_tiers
 from stager.util.errors import StagerError
 
@@ -17,7 +21,7 @@ _SMALLEST_RECORDING, _LARGEST_RECORDING = 8 * 2**20, 2**30  # at 400 bytes a fil
 _OWN_BLOCKS = 9  # the folders and small files that are made here
 
 
-def _room(scratch: Scratch, folder: str) -> TierUsage:
+def _tier_usage(scratch: Scratch, folder: str) -> TierUsage:
     if len(os.fsencode(folder)) > 1000:
         raise StagerError(f"{scratch.path}: the name is too long for a scratch folder")
     block = os.statvfs(scratch.path).f_frsize
@@ -36,22 +40,30 @@ def _recording_share(budget: int) -> int:
     return min(max(budget // 20, min(budget // 4, _SMALLEST_RECORDING)), _LARGEST_RECORDING)
 
 
-def make_job_folder(request: Request, tiers: Sequence[Scratch], key: str) -> Locks | None:
+def make_job_folder(request: Request, tiers: Sequence[Scratch], key: str, may_use_memory: bool = True) -> Locks | None:
     """Returns the new folder's locks with the folder held, or None if another process made it first."""
     folders = [os.path.join(tier.path, folder_name(key)) for tier in tiers]
-    with draft_folder(tiers[0].path) as draft:
+    with draft_folder(tiers[0].path) as draft, contextlib.ExitStack() as stack:
         for name in (*Locks.FILES, MESSAGES):
             os.close(os.open(f"{draft}/{name}", os.O_CREAT | os.O_WRONLY, 0o600))
         locks = Locks(draft, final_name=folders[0])
         locks.hold()
-        for name in ("incoming", "queue", RECORDING):
+        for name in ("incoming", "queue"):
             os.mkdir(f"{draft}/{name}", 0o700)
         with open(f"{draft}/{REQUEST}", "w") as file:
             file.write(request.as_json())
-        rooms = [_room(*pair) for pair in zip(tiers, folders, strict=True)]
+        usages = [_tier_usage(*pair) for pair in zip(tiers, folders, strict=True)]
         recording_share = _recording_share(tiers[0].byte_limit)
-        rooms[0].bytes += recording_share if request.name else 0
-        Index.create(draft, request.check, rooms)
+        usages[0].bytes += recording_share if request.name else 0
+        mapped = draft
+        if may_use_memory and memory_folder.is_worthwhile(draft):
+            mapped = stack.enter_context(memory_folder.made_for(folders[0]))
+            for name in ("index", RECORDING):
+                os.symlink(f"{mapped}/{name}", f"{draft}/{name}")
+            memory = min(memory_limit(os.environ), request.memory or sys.maxsize, memory_folder.free_bytes())
+            recording_share = min(recording_share, _recording_share(memory))
+        os.mkdir(f"{mapped}/{RECORDING}", 0o700)
+        Index.create(mapped, request.check, usages)
         Index(draft).head.recording_limit = recording_share
         if os.path.lexists(folders[0]):
             return None

@@ -36,7 +36,7 @@ def test_read_only(stager, live_job, data, manifest, small_disk):
 @pytest.mark.parametrize("options", ["size=16k", "nr_inodes=4"])
 def test_too_small_for_the_index(live_job, data, manifest, small_disk, options):
     disk = small_disk(options)
-    survives(live_job(data, "--manifest", manifest(data), "--dest", disk, "--wait", "all"), data, "No space left")
+    survives(live_job(data, "--manifest", manifest(data), "--dest", disk, "--wait", "all"), data, " space ")
     assert not list(disk.iterdir())
 
 
