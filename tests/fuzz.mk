@@ -1,20 +1,23 @@
 FUZZ_SECONDS ?= 60
 FUZZ_FOLDER ?= build/fuzz
-FUZZ_PYTHON := $(addprefix fuzz-,manifest recording saved-recording pack-index)
-FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=$(abspath $(FUZZ_FOLDER))/$@-
+FUZZ_C := $(addprefix fuzz-,index journal pack)
+FUZZ_PYTHON := $(addprefix fuzz-,lists recordings archives darshan tables documents words)
+FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -timeout=60 -print_final_stats=1 -artifact_prefix=$(abspath $(FUZZ_FOLDER))/$@-
 
-# Each parser for FUZZ_SECONDS. Needs clang. An input that fails is left in FUZZ_FOLDER.
-.PHONY: fuzz fuzz-index $(FUZZ_PYTHON)
-fuzz: fuzz-index $(FUZZ_PYTHON)
+# Each target for FUZZ_SECONDS. Needs clang. An input that fails is left in FUZZ_FOLDER.
+.PHONY: fuzz $(FUZZ_C) $(FUZZ_PYTHON)
+fuzz: $(FUZZ_C) $(FUZZ_PYTHON)
 
 $(FUZZ_PYTHON): build $(VENV)/.atheris
 	$(BIN)/python -m tests.fuzz $(@:fuzz-%=%) $(FUZZ_FOLDER)/$@ $(FUZZ_OPTIONS)
 
-fuzz-index:
-	mkdir -p $(FUZZ_FOLDER)/$@
-	clang -g -O1 -D_GNU_SOURCE -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Inative/index \
-		tests/fuzz/index.c native/index/*.c native/copier/writing.c -o $(FUZZ_FOLDER)/index-fuzzer
-	cd $(FUZZ_FOLDER) && ./index-fuzzer -max_len=96 $(FUZZ_OPTIONS) $@
+fuzz-index: COPIER = native/copier/writing.c
+fuzz-pack: COPIER = native/copier/*.c
+$(FUZZ_C):
+	mkdir -p $(FUZZ_FOLDER)/$@/corpus
+	clang -g -O1 -D_GNU_SOURCE -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Inative/index -Inative/copier \
+		tests/fuzz/$(@:fuzz-%=%).c native/index/*.c $(COPIER) -o $(FUZZ_FOLDER)/$@/fuzzer
+	cd $(FUZZ_FOLDER)/$@ && ./fuzzer -max_len=96 $(FUZZ_OPTIONS) corpus
 
 $(VENV)/.atheris: $(VENV)/.dev
 	$(BIN)/pip install --quiet atheris

@@ -10,7 +10,8 @@ const struct member *pack_member(struct worker *worker, uint32_t id)
     /* The path's checksum tells if the pack was made anew since the job read its manifest. */
     bool sound = member->kind != NOT_PACKED && *path == '/' && strlen(path) < PATH_MAX &&
                  member->path_checksum == pack_checksum(0, path, strlen(path)) && member->shard < pack->shard_count &&
-                 member->size >= 0 && member->offset < INT64_MAX / 2 &&
+                 (uint64_t)member->size < INT64_MAX / 2 && (uint64_t)member->blocks < INT64_MAX / 1024 &&
+                 member->offset < INT64_MAX / 2 && pack->shards[member->shard].size >= 0 &&
                  (uint64_t)member->first_extent + member->extent_count <= pack->extent_count;
     return sound ? member : NULL;
 }

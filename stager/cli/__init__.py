@@ -72,6 +72,9 @@ def _dispatch(argv: list[str]) -> int:
     except (StagerError, OSError) as error:
         say(describe(error))
         return getattr(error, "exit_status", 1)
+    except MemoryError:
+        say("out of memory; the input names more files than this process's limit can hold")
+        return 1
     except KeyboardInterrupt:
         _streams.drop_unwritable()
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a script stops only if its command dies of the signal

@@ -17,6 +17,7 @@ from typing import BinaryIO, NamedTuple
 from stager.settings.request import Request, history_root
 from stager.util.atomic import private
 from stager.util.errors import refuse_newer
+from stager.util.limits import LimitError, read_small
 
 VERSION = 1
 KEPT_RUNS = 3
@@ -195,9 +196,8 @@ def sweep(root: str) -> None:
 
 def _read_about(path: str) -> dict[str, object]:
     try:
-        with open(path, "rb") as file:
-            return dict(json.load(file))
-    except (OSError, ValueError, TypeError):
+        return dict(json.loads(read_small(path)))
+    except (OSError, ValueError, TypeError, RecursionError, LimitError):
         return {}  # the next run writes it anew
 
 

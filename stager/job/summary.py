@@ -10,6 +10,7 @@ from stager.job import waiting
 from stager.store.index import FS_COHERENT, FS_FUSE, SCRATCH_ERROR, AgentState, Index, State, UnservedKind
 from stager.util.atomic import replacing
 from stager.util.errors import StagerError, printable, refuse_newer
+from stager.util.limits import read_small
 from stager.util.mounts import mounts_by_name
 from stager.util.paths import common_folder
 from stager.util.units import count, format_size
@@ -112,11 +113,12 @@ class Summary(NamedTuple):
     @classmethod
     def load(cls, path: str) -> "Summary":
         try:
-            with open(path, "rb") as file:
-                fields = json.load(file)
+            fields = json.loads(read_small(path))
             refuse_newer(path, "summary", fields["version"], VERSION)
-            return cls(**{name: fields[name] for name in cls._fields if name in fields})
-        except (ValueError, KeyError, TypeError):
+            summary = cls(**{name: fields[name] for name in cls._fields if name in fields})
+            "".join(summary.lines())  # fails on a field of the wrong type
+            return summary
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
             raise StagerError(f"{path}: not a summary that stager wrote") from None
 
 

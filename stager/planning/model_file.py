@@ -12,11 +12,12 @@ from stager.planning.model import CopyCost, Model, Tier, Timing
 from stager.util.atomic import replacing
 from stager.util.audience import EVERYONE
 from stager.util.errors import StagerError, refuse_newer
+from stager.util.limits import read_small
 from stager.util.mounts import Mount
 
 FORMAT = "stager-model"
 VERSION = 1
-MAX_BYTES = 32 << 20
+MAX_BYTES = 16 << 20
 _MAKE_ONE = "make one with `stager calibrate --shared DIR --local DIR -o MODEL`"
 
 
@@ -68,8 +69,7 @@ def _tier_as_json(tier: Tier) -> dict[str, Any]:
 
 def _read(path: str) -> dict[str, Any]:
     try:
-        with open(path, "rb") as file:
-            document = json.loads(file.read(MAX_BYTES))
+        document = json.loads(read_small(path, MAX_BYTES))
     except OSError as error:
         raise StagerError(f"{path}: cannot read the model: {error.strerror}", _MAKE_ONE) from None
     except (ValueError, RecursionError) as error:

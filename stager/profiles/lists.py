@@ -10,12 +10,12 @@ from stager.profiles.columns import paths_in_columns
 from stager.profiles.table import Files, Profile, Totals
 from stager.settings.remap import Remap
 from stager.sources.local import list_files, stat_files
-from stager.store.manifest import MAX_LINE, numbered_lines
 from stager.util.errors import CredentialError, StagerError, describe, printable
-from stager.util.paths import absolute, is_url, working_folder
+from stager.util.limits import MAX_LINE
+from stager.util.lines import numbered_lines
+from stager.util.paths import absolute, at_home, is_url, working_folder
 from stager.util.units import count
 
-MAX_PATHS = 50_000_000
 _FEW_NAMES, _FEW_BARE_NAMES = 64, 1024
 
 
@@ -26,18 +26,17 @@ def listed_profile(paths: Sequence[bytes]) -> Profile:
 
 
 def read_file_list(path: str, remap: Remap) -> list[bytes]:
-    names = []
+    distinct: dict[bytes, None] = {}  # a list may name each file once for every epoch
     with open(path, "rb") as file:
         for number, line in numbered_lines(file):
             if b"\0" in line:
                 raise StagerError(f"{path}: neither a Darshan log nor a UTF-8 list with one path a line")
-            if len(line) == MAX_LINE or number > MAX_PATHS:
-                limits = f"{MAX_LINE:,} bytes a line and {MAX_PATHS:,} lines"
-                raise StagerError(f"{path}, line {number}: over the limits for a file list, which are {limits}")
+            if len(line) == MAX_LINE:
+                raise StagerError(f"{path}, line {number}: over the limit of {MAX_LINE:,} bytes a line")
             name = line.removeprefix(codecs.BOM_UTF8).strip()
             if name and not name.startswith(b"#"):
-                names.append(os.path.expanduser(name) if name.startswith(b"~") else name)
-    if not names:
+                distinct[at_home(name) if name.startswith(b"~") else name] = None
+    if not (names := list(distinct)):
         raise StagerError(f"{path}: the file is empty", "give a Darshan log, a folder or a list of paths")
     # Relative names start at the working folder, as for `tar -T`, or beside the list. fairseq's first line says where.
     folders = [os.fsencode(working_folder()), os.path.dirname(os.fsencode(os.path.abspath(path)))]
@@ -46,11 +45,11 @@ def read_file_list(path: str, remap: Remap) -> list[bytes]:
         folders = [names.pop(0)]
 
     def is_file(name: bytes) -> bool:
-        places = (os.path.join(folder, os.path.expanduser(name)) for folder in folders)
+        places = (os.path.join(folder, at_home(name)) for folder in folders)
         return is_url(name) or any(map(os.path.isfile, remap.apply(places)))
 
     if cells := paths_in_columns(path, names, is_file):
-        names = [os.path.expanduser(cell) if cell.startswith(b"~") else cell for cell in cells]
+        names = [at_home(cell) if cell.startswith(b"~") else cell for cell in cells]
     folder = _base_folder(folders, [name for name in names if not name.startswith(b"/") and not is_url(name)])
     try:
         return [absolute(name, folder) for name in names]

@@ -1,6 +1,7 @@
 """The per-file table in a file, from which a plan is made with no parsing. See docs/formats.md."""
 
 import io
+import zipfile
 from collections.abc import Container, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
@@ -8,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stager.profiles.table import Files
-from stager.util.npz import DAMAGE, join_paths, split_paths, write_arrays
+from stager.util.npz import DAMAGE, StoredArray, join_paths, read_paths, write_arrays
+
+MAX_BYTES = 250 * 10**6  # the history keeps no larger one
 
 _COLUMNS = (
     *("size", "extent", "opens", "reads", "empty_reads", "sequential_reads", "consecutive_reads", "read_sizes"),
@@ -38,22 +41,28 @@ class Table(NamedTuple):
 
 def write_table(file: BinaryIO, table: Table) -> None:
     arrays = {name: _narrow(getattr(table.files, name)) for name in _COLUMNS}
-    arrays |= {"path": join_paths(table.files.path), "gone": join_paths(table.gone)}
+    arrays |= {"path": join_paths(table.files.path), "gone": join_paths(dict.fromkeys(table.gone))}
     arrays |= {"complete": np.array(table.complete), "readers": np.array(table.readers)}
     write_arrays(file, arrays)
 
 
 def read_table(file: BinaryIO, without: Container[bytes] = ()) -> Table:
     """Read the rows whose paths are not in `without`. If there are none, the columns are not decompressed."""
+    if file.seek(0, io.SEEK_END) > MAX_BYTES:
+        raise DamagedTable
+    file.seek(0)
     contents = io.BytesIO(file.read())  # so that an OSError is the storage's fault, and never the table's
     try:
-        with np.lib.npyio.NpzFile(contents) as archive:
-            paths = np.array(split_paths(archive["path"]), dtype=object)
+        with zipfile.ZipFile(contents) as archive:
+            paths = np.array(list(read_paths(archive, "path")), dtype=object)
             rows = np.flatnonzero(~np.fromiter(map(without.__contains__, paths), bool, len(paths)))
-            columns = {name: archive[name][rows] for name in _COLUMNS if name in archive} if len(rows) else {}
-            files = Files.of(paths[rows], **columns)
+            files = Files.of(paths[rows])
+            for name in _COLUMNS if len(rows) else ():
+                if name != "bytes_mapped" or f"{name}.npy" in archive.namelist():  # which is optional
+                    getattr(files, name)[:] = StoredArray(archive, name, len(paths)).read()[rows]
             files.measured = files.size >= 0
-            return Table(files, split_paths(archive["gone"]), bool(archive["complete"]), float(archive["readers"]))
+            complete, readers = (StoredArray(archive, name, 1).read().item() for name in ("complete", "readers"))
+            return Table(files, list(read_paths(archive, "gone")), bool(complete), float(readers))
     except DAMAGE as error:
         raise DamagedTable from error
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from stager.recording.rows import CALL, FILE, VERSION, Process, Recording, check_version
 from stager.util.atomic import replacing
 from stager.util.errors import StagerError, describe
-from stager.util.npz import DAMAGE, join_paths, split_paths, write_arrays
+from stager.util.npz import DAMAGE, join_paths, write_arrays
 from stager.util.urls import without_credentials
 
 SAVED_SUFFIX = ".rec.npz"
@@ -50,7 +50,7 @@ def _unpack(path: Path, archive: Any) -> Recording:
     about = json.loads(archive["about"].tobytes())
     check_version(path, about["version"])
     processes = [Process(*fields)._replace(command=tuple(fields[-1])) for fields in about["processes"]]
-    paths = split_paths(archive["paths"])
+    paths = archive["paths"].tobytes().split(b"\0")[:-1]
     files, calls = np.zeros(len(archive["files.path"]), FILE), np.zeros(len(archive["calls.file"]), CALL)
     for prefix, rows in (("files", files), ("calls", calls)):
         for column in rows.dtype.names or ():

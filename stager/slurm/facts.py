@@ -102,5 +102,5 @@ def _number(text: str) -> int | None:
 
 
 def _mebibytes(text: str) -> int:
-    match = re.fullmatch(r"([\d.]+)([MGTP]?)", text)
+    match = re.fullmatch(r"(\d{1,19}(?:\.\d*)?)([MGTP]?)", text)
     return round(float(match[1]) * (1 << 10 * "MGTP".index(match[2] or "M"))) if match else 0

@@ -11,6 +11,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from stager.util.limits import MAX_FILES, refuse_over
+
 T = TypeVar("T")
 
 _THREADS = 32
@@ -43,6 +45,7 @@ def list_files(root: bytes) -> Listing:
                     continue
                 files, folders, linked = scan
                 listing.files.extend(files)
+                refuse_over(os.fsdecode(root), len(listing.files), MAX_FILES, "files")
                 links += ((link, real) for link in sorted(linked))
                 for folder in folders:
                     if (place := os.path.join(real, os.path.basename(folder))) not in seen:

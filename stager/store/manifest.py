@@ -1,7 +1,6 @@
 """The plan as text: which files to copy, in which order. See docs/formats.md."""
 
 import codecs
-import io
 import itertools
 import os
 import re
@@ -11,12 +10,13 @@ from typing import BinaryIO, NamedTuple
 from stager.util.atomic import replacing
 from stager.util.audience import EVERYONE
 from stager.util.errors import CredentialError, StagerError, printable, refuse_newer
-from stager.util.paths import absolute, common_folder, is_url
+from stager.util.limits import MAX_LINE
+from stager.util.lines import numbered_lines
+from stager.util.paths import absolute, at_home, common_folder, is_url
 from stager.util.units import parse_size
 
 VERSION = 1
 MAGIC = b"stager-manifest"
-MAX_LINE = 32768  # a path of PATH_MAX bytes fits, even with every byte escaped
 
 _ENTRIES_PER_ROOT = 65536
 _ESCAPE = re.compile(rb"\\(?:x([0-9A-Fa-f]{2})|(\\))?")
@@ -28,12 +28,6 @@ _PLAIN = re.compile(rb"(?![ ~])[ -\[\]-~]*(?<! )")
 class Entry(NamedTuple):
     path: bytes  # absolute and normalised, or a URL
     size: int | None  # only a hint
-
-
-def numbered_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """Lines end in LF, CRLF or CR, and are cut at MAX_LINE. Latin-1 hands every byte through."""
-    with io.TextIOWrapper(file, "latin-1") as text:
-        yield from enumerate(iter(lambda: text.readline(MAX_LINE).encode("latin-1"), b""), 1)
 
 
 def is_manifest(path: str) -> bool:
@@ -153,12 +147,12 @@ def _escape_character(char: str, misread: bool) -> bytes:
 
 
 def _unescape(name: bytes) -> bytes:
-    at_home = name.startswith(b"~")
+    has_tilde = name.startswith(b"~")
     if b"\\" in name:
         name = _ESCAPE.sub(_unescape_byte, name)
     if b"\0" in name:
         raise ValueError("a name cannot hold a NUL byte")
-    return os.path.expanduser(name) if at_home else name
+    return at_home(name) if has_tilde else name
 
 
 def _unescape_byte(match: re.Match[bytes]) -> bytes:

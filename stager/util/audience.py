@@ -37,17 +37,20 @@ def _acls(path: Name | int) -> dict[str, bytes]:
 
 
 def _keeps_someone_out(acls: dict[str, bytes], access: int) -> bool:
-    entries = struct.iter_unpack("<HHI", acls.get(_POSIX_ACL, b"")[4:])
+    """An ACL that is cut short may."""
+    if len(posix := acls.get(_POSIX_ACL, b"")[4:]) % 8:
+        return True
+    entries = struct.iter_unpack("<HHI", posix)
     if any(tag in (_ACL_USER, _ACL_GROUP_OBJ, _ACL_GROUP) and access & ~allowed for tag, allowed, _ in entries):
         return True
     needed = (_ACE_READ if access & os.R_OK else 0) | (_ACE_EXECUTE if access & os.X_OK else 0)
     rest = acls.get(_NFS4_ACL, b"")[4:]
-    while rest:
+    while len(rest) >= 16:
         kind, _, mask, name_length = struct.unpack_from(">4I", rest)
         if kind == _ACE_DENY and mask & needed:
             return True
         rest = rest[16 + name_length + -name_length % 4 :]
-    return False
+    return bool(rest)
 
 
 def _granted(path: bytes, status: os.stat_result, access: int) -> int:

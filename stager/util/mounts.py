@@ -44,11 +44,11 @@ def _mount_table() -> dict[str, Mount]:
     """Keyed by mount point, with a trailing slash. Of two mounts on one folder, the later hides the earlier."""
     with open("/proc/self/mounts", "rb") as table:
         rows = [[_unescape(word) for word in line.split(b" ")[:3]] for line in table]
-    return {os.path.join(folder, ""): Mount(folder, kind, source) for source, folder, kind in rows}
+    return {os.path.join(row[1], ""): Mount(row[1], row[2], row[0]) for row in rows if len(row) == 3}
 
 
 def _unescape(word: bytes) -> str:
-    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), word))
+    return os.fsdecode(re.sub(rb"\\([0-3][0-7]{2})", lambda code: bytes([int(code[1], 8)]), word))
 
 
 def on_kernel_file_systems(paths: Sequence[bytes]) -> list[int]:

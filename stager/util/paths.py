@@ -43,6 +43,11 @@ def absolute(path: bytes, folder: bytes = b"/") -> bytes:
     return os.path.normpath(b"/" + path.lstrip(b"/"))
 
 
+def at_home(path: bytes) -> bytes:
+    """As `os.path.expanduser`, which fails on bytes if the user's name is not ASCII."""
+    return os.fsencode(os.path.expanduser(os.fsdecode(path)))
+
+
 def working_folder() -> str:
     """As `os.getcwd`, but a removed folder gives its old path with " (deleted)" appended."""
     try:

@@ -1,8 +1,12 @@
-"""python -m tests.fuzz TARGET CORPUS [libFuzzer options]"""
+"""python -m tests.fuzz TARGET CORPUS [libFuzzer options]
+
+An input's first byte chooses among the target's parsers.
+"""
 
 import gc
 import inspect
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -13,12 +17,13 @@ from tests.support import CHECKOUT
 
 # atheris's import hook does not see into an editable install.
 for found in gc.get_objects():
-    if inspect.isfunction(found) and found.__code__.co_filename.startswith(str(CHECKOUT / "stager")):
+    if inspect.isfunction(found) and found.__code__.co_filename.startswith((f"{CHECKOUT}/stager", tarfile.__file__)):
         atheris.instrument_func(found)
 
-target, corpus = TARGETS[sys.argv.pop(1)], Path(sys.argv[1])
+parsers, corpus = list(TARGETS[sys.argv.pop(1)].values()), Path(sys.argv[1])
 corpus.mkdir(parents=True, exist_ok=True)
-(corpus / "seed").write_bytes(target.seed())
-with tempfile.TemporaryDirectory(dir=corpus.parent) as folder:
-    atheris.Setup(sys.argv, lambda data: target.attempt(data, Path(folder)))
+for number, parser in enumerate(parsers):
+    (corpus / f"seed-{number}").write_bytes(bytes([number]) + parser.seed())
+with tempfile.TemporaryDirectory(dir=corpus.parent.absolute()) as folder:
+    atheris.Setup(sys.argv, lambda data: parsers[sum(data[:1]) % len(parsers)].attempt(data[1:], Path(folder)))
     atheris.Fuzz()

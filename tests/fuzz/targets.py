@@ -1,72 +1,185 @@
-"""Each parser with its seeds. Whatever the bytes, it must give a result or a StagerError."""
+"""Each parser with its seed. Whatever the bytes, it must give a sound result or its own kind of refusal."""
 
 import contextlib
 import io
-import zipfile
+import os
 import zlib
 from collections.abc import Callable
 from typing import NamedTuple
+from unittest import mock
 
+from stager.client.regions.events import recording_of
+from stager.job.summary import Summary
+from stager.planning.model_file import load_model
+from stager.planning.policy import load_policy
+from stager.profiles import read_profile
+from stager.profiles.lists import read_file_list
+from stager.profiles.stored import DamagedTable, read_table
 from stager.recording import read_recording
+from stager.report.frames import load_profile
+from stager.settings.config import load_config
+from stager.settings.request import parse_wait
+from stager.slurm import facts
+from stager.slurm.command_lines import script_contains
+from stager.sources.packs import tars
 from stager.sources.packs.index import PackIndex
 from stager.store.manifest import read_manifest, write_manifest
-from stager.util.errors import StagerError
-from tests.support import CHECKOUT
+from stager.store.pack_names import Tar
+from stager.util import audience, mounts
+from stager.util.errors import StagerError, printable
+from stager.util.units import parse_size
+from tests.fuzz import seeds
 
-FIXTURES = CHECKOUT / "tests/formats"
+
+def _file(data, folder, name="in"):
+    (folder / name).write_bytes(data)
+    return str(folder / name)
 
 
 def manifest(data, folder):
-    (folder / "in").write_bytes(data)
-    entries = list(read_manifest(folder / "in"))
+    entries = list(read_manifest(_file(data, folder)))
     write_manifest(folder / "out", entries)
     assert list(read_manifest(folder / "out")) == entries
 
 
-def recording(data, folder, name="in.rec"):
-    (folder / name).write_bytes(data)
-    read = read_recording(folder / name)
+def file_list(data, folder):
+    assert all(path.startswith(b"/") or b"://" in path for path in read_file_list(_file(data, folder)))
+
+
+def _check_recording(read):
     assert (read.files["path"] < len(read.paths)).all() and (read.calls["file"] < len(read.files)).all()
 
 
+def recording(data, folder, name="in.rec"):
+    path = _file(data, folder, name)
+    _check_recording(read_recording(path))
+    if name != "in.rec" or b"STGREC" in data[:4000]:  # or else it would be taken for a list
+        _profiles(path)
+
+
+def _profiles(path):
+    files = read_profile([path]).files
+    assert len(set(files.path)) == len(files)
+    run = load_profile(path)
+    assert run.totals["files"] == len(run.files) and len(run.timeline) < 1000
+
+
 def saved_recording(data, folder):
-    recording(data, folder, "in.rec.npz")
+    recording(seeds.zipped(data), folder, "in.rec.npz")
+
+
+def darshan_log(data, folder):
+    _profiles(_file(data, folder, "in.darshan"))
 
 
 def pack_index(data, folder):
-    """The input is the index before compression, which would turn nearly every change away."""
     title, _, body = data.partition(b"\n")
-    (folder / "index").write_bytes(title + b"\n" + zlib.compress(body, 0))
-    index = PackIndex.load(str(folder / "index"))
-    for member in index:
-        index.extents_of(member)
+    index = PackIndex.load(_file(title + b"\n" + zlib.compress(body, 0), folder))
+    assert all(len(index.extents_of(member)) <= member.extent_count for member in index)
 
 
-def _inflated_pack_index():
-    title, _, body = (FIXTURES / "version-1.pack/index").read_bytes().partition(b"\n")
-    return title + b"\n" + zlib.decompress(body)
+def tar(data, folder):
+    archive = Tar(_file(seeds.with_tar_checksums(data), folder), "/data")
+    tars._save(tars._Listing(archive), archive, str(folder / "tars/list"))
+    entries, index = list(read_manifest(folder / "tars/list/manifest")), PackIndex.load(f"{folder}/tars/list/index")
+    assert len(entries) == len(index) and all(entry.path.startswith(b"/data/") for entry in entries)
+    assert all(member.offset <= len(data) for member in index)
 
 
-def _inflated_recording():
-    stored = io.BytesIO()
-    with zipfile.ZipFile(FIXTURES / "recording-1.rec.npz") as old, zipfile.ZipFile(stored, "w") as new:
-        for name in old.namelist():
-            new.writestr(name, old.read(name))
-    return stored.getvalue()
+def history_table(data, _):
+    files = read_table(io.BytesIO(seeds.zipped(data))).files
+    assert len(files.inputs) == len(files)
 
 
-class Target(NamedTuple):
+def dftracer_events(data, _):
+    _check_recording(recording_of(data.splitlines(), 0, 10**18))
+
+
+def summary(data, folder):
+    assert all(isinstance(line, str) for line in Summary.load(_file(data, folder)).lines())
+
+
+def size(data, _):
+    number = parse_size(os.fsdecode(data))
+    assert 0 <= number < 2**63 and parse_size(str(number)) == number
+
+
+def wait(data, _):
+    assert 0 <= parse_wait(os.fsdecode(data)).share <= 1
+
+
+def scontrol(data, _):
+    with mock.patch.object(facts, "ask_slurm", lambda *_, **__: os.fsdecode(data)):
+        assert facts.from_scontrol(7).nodes > 0
+
+
+def script(data, _):
+    command, _, text = os.fsdecode(data).partition("\0")
+    assert not script_contains(text, command) or text.strip()
+
+
+def mount_table(data, _):
+    with mock.patch.object(mounts, "open", lambda *_: io.BytesIO(data), create=True):
+        assert len(mounts.mounts_by_name(["/proc/my data/a"])) == 1
+        assert mounts.on_kernel_file_systems([b"/proc/a"]) in ([], [0])
+
+
+def acl(name):
+    def parse(data, _):
+        shut = [audience._keeps_someone_out({name: data}, access) for access in (os.R_OK, os.R_OK | os.X_OK)]
+        assert shut[0] <= shut[1]
+
+    return parse
+
+
+def url(data, _):
+    assert printable(data).isprintable()
+
+
+class Parser(NamedTuple):
     parse: Callable
     seed: Callable[[], bytes]
+    refusal: type[Exception] | tuple[()] = StagerError
 
     def attempt(self, data, folder):
-        with contextlib.suppress(StagerError):
+        with contextlib.suppress(self.refusal):
             self.parse(data, folder)
 
 
+def _document(load, fixture):
+    return Parser(lambda data, folder: load(_file(data, folder)), seeds.fixture(fixture))
+
+
 TARGETS = {
-    "manifest": Target(manifest, (FIXTURES / "version-1.manifest").read_bytes),
-    "recording": Target(recording, (FIXTURES / "recording-1.rec").read_bytes),
-    "saved-recording": Target(saved_recording, _inflated_recording),
-    "pack-index": Target(pack_index, _inflated_pack_index),
+    "lists": {
+        "manifest": Parser(manifest, seeds.fixture("version-1.manifest")),
+        "list": Parser(file_list, lambda: seeds.LIST),
+    },
+    "recordings": {
+        "recording": Parser(recording, seeds.fixture("recording-1.rec")),
+        "saved-recording": Parser(saved_recording, lambda: seeds.arrays("recording-1.rec.npz")),
+    },
+    "archives": {"pack-index": Parser(pack_index, seeds.pack_index), "tar": Parser(tar, seeds.tar)},
+    "darshan": {"darshan": Parser(darshan_log, seeds.darshan_log)},
+    "tables": {
+        "history": Parser(history_table, lambda: seeds.arrays("version-1.history/*/*.npz"), DamagedTable),
+        "dftracer": Parser(dftracer_events, seeds.dftracer_events),
+    },
+    "documents": {
+        "model": _document(load_model, "version-1.model.json"),
+        "config": _document(load_config, "version-1.config.yaml"),
+        "policy": _document(load_policy, "version-1.policy.yaml"),
+        "summary": Parser(summary, seeds.fixture("version-1.summary.json")),
+    },
+    "words": {
+        "size": Parser(size, lambda: b"1_000.5 MiB", ValueError),
+        "wait": Parser(wait, lambda: b"12.5 %", ValueError),
+        "scontrol": Parser(scontrol, lambda: seeds.SCONTROL),
+        "script": Parser(script, lambda: seeds.SCRIPT, ()),
+        "mounts": Parser(mount_table, lambda: seeds.MOUNTS, ()),
+        "posix-acl": Parser(acl(audience._POSIX_ACL), lambda: seeds.POSIX_ACL, ()),
+        "nfs4-acl": Parser(acl(audience._NFS4_ACL), lambda: seeds.NFS4_ACL, ()),
+        "url": Parser(url, lambda: b"s3://me:secret@bucket/key https://host/a?token=1", ()),
+    },
 }
+PARSERS = {name: parser for parsers in TARGETS.values() for name, parser in parsers.items()}

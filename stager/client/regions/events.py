@@ -1,6 +1,7 @@
 """DFTracer's events as a recording. A trace has one JSON object a line, and names files by hashes."""
 
 import bisect
+import contextlib
 import json
 import os
 import stat
@@ -80,28 +81,40 @@ class _Tally:
             self.sizes[f"{kind}_sizes", bisect.bisect_left(SIZE_BIN_TOPS, length)] += 1
 
 
+def _checked(event: Event) -> Event:
+    """Raises ValueError for a field that would not fit a recording's columns."""
+    args = event.setdefault("args", {})
+    numbers = [event.get(name, 0) for name in ("pid", "ts", "dur")]
+    numbers += (args.get(name, 0) for name in ("ppid", "ret", "offset", "length", "size", "flags"))
+    if not all(isinstance(number, int) and abs(number) < 2**53 for number in numbers):
+        raise ValueError
+    texts = (os.fsencode(args.get(name, "")) for name in ("name", "cwd", "cmd_hash", "fhash"))
+    if b"\0" in b"".join(texts) or abs(args.get("ret", 0) * args.get("size", 1)) >= 2**53:
+        raise ValueError
+    return event
+
+
 def recording_of(lines: Iterable[bytes], began_ns: int, ended_ns: int) -> Recording:
     names: dict[str, str] = {}
     starts: dict[int, Event] = {}
     folders: dict[int, tuple[str, ...]] = {}  # hashes, which joined give each process's working folder
     tallies: dict[tuple[int, tuple[str, ...]], _Tally] = defaultdict(_Tally)
     for line in lines:
-        try:
-            event = json.loads(os.fsdecode(line), strict=False)
-        except ValueError:  # its writer was killed
-            continue
-        name, pid, args = event["name"], event["pid"], event.get("args", {})
-        if name in ("FH", "SH"):
-            names[args["value"]] = args["name"]
-        elif name == "start":
-            starts[pid], folders[pid] = event, (args["cwd"],)
-        elif "fhash" not in args or args.get("ret", 0) < 0 or event["ts"] * 1000 > ended_ns:
-            continue
-        elif name in ("chdir", "fchdir"):
-            folders[pid] = (*folders.get(pid, ()), args["fhash"])
-        elif name in _KINDS:
-            tally = tallies[pid, (*folders.get(pid, ()), args["fhash"])]
-            tally.add(_KINDS[name], event, counted=event["ts"] * 1000 >= began_ns - 999)
+        # A writer that was killed leaves part of a line, and the next may go on from there.
+        with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            event = _checked(json.loads(os.fsdecode(line), strict=False))
+            name, pid, args = event["name"], event["pid"], event["args"]
+            if name in ("FH", "SH"):
+                names[args["value"]] = args["name"]
+            elif name == "start" and {"ppid", "cmd_hash"} <= args.keys() and "ts" in event:
+                starts[pid], folders[pid] = event, (args["cwd"],)
+            elif "fhash" not in args or args.get("ret", 0) < 0 or event["ts"] * 1000 > ended_ns:
+                continue
+            elif name in ("chdir", "fchdir"):
+                folders[pid] = (*folders.get(pid, ()), args["fhash"])
+            elif name in _KINDS:
+                tally = tallies[pid, (*folders.get(pid, ()), args["fhash"])]
+                tally.add(_KINDS[name], event, counted=event["ts"] * 1000 >= began_ns - 999)
 
     rank = next((int(os.environ[name]) for name in _RANKS if os.environ.get(name, "").isdecimal()), None)
     processes = {

@@ -23,13 +23,16 @@ from typing import BinaryIO
 FRAME = struct.Struct("=cQ")
 RECORD_BYTES = {b"P": 704, b"S": 248}
 MAX_UNZIPPED_BYTES = 16 << 30
+MAX_PROCESSES = 5_000_000
+MAX_NAME = 32768
+MAX_NAMES = 50_000_000
 
 _MODULES = {b"P": (1, 4), b"S": (9, 2)}  # Darshan's number for each, and the version of the current layout
 # Darshan's number, the size of a record's head, where it counts the items that follow, and the size of one.
 _TRACES = {b"D": (10, 104, struct.Struct("=88x2q"), 32), b"H": (15, 48, struct.Struct("=24xq"), 16)}
 _ZLIB, _BZIP2, _UNCOMPRESSED = 0, 1, 2
 _NAMES = 1  # their region
-_NAME = re.compile(rb"(.{8})([^\0]*)\0", re.DOTALL)
+_NAME = re.compile(rb"(.{8})([^\0]*)\0|(.+)", re.DOTALL)  # an id and its name, or else all that is left
 _MAGIC = 6567223
 _RECORDS_PER_FRAME = 4096
 _DAMAGED = "the log is damaged"
@@ -73,6 +76,8 @@ def _unzip(file: BinaryIO) -> BinaryIO:
     plain = tempfile.TemporaryFile()  # noqa: SIM115
     with file, gzip.open(file) as zipped:
         while block := zipped.read(1 << 20):
+            if not plain.tell() and not has_magic(block):
+                raise Refused("not a Darshan log")
             if block == bytes(len(block)):  # a killed process's log is mostly holes
                 plain.seek(len(block), os.SEEK_CUR)
             else:
@@ -134,6 +139,10 @@ def _send_job(library: ctypes.CDLL, log: _Log) -> None:
     handle = ctypes.byref(log)
     if library.darshan_log_get_job(handle, ctypes.byref(job)) < 0 or library.darshan_log_get_exe(handle, command) < 0:
         raise Refused(_DAMAGED)
+    if not 0 < job.nprocs <= MAX_PROCESSES:
+        raise Refused(f"{_DAMAGED}, or over the limit of {MAX_PROCESSES:,} processes")
+    if not 0 <= job.start < 2**32 or not 0 <= job.end < 2**32 or max(abs(job.start_ns), abs(job.end_ns)) > 10**9:
+        raise Refused(f"{_DAMAGED}: its times are impossible")
     facts = {
         "job": job.id,
         "start": job.start + job.start_ns / 1e9,
@@ -150,9 +159,15 @@ def _send_job(library: ctypes.CDLL, log: _Log) -> None:
 def _send_names(pieces: Iterator[bytes]) -> None:
     ids, names, rest = [], [], b""
     for piece in pieces:
-        *parts, rest = _NAME.split(rest + piece)
-        ids.append(b"".join(parts[1::3]))
-        names += parts[2::3]
+        found = _NAME.findall(rest + piece)
+        rest = found.pop()[2] if found and found[-1][2] else b""
+        if len(rest) > MAX_NAME or len(names) > MAX_NAMES:
+            raise Refused(f"over the limit of {MAX_NAMES:,} names of {MAX_NAME:,} bytes")
+        distinct = {record_id: name for record_id, name, _ in found}  # each rank may repeat a name
+        if len(found) > 1000 and not any(distinct.values()):
+            raise Refused(_DAMAGED)
+        ids.append(b"".join(distinct))
+        names += distinct.values()
     if rest:
         raise Refused(_DAMAGED)
     _send(b"I", b"".join(ids))
@@ -215,11 +230,12 @@ def _send_log(library: ctypes.CDLL, file: BinaryIO, log: _Log, traces: bool) -> 
         ready[b"N"] = _NAMES
     for index, (offset, length) in enumerate(log.regions):
         if zipped and index not in ready.values():
-            for _ in _inflate(file, offset, length):
-                pass
+            for pieces_read, _ in enumerate(_inflate(file, offset, length, 1 << 20)):
+                if pieces_read << 20 > MAX_UNZIPPED_BYTES:
+                    raise Refused(f"it unzips to over the limit of {MAX_UNZIPPED_BYTES >> 30} GiB")
     _send_job(library, log)
     if b"N" in ready:
-        _send_names(pieces(file, log.regions[_NAMES][0], log.regions[_NAMES][1]))
+        _send_names(pieces(file, log.regions[_NAMES][0], log.regions[_NAMES][1], 1 << 20))
     else:
         _send_converted_names(library, log)
     for tag, size in RECORD_BYTES.items():

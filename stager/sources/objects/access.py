@@ -14,6 +14,7 @@ from stager.sources.objects.failures import GONE, translate
 from stager.sources.objects.fsspec_store import connect
 from stager.sources.objects.object_file import ObjectFile
 from stager.sources.objects.store import Version
+from stager.util.limits import MAX_FILES, refuse_over
 from stager.util.paths import common_folder
 from stager.util.urls import store_of
 
@@ -28,7 +29,7 @@ def list_objects(url: bytes) -> dict[bytes, int]:
 
 
 async def _list(url: str) -> dict[bytes, int]:
-    store, sizes = store_for(url), {}
+    store, sizes, listed = store_for(url), {}, 0
     itself: Version | None = None
     if not url.endswith("/") and url != store.name:
         try:
@@ -40,6 +41,8 @@ async def _list(url: str) -> dict[bytes, int]:
         return {os.fsencode(url): itself.size}
     try:
         async for page in store.pages(url if url.endswith("/") else f"{url}/"):
+            # An empty page counts too, or a listing that goes round in a circle would never end.
+            refuse_over(url, listed := listed + (len(page) or 1), MAX_FILES, "objects")
             sizes.update({os.fsencode(name): version.size for name, version in page})
     except OSError as error:
         if not itself or error.errno != errno.EACCES:  # one may be allowed to read, but not to list

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from urllib.parse import urldefrag, urljoin
 
 from stager.sources.objects.store import CHUNK, Chunks, Page, Store, Version
+from stager.util.limits import refuse_over
 from stager.util.urls import WEB, scheme
 
 T = TypeVar("T")
@@ -23,6 +24,8 @@ T = TypeVar("T")
 # What the backends call these in `info`, in lower case.
 _TAGS = ("generation", "etag", "version_id", "blob_id", "xet_hash", "sha", "hex", "content_hash", "content-md5")
 _STAMPS = ("mtime", "last-modified", "last_modified", "modified", "modify", "updated")
+
+_MAX_DEPTH = 100  # a web server that follows links can show a folder inside itself
 
 
 def connect(url: str, loop: asyncio.AbstractEventLoop | None = None) -> Any:
@@ -202,6 +205,7 @@ class FsspecStore(Store):
         waiting = {prefix: None}  # a stack without repeats
         while waiting:
             folder, _ = waiting.popitem()
+            refuse_over(prefix, folder.count("/") - prefix.count("/"), _MAX_DEPTH, "levels of folders")
             sizes = await self._retried(folder, functools.partial(_in_thread, self._list, folder))
             waiting |= {folder + name: None for name in sorted(sizes, reverse=True) if name.endswith("/")}
             yield [(folder + name, Version(sizes[name])) for name in sorted(sizes) if not name.endswith("/")]

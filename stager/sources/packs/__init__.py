@@ -81,8 +81,10 @@ def stands_alone(name: str, remap: Sequence[tuple[str, str]]) -> bool:
         if tar := as_tar(name):
             import tarfile
 
-            with contextlib.suppress(tarfile.TarError), tarfile.open(tar.path, "r:") as archive:
-                first = next(member.name for member in archive if member.isreg())
+            from stager.sources.packs.headers import members, open_tar
+
+            with contextlib.suppress(tarfile.TarError), open_tar(tar.path) as archive:
+                first = next(member.name for member in members(archive) if member.isreg())
                 return not os.path.exists(_moved(os.fsencode(f"{tar.folder}/{first}"), remap))
         elif os.path.isdir(os.path.expanduser(name)):
             return not os.path.exists(_moved(next(read_manifest(manifest_file(name))).path, remap))

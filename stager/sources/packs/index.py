@@ -14,9 +14,11 @@ from stager.store.index import library
 from stager.util.atomic import open_draft
 from stager.util.audience import OWNER
 from stager.util.errors import StagerError, refuse_newer
+from stager.util.limits import MAX_FILES, refuse_over
 
 VERSION = 1
 INDEX = "index"
+MAX_EXTENTS = 20_000_000
 EXTENT = struct.Struct("<qq")
 
 _COUNTS = struct.Struct("<QQQ")
@@ -82,17 +84,45 @@ class PackIndex:
     @classmethod
     def load(cls, path: str) -> "PackIndex":
         with open(path, "rb") as file:
-            title, _, compressed = file.read().partition(b"\n")
-        if version := re.fullmatch(rb"stager-pack (\d{1,9})", title):
-            refuse_newer(path, "pack", int(version[1]), VERSION)
-        try:
-            body = memoryview(zlib.decompress(compressed))
-            shards, members, extents = _COUNTS.unpack_from(body)
-            start = _COUNTS.size + 8 * shards
-            end = start + members * MEMBER.size
-            if version and len(body) == end + extents * EXTENT.size:
-                sizes = list(struct.unpack_from(f"<{shards}q", body, _COUNTS.size))
-                return cls(sizes, bytearray(body[start:end]), bytearray(body[end:]))
-        except (zlib.error, struct.error):
-            pass
+            version = re.fullmatch(rb"stager-pack (\d{1,9})\n", file.readline(32))
+            if version:
+                refuse_newer(path, "pack", int(version[1]), VERSION)
+                with contextlib.suppress(zlib.error):
+                    return cls._read(path, _Inflater(file))
         raise StagerError(f"{path}: the pack's index is damaged", "run `stager pack` again")
+
+    @classmethod
+    def _read(cls, path: str, body: "_Inflater") -> "PackIndex":
+        shards, members, extents = _COUNTS.unpack(body.read(_COUNTS.size))
+        refuse_over(path, members, MAX_FILES, "files")
+        refuse_over(path, extents, MAX_EXTENTS, "extents of sparse files")
+        # Each member holds its path's checksum, which does not compress.
+        if members > os.fstat(body.file.fileno()).st_size or shards > members + 1:
+            raise zlib.error
+        sizes = list(struct.unpack(f"<{shards}q", body.read(8 * shards)))
+        index = cls(sizes, body.read(members * MEMBER.size), body.read(extents * EXTENT.size))
+        if body.take(1) or not body.stream.eof:
+            raise zlib.error
+        return index
+
+
+class _Inflater:
+    """Inflates no more than is asked for."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file, self.stream = file, zlib.decompressobj()
+
+    def take(self, most: int) -> bytes:
+        while not self.stream.eof:
+            compressed = self.stream.unconsumed_tail or self.file.read(1 << 16)
+            if (piece := self.stream.decompress(compressed, most)) or not compressed:
+                return piece
+        return b""
+
+    def read(self, size: int) -> bytearray:
+        data = bytearray()
+        while len(data) < size:
+            if not (piece := self.take(size - len(data))):
+                raise zlib.error
+            data += piece
+        return data

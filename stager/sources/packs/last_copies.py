@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from typing import BinaryIO, NamedTuple
 
+from stager.sources.packs.headers import members, open_tar
 from stager.sources.packs.index import shard_name, writing_part
 from stager.util.audience import OWNER
 from stager.util.errors import StagerError, say
@@ -32,8 +33,10 @@ def shard_numbers(folder: str) -> list[int]:
 def _held_in(shard: str) -> Iterator[_Held]:
     """By its own headers, since the index may be purged, or older than the shard. Damaged headers are skipped."""
     size = os.path.getsize(shard)
-    with contextlib.suppress(tarfile.TarError, ValueError), tarfile.open(shard, "r:", ignore_zeros=True) as archive:
-        while (info := archive.next()) and archive.offset <= size:
+    with contextlib.suppress(tarfile.TarError), open_tar(shard, ignore_zeros=True) as archive:
+        for info in members(archive):
+            if archive.offset > size:
+                return
             yield _Held(os.fsencode(f"/{info.name}"), shard, info.offset, archive.offset)
 
 
@@ -67,9 +70,9 @@ class LastCopies:
             return
         self._held, listed, gone = set(), set(self._listed), []
         for number in shard_numbers(self._folder):
-            members = list(_held_in(f"{self._folder}/{shard_name(number)}"))
-            self._held.update(held.path for held in members if held.path in listed)
-            for held, problem in zip(members, self._threads.map(_problem, members), strict=True):
+            inside = list(_held_in(f"{self._folder}/{shard_name(number)}"))
+            self._held.update(held.path for held in inside if held.path in listed)
+            for held, problem in zip(inside, self._threads.map(_problem, inside), strict=True):
                 if problem:
                     self.refuse_to_lose(held.path, problem)
                     gone.append(held)

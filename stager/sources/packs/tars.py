@@ -10,17 +10,20 @@ import tempfile
 from decimal import Decimal
 from typing import BinaryIO, NamedTuple, cast
 
+from stager.sources.packs.headers import members, open_tar
 from stager.sources.packs.index import INDEX, Extents, PackIndex, checksum
 from stager.store.bindings import TARRED, TARRED_LINK, Member
 from stager.store.manifest import Entry, write_manifest
 from stager.store.pack_names import PACK_MANIFEST, Tar, refuse_compressed
 from stager.util.errors import StagerError, printable
+from stager.util.limits import MAX_FILES, refuse_over
 from stager.util.units import count
 
 _SECOND = 10**9
 _FLOAT_ERROR_NS = 1000  # Python's tarfile writes a time as a float
 _READ_SIZE = 4 * 2**20
 _LINK_DEPTH = 8
+_MAX_NAME = 4096
 _WARNINGS = "warnings"
 
 
@@ -33,7 +36,7 @@ def _times(info: tarfile.TarInfo, tar_mtime_ns: int) -> tuple[int, int]:
     """The earliest and the latest modification time that the member can stand for."""
     written = info.pax_headers.get("mtime", "")
     if "." in written:
-        exact = int(Decimal(written) * _SECOND)
+        exact = int(min(max(Decimal(written), Decimal(-(2**63))), Decimal(2**63)) * _SECOND)
         return exact - _FLOAT_ERROR_NS, exact + _FLOAT_ERROR_NS
     start = int(info.mtime) * _SECOND
     # What changed in that same second, but after the tar was written, is not what the tar holds.
@@ -71,24 +74,12 @@ class _Listing:
         self.warnings: list[str] = []
         self._links: dict[str, str] = {}
         self._refused: list[str] = []
-        with open(tar.path, "rb", buffering=_READ_SIZE) as file:
-            self.status = os.fstat(file.fileno())
-            try:
-                archive = tarfile.TarFile(fileobj=file)
-            except (tarfile.TarError, ValueError) as error:
-                raise StagerError(f"{tar.path}: not a tar ({error})") from None
-            try:
-                while True:
-                    while info := archive.next():
-                        archive.members.clear()  # type: ignore[attr-defined]
-                        self._add(info)
-                    file.seek(archive.offset)
-                    whole = file.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE)
-                    if not (whole and _seek_next_archive(file)):
-                        break
-                    archive = tarfile.TarFile(fileobj=file)
-            except (tarfile.TarError, ValueError, ArithmeticError):
-                whole = False
+        self.status = os.stat(tar.path)
+        try:
+            with open_tar(tar.path, _READ_SIZE) as archive:
+                whole = self._add_all(archive, tar)
+        except tarfile.TarError as error:
+            raise StagerError(f"{tar.path}: not a tar ({error})") from None
         if not whole:
             self.warnings.append(
                 f"{tar.path} is damaged or cut short after {count(len(self.files), 'file')}; "
@@ -100,6 +91,23 @@ class _Listing:
                 f"such as {self._refused[0]}"
             )
         self._follow_links()
+
+    def _add_all(self, archive: tarfile.TarFile, tar: Tar) -> bool:
+        """Whether the tar ends as it should."""
+        file, number = cast(BinaryIO, archive.fileobj), 0
+        try:
+            while True:
+                for info in members(archive):
+                    refuse_over(tar.path, number := number + 1, MAX_FILES, "members")
+                    refuse_over(tar.path, max(len(info.name), len(info.linkname)), _MAX_NAME, "characters in a name")
+                    self._add(info)
+                file.seek(archive.offset)
+                whole = file.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE)
+                if not (whole and _seek_next_archive(file)):
+                    return whole
+                archive = tarfile.TarFile(fileobj=file, tarinfo=archive.tarinfo)
+        except (tarfile.TarError, ValueError, ArithmeticError):
+            return False
 
     def _add(self, info: tarfile.TarInfo) -> None:
         name = _inside(info.name)
