@@ -1,6 +1,7 @@
 """At a job's end: from what was recorded on this node to a part of the job's history."""
 
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,8 @@ from stager.history import History, startup
 from stager.profiles.recordings import as_profile
 from stager.profiles.stored import Table, write_table
 from stager.profiles.table import Files
-from stager.recording import read_recording, recording_files
-from stager.recording.rows import Recording
+from stager.recording import read_batches, recording_files
+from stager.recording.rows import Catalog, Rows
 from stager.settings.request import Request
 from stager.store.index import Index, State
 from stager.store.layout import REQUEST
@@ -25,16 +26,23 @@ class Learnt(NamedTuple):
 
 def learn(recording_folder: str, request: Request, index: Index, succeeded: bool) -> Learnt:
     """Add this node's recording to the history. Under the plugin the exit status is unknown: `succeeded` is False."""
-    recording = _read_own(recording_folder, index.folder)
-    profile = as_profile(recording)
+    catalog, processes = Catalog(), set[int]()
+
+    def noting_processes(rows: Rows) -> Rows:
+        processes.update(np.unique(rows["process"]).tolist())
+        return rows
+
+    profile = as_profile(map(noting_processes, _own_rows(recording_folder, index.folder, catalog)), catalog)
     files = profile.files
     if not len(files):
-        return Learnt(0, recording.complete)
+        return Learnt(0, catalog.complete)
     files.program = files.code  # classified once here, and not each time that a job waits for its plan
     data_files = int(files.inputs.sum())  # a job that fails at once has still read all of its code
-    started_ns = min(process.started_ns for process in recording.processes)
-    complete = recording.complete or _had_begun_to_repeat(recording, files)
-    files.first_read = np.clip(files.first_read, started_ns / 1e9, recording.taken_ns / 1e9) - started_ns / 1e9
+    started_ns = min(catalog.processes[number].started_ns for number in processes)
+    complete = catalog.complete or _had_begun_to_repeat(
+        _own_rows(recording_folder, index.folder, catalog), catalog, files
+    )
+    files.first_read = np.clip(files.first_read, started_ns / 1e9, catalog.taken_ns / 1e9) - started_ns / 1e9
 
     history, gone = History.of(request), _missing(index)
     most = max((part.files for run in history.runs(request.array_task) for part in run.parts), default=0)
@@ -49,29 +57,34 @@ def learn(recording_folder: str, request: Request, index: Index, succeeded: bool
     return Learnt(data_files, complete)
 
 
-def _read_own(recording_folder: str, job_folder: str) -> Recording:
+def _own_rows(recording_folder: str, job_folder: str, catalog: Catalog) -> Iterator[Rows]:
     """This run's rows. Under `stager record` a part is a link, whose target may hold earlier runs too, or be gone."""
     for part in recording_files(recording_folder):
         if not part.exists():
             part.unlink()
-    recording = read_recording(recording_folder)
-    rows = recording.files
-    wanted = recording.outside(job_folder)
-    # Leave out shared memory: PyTorch's workers map a new file for each batch.
-    wanted &= (rows["write_mmaps"] == 0) | (rows["reads"] > 0)
-    if any(part.is_symlink() for part in recording_files(recording_folder)):
-        made_ns = os.stat(f"{job_folder}/{REQUEST}").st_mtime_ns
-        wanted &= np.array([each.started_ns >= made_ns for each in recording.processes], bool)[rows["process"]]
-    return recording.select(wanted)
+    linked = any(part.is_symlink() for part in recording_files(recording_folder))
+    made_ns, own = os.stat(f"{job_folder}/{REQUEST}").st_mtime_ns if linked else 0, os.fsencode(f"{job_folder}/")
+    for rows, *_ in read_batches(recording_folder, catalog):
+        wanted = np.array([not catalog.paths[number].startswith(own) for number in rows["path"].tolist()], bool)
+        # Leave out shared memory: PyTorch's workers map a new file for each batch.
+        wanted &= (rows["write_mmaps"] == 0) | (rows["reads"] > 0)
+        processes, places = np.unique(rows["process"], return_inverse=True)
+        wanted &= np.array([catalog.processes[number].started_ns >= made_ns for number in processes], bool)[places]
+        yield rows[wanted]
 
 
-def _had_begun_to_repeat(recording: Recording, files: Files) -> bool:
+def _had_begun_to_repeat(batches: Iterator[Rows], catalog: Catalog, files: Files) -> bool:
     """Whether a truncated recording saw the whole data set. Workers that restart each epoch fill any recording."""
-    inputs, rows = files.take(files.inputs), recording.files
-    names = set(inputs.path)
-    began = rows["first_read_ns"][np.fromiter(map(names.__contains__, recording.paths), bool)[rows["path"]]] / 1e9
+    if not (inputs := files.inputs).any():
+        return False
+    names, all_seen = set(files.path[inputs]), np.quantile(files.first_read[inputs], 0.999, method="higher")
+    rows = later = 0
+    for batch in batches:
+        of_inputs = np.array([catalog.paths[number] in names for number in batch["path"].tolist()], bool)
+        rows += int(of_inputs.sum())
+        later += int((batch["first_read_ns"][of_inputs] / 1e9 > all_seen).sum())
     # Whether the last fifth of the reading brought next to nothing new.
-    return len(began) > len(inputs) and bool((inputs.first_read >= np.quantile(began, 0.8)).mean() < 0.001)
+    return rows > len(names) and later > rows / 5
 
 
 def _missing(index: Index) -> list[bytes]:

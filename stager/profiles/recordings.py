@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from stager.profiles.pace import by_process, pace_of
-from stager.profiles.table import Files, Mask, Profile, Totals
-from stager.recording import read_recording
-from stager.recording.rows import Process, Recording, combine
+from stager.profiles.table import Files, Mask, Merger, Profile, Totals
+from stager.recording import read_batches
+from stager.recording.rows import Catalog, Process, Rows
 from stager.store.index import INCOMPLETE_MARK
 from stager.util.paths import is_installed
 
@@ -19,18 +19,36 @@ _INTERPRETER = re.compile(r"(ba|da|z|k|c|tc)?sh|(python|perl)[\d.]*")
 
 
 def read_recordings(paths: Sequence[str]) -> Profile:
-    recording = combine([read_recording(path) for path in paths])
-    marked = any(os.path.exists(os.path.join(os.path.dirname(path), INCOMPLETE_MARK)) for path in paths)
-    profile = as_profile(replace(recording, complete=recording.complete and not marked))
+    catalog = Catalog()
+    catalog.complete = not any(os.path.exists(os.path.join(os.path.dirname(path), INCOMPLETE_MARK)) for path in paths)
+    profile = as_profile((batch.files for path in paths for batch in read_batches(path, catalog)), catalog)
     if profile.partial:
         profile.warnings.append(f"the recording {paths[0]} is incomplete: it ran out of space, or was cut short")
     return profile
 
 
-def as_profile(recording: Recording) -> Profile:
+def as_profile(batches: Iterable[Rows], catalog: Catalog) -> Profile:
     """Files that were only stat'ed are left out, and a mapping counts as one read of all that it covers."""
-    rows = recording.files
+    merger, activity, reads, bytes_read = Merger(), [np.zeros((5, 0))], 0, 0
+    for rows in batches:
+        files = _as_files(rows, catalog)
+        calls = np.where(rows["reads"] > 0, files.opens + files.reads, 0)
+        waited = files.read_seconds + files.meta_seconds
+        readers = by_process(rows["process"], files.first_read, rows["last_read_ns"] / 1e9, calls, waited)
+        activity.append(np.vstack([np.unique(rows["process"][calls > 0]), readers]))
+        files = files.take((files.opens > 0) | (files.reads > 0) | files.written)
+        merger.add(files.path, files)
+        reads, bytes_read = reads + int(rows["reads"].sum()), bytes_read + int(rows["bytes_read"].sum())
+    files = merger.finish().with_renamed_folders()
+    return Profile(
+        replace(files, program=files.program | _programs(files, catalog.processes)),
+        replace(Totals.of(files), reads=reads, bytes_read=bytes_read),
+        partial=not catalog.complete,
+        pace=pace_of([by_process(*np.hstack(activity))]),
+    )
 
+
+def _as_files(rows: Rows, catalog: Catalog) -> Files:
     def positive(name: str) -> Mask:
         return rows[name] > 0
 
@@ -38,8 +56,9 @@ def as_profile(recording: Recording) -> Profile:
     read_sizes = rows["read_sizes"].astype(np.int64)
     read_sizes[:, 0] = np.maximum(read_sizes[:, 0] - rows["empty_reads"], 0)
     began = np.where(positive("first_read_ns"), rows["first_read_ns"], rows["first_open_ns"])
-    files = Files.of(
-        np.array(recording.paths, dtype=object)[rows["path"]],
+    processes, places = np.unique(rows["process"], return_inverse=True)
+    return Files.of(
+        [catalog.paths[number] for number in rows["path"].tolist()],
         size=rows["size"],
         measured=rows["size"] >= 0,
         extent=rows["read_end"],
@@ -53,22 +72,10 @@ def as_profile(recording: Recording) -> Profile:
         bytes_mapped=mapped,
         bytes_written=rows["bytes_written"],
         written=positive("write_opens") | positive("writes") | positive("write_mmaps") | positive("last_write_ns"),
-        program=np.array([_program(process) in _SLURM for process in recording.processes], bool)[rows["process"]],
+        program=np.array([_program(catalog.processes[number]) in _SLURM for number in processes], bool)[places],
         read_seconds=rows["read_ns"] / 1e9,
         meta_seconds=(rows["open_ns"] + rows["metadata_ns"]) / 1e9,
         first_read=np.where(began > 0, began / 1e9, np.inf),
-    )
-    calls = np.where(positive("reads"), files.opens + files.reads, 0)
-    waited = files.read_seconds + files.meta_seconds
-    pace = pace_of([by_process(rows["process"], files.first_read, rows["last_read_ns"] / 1e9, calls, waited)])
-    used = (files.opens > 0) | (files.reads > 0) | files.written
-    files = files.take(used).merge(rows["path"][used]).with_renamed_folders()
-    totals = replace(Totals.of(files), reads=int(rows["reads"].sum()), bytes_read=int(rows["bytes_read"].sum()))
-    return Profile(
-        replace(files, program=files.program | _programs(files, recording)),
-        totals,
-        partial=not recording.complete,
-        pace=pace,
     )
 
 
@@ -76,9 +83,9 @@ def _program(process: Process) -> str:
     return os.path.basename(process.command[0]) if process.command else ""
 
 
-def _programs(files: Files, recording: Recording) -> Mask:
+def _programs(files: Files, processes: list[Process]) -> Mask:
     """Which files are scripts or installed Python packages. Command lines tell, so no storage is touched."""
-    commands = {process.command[:2] for process in recording.processes if len(process.command) > 1}
+    commands = {process.command[:2] for process in processes if len(process.command) > 1}
     scripts = (
         os.fsencode(f"/{os.path.basename(script)}")
         for program, script in commands

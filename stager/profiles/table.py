@@ -2,7 +2,7 @@
 
 # ruff: noqa: RUF009 (`_column` is `dataclasses.field`)
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -136,6 +136,40 @@ class Files:
     def inputs(self) -> Mask:
         """Data that the job read and left as it was."""
         return (self.reads > 0) & ~self.written & ~self.code
+
+
+class Merger:
+    """Merges rows as they come, so that memory follows the number of files, however often each is named."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._files = Files.of([])
+
+    def add(self, keys: Iterable[Hashable], rows: Files) -> None:
+        """A file keeps the place and the path of its first row."""
+        before, known = len(self._numbers), self._numbers
+        numbers = np.array([known.setdefault(key, len(known)) for key in keys], np.int64)
+        if len(known) > len(self._files):
+            self._resize(len(known) * 9 // 8)
+        first = numbers > np.maximum.accumulate(np.append(before - 1, numbers))[:-1]
+        new, repeated, targets = rows.take(first), rows.take(~first), numbers[~first]
+        for column in fields(Files):
+            merged, values = getattr(self._files, column.name), getattr(repeated, column.name)
+            merged[before : len(known)] = getattr(new, column.name)
+            if column.metadata and len(targets):
+                # Each bin on its own, since `at` is fast in one dimension only.
+                for into, added in zip(np.atleast_2d(merged.T), np.atleast_2d(values.T), strict=True):
+                    column.metadata["merge"].at(into, targets, added)
+
+    def finish(self) -> Files:
+        self._resize(len(self._numbers))
+        self._numbers.clear()
+        return self._files
+
+    def _resize(self, rows: int) -> None:
+        for column in fields(Files):
+            array = getattr(self._files, column.name)
+            array.resize((rows, *array.shape[1:]), refcheck=False)  # in place, and no view outlives `add`
 
 
 def lie_under(paths: Sequence[bytes] | NDArray[np.object_], folders: Iterable[bytes]) -> Mask:

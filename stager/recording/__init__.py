@@ -5,13 +5,13 @@ A job is recorded when it has the library in LD_PRELOAD and an existing folder i
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from stager.recording.live import MAGIC, read_live
-from stager.recording.rows import CALL, FILE, Process, Recording, combine
+from stager.recording.rows import CALL, FILE, Batch, Catalog, Process, Recording, no_calls
 from stager.recording.saved import SAVED_SUFFIX, read_saved
 from stager.store.index import INCOMPLETE_MARK, LIVE_SUFFIX
 from stager.util.errors import StagerError, describe
@@ -39,18 +39,25 @@ def read_recording(source: str | os.PathLike[str], only: Callable[[Process], boo
 
     `only` selects processes: in a live file, the rows of all others are skipped.
     """
+    catalog = Catalog()
+    batches = [Batch(np.zeros(0, FILE), *no_calls()), *read_batches(source, catalog, calls=True, only=only)]
+    files, calls = np.concatenate([each.files for each in batches]), np.concatenate([each.calls for each in batches])
+    return Recording(catalog.processes, catalog.paths, files, calls, catalog.taken_ns, catalog.complete)
+
+
+def read_batches(
+    source: str | os.PathLike[str], catalog: Catalog, calls: bool = False, only: Callable[[Process], bool] | None = None
+) -> Iterator[Batch]:
+    """As `read_recording`, a few rows at a time: there is one for each file in each epoch's workers."""
     try:
         os.stat(source)
-        parts = [_read_part(path, only) for path in recording_files(source)]
-        if Path(source, INCOMPLETE_MARK).exists() or not parts:
-            nothing = np.zeros(0, FILE), np.zeros(0, CALL)
-            parts.append(Recording([], [], *nothing, time.time_ns(), not Path(source, INCOMPLETE_MARK).exists()))
+        for path in (parts := recording_files(source)):
+            if not path.is_file():
+                raise StagerError(f"{path} is not a recording: it is not a regular file")
+            saved = path.name.endswith(SAVED_SUFFIX)
+            yield from read_saved(path, catalog, calls) if saved else read_live(path, catalog, only, calls)
+        if (marked := Path(source, INCOMPLETE_MARK).exists()) or not parts:
+            catalog.taken_ns = time.time_ns()
+            catalog.complete &= not marked
     except OSError as error:
         raise StagerError(f"cannot read the recording: {describe(error)}") from error
-    return combine(parts)
-
-
-def _read_part(path: Path, only: Callable[[Process], bool] | None) -> Recording:
-    if not path.is_file():
-        raise StagerError(f"{path} is not a recording: it is not a regular file")
-    return read_saved(path) if path.name.endswith(SAVED_SUFFIX) else read_live(path, only)

@@ -1,16 +1,21 @@
 """A recording in memory: a row for each file and process, and one for each call."""
 
+import itertools
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stager.util.errors import refuse_newer
+from stager.util.limits import MAX_FILES, refuse_over
 
 VERSION = 1
+MAX_PROCESSES = 1_000_000
+BATCH_ROWS = 16384
 
 # The upper ends of all but the last bin of `read_sizes` and `write_sizes`, as in Darshan. Empty reads are in the first.
 SIZE_BIN_TOPS = (100, 1 << 10, 10 << 10, 100 << 10, 1 << 20, 4 << 20, 10 << 20, 100 << 20, 1 << 30)
@@ -35,10 +40,12 @@ FILE = np.dtype([("path", "<u4"), ("process", "<u4"), *_COLUMNS])
 CALL = np.dtype(
     [("file", "<u4"), ("kind", "<u4"), ("offset", "<i8"), ("length", "<i8"), ("start_ns", "<i8"), ("ns", "<i8")]
 )
+CALLER = np.dtype([("path", "<u4"), ("process", "<u4")])
 _COUNTERS = [name for name, *_ in _COLUMNS if name != "size" and not name.startswith(("first_", "last_"))]
 _COUNTERS = [name for name in _COUNTERS if not name.endswith("_end")]
 
 Rows = NDArray[np.void]
+T = TypeVar("T")
 
 
 class Process(NamedTuple):
@@ -109,24 +116,45 @@ class Recording:
         return np.array([not path.startswith(prefix) for path in self.paths], bool).take(self.files["path"])
 
 
-def combine(parts: list[Recording]) -> Recording:
-    """Several recordings as one, row after row."""
-    if len(parts) == 1:
-        return parts[0]
-    processes: dict[Process, int] = {}
-    paths: dict[bytes, int] = {}
-    files, calls = np.concatenate([part.files for part in parts]), np.concatenate([part.calls for part in parts])
-    first_file = first_call = 0
-    for part in parts:
-        rows = files[first_file : first_file + len(part.files)]
-        process_ids = [processes.setdefault(each, len(processes)) for each in part.processes]
-        rows["process"] = integers(process_ids)[rows["process"]]
-        rows["path"] = integers([paths.setdefault(each, len(paths)) for each in part.paths])[rows["path"]]
-        calls["file"][first_call : first_call + len(part.calls)] += first_file
-        first_file += len(part.files)
-        first_call += len(part.calls)
-    taken_ns = max(part.taken_ns for part in parts)
-    return Recording(list(processes), list(paths), files, calls, taken_ns, all(part.complete for part in parts))
+class Batch(NamedTuple):
+    """Some rows of a recording. Their `path` and `process` are numbers in the catalog."""
+
+    files: Rows
+    calls: Rows  # whose `file` counts the rows of all batches
+    callers: Rows  # of CALLER: the path and the process of each call
+
+
+class Catalog:
+    """What the batches of one reading share. It grows as they are read."""
+
+    def __init__(self) -> None:
+        self.processes: list[Process] = []
+        self.paths: list[bytes] = []
+        self.rows = self.taken_ns = 0
+        self.complete = True
+        self._processes: dict[Process, int] = {}
+        self._paths: dict[bytes, int] = {}
+
+    def number_processes(self, source: Path, processes: Iterable[Process]) -> NDArray[np.int64]:
+        numbers = number_each(processes, self._processes, self.processes)
+        refuse_over(source, len(self.processes), MAX_PROCESSES, "processes")
+        return numbers
+
+    def number_paths(self, source: Path, paths: Iterable[bytes]) -> NDArray[np.int64]:
+        numbers = number_each(paths, self._paths, self.paths)
+        refuse_over(source, len(self.paths), MAX_FILES, "files")
+        return numbers
+
+
+def number_each(items: Iterable[T], numbers: dict[T, int], distinct: list[T]) -> NDArray[np.int64]:
+    """Each item's place in `distinct`, to which the new ones are added."""
+    found = integers([numbers.setdefault(item, len(numbers)) for item in items])
+    distinct += reversed(list(itertools.islice(reversed(numbers), len(numbers) - len(distinct))))
+    return found
+
+
+def no_calls() -> tuple[Rows, Rows]:
+    return np.zeros(0, CALL), np.zeros(0, CALLER)
 
 
 def integers(values: list[int]) -> NDArray[np.int64]:

@@ -1,19 +1,38 @@
 """A finished recording, or a profiled region of one, as one compact file."""
 
 import json
+import os
+import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stager.recording.rows import CALL, FILE, VERSION, Process, Recording, check_version
+from stager.recording.rows import (
+    BATCH_ROWS,
+    CALL,
+    CALL_KINDS,
+    CALLER,
+    FILE,
+    VERSION,
+    Batch,
+    Catalog,
+    Process,
+    Recording,
+    Rows,
+    check_version,
+    no_calls,
+)
 from stager.util.atomic import replacing
 from stager.util.errors import StagerError, describe
-from stager.util.npz import DAMAGE, join_paths, write_arrays
+from stager.util.npz import DAMAGE, StoredArray, join_paths, read_paths, write_arrays
 from stager.util.urls import without_credentials
 
 SAVED_SUFFIX = ".rec.npz"
+MAX_ROWS = 2**32
+_MAX_ABOUT_BYTES = 32 << 20
 
 
 def save_recording(recording: Recording, path: Path) -> None:
@@ -38,24 +57,55 @@ def save_recording(recording: Recording, path: Path) -> None:
         write_arrays(file, arrays)
 
 
-def read_saved(path: Path) -> Recording:
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            return _unpack(path, archive)
-    except DAMAGE as error:
-        raise StagerError(f"{path} is a damaged recording: {describe(error)}", "record the job again") from error
+def read_saved(path: Path, catalog: Catalog, calls: bool) -> Iterator[Batch]:
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                yield from _unpack(path, archive, catalog, calls)
+        except DAMAGE as error:
+            raise StagerError(f"{path} is a damaged recording: {describe(error)}", "record the job again") from error
 
 
-def _unpack(path: Path, archive: Any) -> Recording:
-    about = json.loads(archive["about"].tobytes())
+def _process(fields: list[Any]) -> Process:
+    host, pid, started_ns, parent, rank, command = fields
+    if not all(isinstance(number, int) and abs(number) < 2**63 for number in (pid, started_ns, parent, rank or 0)):
+        raise ValueError("a process has no number")
+    os.fsencode("".join([host, *command]))  # fails unless all are text
+    return Process(host, pid, started_ns, parent, rank and int(rank), tuple(command))
+
+
+def _rows(archive: zipfile.ZipFile, prefix: str, kind: np.dtype[np.void]) -> Iterator[Rows]:
+    columns = {name: StoredArray(archive, f"{prefix}.{name}", MAX_ROWS) for name in kind.names or ()}
+    (count,) = {column.rows for column in columns.values()}
+    for start in range(0, count, BATCH_ROWS):
+        rows = np.zeros(min(BATCH_ROWS, count - start), kind)
+        for name, column in columns.items():
+            rows[name] = column.read(len(rows))
+        yield rows
+
+
+def _unpack(path: Path, archive: zipfile.ZipFile, catalog: Catalog, with_calls: bool) -> Iterator[Batch]:
+    """A number that refers to nothing raises IndexError."""
+    about = json.loads(StoredArray(archive, "about", _MAX_ABOUT_BYTES).read().tobytes())
     check_version(path, about["version"])
-    processes = [Process(*fields)._replace(command=tuple(fields[-1])) for fields in about["processes"]]
-    paths = archive["paths"].tobytes().split(b"\0")[:-1]
-    files, calls = np.zeros(len(archive["files.path"]), FILE), np.zeros(len(archive["calls.file"]), CALL)
-    for prefix, rows in (("files", files), ("calls", calls)):
-        for column in rows.dtype.names or ():
-            rows[column] = archive[f"{prefix}.{column}"]
-    for numbers, among in ((files["path"], paths), (files["process"], processes), (calls["file"], files)):
-        if (numbers >= len(among)).any():
-            raise ValueError("a row refers to nothing")
-    return Recording(processes, paths, files, calls, int(about["taken_ns"]), bool(about["complete"]))
+    catalog.taken_ns = max(catalog.taken_ns, int(np.int64(about["taken_ns"])))
+    catalog.complete &= bool(about["complete"])
+    processes = catalog.number_processes(path, map(_process, about["processes"]))
+    paths = catalog.number_paths(path, read_paths(archive, "paths"))
+    with_calls &= StoredArray(archive, "calls.file", MAX_ROWS).rows > 0
+    first_row, known = catalog.rows, [np.zeros(0, CALLER)]
+    for files in _rows(archive, "files", FILE):
+        files["path"], files["process"] = paths[files["path"]], processes[files["process"]]
+        catalog.rows += len(files)
+        if catalog.rows - first_row > len(paths) * len(processes) + BATCH_ROWS:
+            raise ValueError("it has more rows than files and processes")
+        if with_calls:
+            known.append(files[["path", "process"]].astype(CALLER))
+        yield Batch(files, *no_calls())
+    callers = np.concatenate(known)
+    for calls in _rows(archive, "calls", CALL) if with_calls else ():
+        if not np.isin(calls["kind"], list(CALL_KINDS)).all():
+            raise ValueError("a call is of no known kind")
+        owners = callers[calls["file"]]
+        calls["file"] += first_row
+        yield Batch(np.zeros(0, FILE), calls, owners)

@@ -38,7 +38,12 @@ def test_names_may_start_at_the_working_folder(dataset, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "content, cause",
-    [(b"", "empty"), ("/a\n".encode("utf-16"), "UTF-8"), (b"Dear reader,\n", "none exists"), (b"a" * 40_000, "limit of 32,768 bytes")],
+    [
+        (b"", "empty"),
+        ("/a\n".encode("utf-16"), "UTF-8"),
+        (b"Dear reader,\n", "none exists"),
+        (b"a" * 40_000, "limit of 32,768 bytes"),
+    ],
     ids=["empty", "utf-16", "prose", "long"],
 )
 def test_what_is_no_list(tmp_path, content, cause):

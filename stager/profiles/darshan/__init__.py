@@ -21,35 +21,27 @@ from stager.profiles.darshan.counters import (
 from stager.profiles.darshan.gaps import log_warnings
 from stager.profiles.darshan.logs import Log, read_logs
 from stager.profiles.pace import Readers, by_process, pace_of
-from stager.profiles.table import UNKNOWN, Files, Floats, Integers, Profile, Totals
+from stager.profiles.table import UNKNOWN, Files, Floats, Integers, Merger, Profile, Totals
 from stager.store.index import folder_name
 
-_ROWS_BEFORE_MERGING = 500_000
 _MAX_RANKS = 1_000_000
 
 
 def read_darshan(paths: Sequence[str]) -> Profile:
     logs: list[Log] = []
-    parts: list[Files] = []
-    ids: list[NDArray[np.uint64]] = []
+    merger = Merger()
     readers: list[Readers] = []
-    unmerged = 0
     for log, batches in read_logs(paths):
         in_log: list[Floats] = []
         for module, records in batches:
             if (streams := np.isin(records["id"], STANDARD_STREAMS)).any():
                 records = records[~streams]
-            parts.append((_posix_files if module == "POSIX" else _stdio_files)(log, records))
-            ids.append(records["id"].copy())
-            in_log.append(_activity(log, module, records, parts[-1]))
-            unmerged += len(records)
+            files = (_posix_files if module == "POSIX" else _stdio_files)(log, records)
+            merger.add(records["id"].tolist(), files)
+            in_log.append(_activity(log, module, records, files))
         readers.append(_readers(log, in_log))
         logs.append(log.without_names())
-        # Every worker of every epoch may name every file.
-        if unmerged > _ROWS_BEFORE_MERGING and len(logs) < len(paths):
-            _merge(parts, ids)
-            unmerged = 0
-    files = _merge(parts, ids)
+    files = merger.finish()
     totals = Totals.of(files)
     files = _as_if_unstaged(files).with_renamed_folders()
     files.size = np.where((files.reads > 0) & ~files.written, files.extent, UNKNOWN)
@@ -69,15 +61,6 @@ def _as_if_unstaged(files: Files) -> Files:
     inside = re.compile(rb".*?%s[^/]+/(?:files(/.*)|.*)" % start, re.DOTALL)
     files.path[rows] = [match[1] or b"" if (match := inside.match(path)) else path for path in files.path[rows]]
     return files.take(files.path != b"").merge_equal_paths()
-
-
-def _merge(parts: list[Files], ids: list[NDArray[np.uint64]]) -> Files:
-    """Merge the rows that share a record id, in place: each list is left with one item."""
-    keys = np.concatenate([np.empty(0, np.uint64), *ids])
-    parts[:] = [Files.concatenate(parts)]
-    parts[0] = parts[0].merge(keys)
-    ids[:] = [keys if len(parts[0]) == len(keys) else keys[np.sort(np.unique(keys, return_index=True)[1])]]
-    return parts[0]
 
 
 def _activity(log: Log, module: str, records: NDArray[np.void], files: Files) -> Floats:
