@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from stager.recording.live import MAGIC, read_live
-from stager.recording.rows import CALL, FILE, Batch, Catalog, Process, Recording, no_calls
+from stager.recording.rows import FILE, Batch, Catalog, Process, Recording, no_calls
 from stager.recording.saved import SAVED_SUFFIX, read_saved
 from stager.store.index import INCOMPLETE_MARK, LIVE_SUFFIX
 from stager.util.errors import StagerError, describe

@@ -127,26 +127,26 @@ class Batch(NamedTuple):
 class Catalog:
     """What the batches of one reading share. It grows as they are read."""
 
-    def __init__(self) -> None:
+    def __init__(self, paths_of: "Catalog | None" = None) -> None:
         self.processes: list[Process] = []
-        self.paths: list[bytes] = []
+        self.paths: list[bytes] = paths_of.paths if paths_of else []
         self.rows = self.taken_ns = 0
         self.complete = True
         self._processes: dict[Process, int] = {}
-        self._paths: dict[bytes, int] = {}
+        self._paths: dict[bytes, int] = paths_of._paths if paths_of else {}
 
     def number_processes(self, source: Path, processes: Iterable[Process]) -> NDArray[np.int64]:
-        numbers = number_each(processes, self._processes, self.processes)
+        numbers = _number_each(processes, self._processes, self.processes)
         refuse_over(source, len(self.processes), MAX_PROCESSES, "processes")
         return numbers
 
-    def number_paths(self, source: Path, paths: Iterable[bytes]) -> NDArray[np.int64]:
-        numbers = number_each(paths, self._paths, self.paths)
+    def number_paths(self, source: Path | str, paths: Iterable[bytes]) -> NDArray[np.int64]:
+        numbers = _number_each(paths, self._paths, self.paths)
         refuse_over(source, len(self.paths), MAX_FILES, "files")
         return numbers
 
 
-def number_each(items: Iterable[T], numbers: dict[T, int], distinct: list[T]) -> NDArray[np.int64]:
+def _number_each(items: Iterable[T], numbers: dict[T, int], distinct: list[T]) -> NDArray[np.int64]:
     """Each item's place in `distinct`, to which the new ones are added."""
     found = integers([numbers.setdefault(item, len(numbers)) for item in items])
     distinct += reversed(list(itertools.islice(reversed(numbers), len(numbers) - len(distinct))))

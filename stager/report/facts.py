@@ -2,33 +2,55 @@
 
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from stager.planning.classes import SMALL_FILE
 from stager.report.frames import Run
 from stager.report.parts import ALL_RANKS
+from stager.report.rows import Rows
+
+_IN_IO = ("read_seconds", "write_seconds", "metadata_seconds")
+_OF_INPUTS = [
+    "size",
+    "extent",
+    "ranks",
+    "opens",
+    "hits",
+    "reads",
+    "consecutive_reads",
+    "bytes_read",
+    "metadata_seconds",
+]
 
 
 def io_seconds(rows: pd.DataFrame) -> "pd.Series[float]":
-    return rows[["read_seconds", "write_seconds", "metadata_seconds"]].sum(axis=1).astype(float)
+    return pd.Series(np.sum([rows[name].to_numpy(float, na_value=0) for name in _IN_IO], axis=0), rows.index)
 
 
 class Facts:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.io_seconds = float(run.times.sum())
-        self.hits = int(run.records["hits"].sum())
+        self.hits = int(run._known("hits"))
 
     @cached_property
     def inputs(self) -> pd.DataFrame:
         """The files that staging could serve: read, never written, and not code."""
         files = self.run.files
-        inputs = files[(files["kind"] == "read-only") & ~files["code"]]
-        return inputs.assign(length=inputs["size"].fillna(inputs["extent"]), seconds=io_seconds(inputs))
+        inputs = files.loc[(files["kind"] == "read-only") & ~files["code"], _OF_INPUTS]
+        return inputs.assign(length=inputs["size"].fillna(inputs["extent"]), seconds=io_seconds(files)[inputs.index])
 
     @cached_property
-    def input_records(self) -> pd.DataFrame:
-        return self.run.records[self.run.records["file"].isin(self.inputs.index)]
+    def input_processes(self) -> pd.DataFrame:
+        return self.by_process(self.run._tables.records.only(self.inputs.index))
+
+    def by_process(self, records: Rows) -> pd.DataFrame:
+        """Each process's reads and seconds in I/O, as far as these records tell."""
+        processes = self.run.processes
+        reads = records.sums("reads", "process")[0]
+        seconds = np.sum([records.sums(name, "process")[0] for name in _IN_IO], axis=0)
+        return processes[["rank", "members"]].assign(reads=reads[processes.index], seconds=seconds[processes.index])
 
     @cached_property
     def small_inputs(self) -> pd.DataFrame:
@@ -37,11 +59,11 @@ class Facts:
     @cached_property
     def unseen(self) -> pd.DataFrame:
         """Files that were, or may have been, read through a mapping, whose bytes and time no source holds."""
-        files = self.run.files[~self.run.files["code"]]
+        files = self.run.files
         unread = (files["kind"] == "metadata-only") & (files["opens"] > 0) & files["mmaps"].isna()
         # What the job wrote is never staged, such as the shared memory in which PyTorch's workers pass on batches.
         mapped = (files["mmaps"] > 0) & (files["kind"] == "read-only")
-        return files[(unread | mapped).fillna(False)]
+        return files.loc[(unread | mapped).fillna(False) & ~files["code"], ["mmaps", "size"]]
 
     @cached_property
     def waiting(self) -> float:
@@ -49,14 +71,12 @@ class Facts:
 
         A program's workers count together, since they may have run one after another.
         """
-        records = self.input_records
-        ranks = records["rank"].fillna(0)
-        members = records["process"].map(self.run.processes["members"])
-        each = (io_seconds(records) / members).groupby(ranks).sum()
+        processes = self.input_processes
+        each = (processes["seconds"] / processes["members"]).groupby(processes["rank"].fillna(0)).sum()
         own = each[each.index != ALL_RANKS]
-        together = max(
-            float(each.get(ALL_RANKS, 0.0)), float(records["slowest_seconds"].fillna(0).to_numpy().max(initial=0))
-        )
+        batches = self.run._tables.records.only(self.inputs.index).batches("slowest_seconds")
+        slowest = max((np.nanmax(rows["slowest_seconds"], initial=0) for rows in batches), default=0)
+        together = max(float(each.get(ALL_RANKS, 0.0)), float(slowest))
         return together + float(own.to_numpy().max(initial=0))
 
     @cached_property

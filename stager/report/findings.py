@@ -7,7 +7,7 @@ import pandas as pd
 
 from stager.installation import bundled
 from stager.planning.classes import SMALL_FILE, SMALL_READ
-from stager.report.facts import Facts, io_seconds
+from stager.report.facts import Facts
 from stager.report.parts import ALL_RANKS
 from stager.report.wording import duration, number, share
 from stager.util.errors import printable
@@ -213,17 +213,17 @@ def _metadata_bound(facts: Facts, staging_helps: bool) -> Finding | None:
 
 
 def _imbalance(facts: Facts) -> Finding | None:
-    records = facts.run.records
+    records = facts.run._tables.records
     if facts.ranks > 1:
         noun, peers, mean = "rank", facts.ranks, facts.io_seconds / facts.ranks
-        own = records[(records["rank"] != ALL_RANKS).fillna(False)]
+        seconds = facts.by_process(records).groupby("rank")["seconds"].sum().drop(ALL_RANKS, errors="ignore")
         # Of a record for all ranks, Darshan keeps the slowest one's time.
-        slowest = records.groupby("slowest_rank")["slowest_seconds"].sum().astype(float)
-        seconds = io_seconds(own).groupby(own["rank"]).sum().add(slowest, fill_value=0)
+        for rows in records.batches("slowest_rank", "slowest_seconds"):
+            known = rows["slowest_rank"] >= 0
+            slowest = pd.Series(rows["slowest_seconds"][known]).groupby(rows["slowest_rank"][known]).sum()
+            seconds = seconds.add(slowest, fill_value=0)
     else:  # compare the workers, and leave out a parent that reads a few files
-        records = facts.input_records
-        reads = records.groupby("process")["reads"].sum()
-        seconds = io_seconds(records).groupby(records["process"]).sum()[reads >= _MANY]
+        seconds = facts.input_processes["seconds"][facts.input_processes["reads"] >= _MANY]
         noun, peers, mean = "process", len(seconds), float(seconds.mean())
     if peers < 2 or not len(seconds):
         return None
@@ -245,8 +245,9 @@ def _imbalance(facts: Facts) -> Finding | None:
 
 
 def _empty_reads(facts: Facts) -> Finding | None:
-    inputs, records = _from_source(facts.inputs), facts.input_records
-    empty, reads = records["empty_reads"][records["file"].isin(inputs.index)].sum(), inputs["reads"].sum()
+    inputs = _from_source(facts.inputs)
+    empty = facts.run._tables.records.only(inputs.index).sums("empty_reads", "process")[0].sum()
+    reads = inputs["reads"].sum()
     if empty < _MANY or empty < reads / 10:
         return None
     return Finding(

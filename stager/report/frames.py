@@ -5,16 +5,31 @@ import os
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from stager.profiles.table import Integers
 from stager.recording.rows import SIZE_BIN_TOPS
-from stager.report.parts import COUNTS, DURATIONS, FIRST_MOMENTS, LAST_MOMENTS, READ_BINS, SIZE_LABELS, SIZES
+from stager.report.parts import (
+    COUNTS,
+    DURATIONS,
+    FIRST_MOMENTS,
+    LAST_MOMENTS,
+    MISSING,
+    OPERATIONS,
+    READ,
+    READ_BINS,
+    SIZE_LABELS,
+    SIZES,
+    WRITE,
+)
+from stager.report.rows import Rows, distinct_pairs, nullable
 from stager.report.sources import read_sources
-from stager.report.tables import KINDS, Tables, tabulate
-from stager.report.timeline import Transfers, best_transfers, spread
+from stager.report.spool import Spool
+from stager.report.tables import KINDS, Tables, categories, tabulate
+from stager.report.timeline import Transfers, best_transfers, spread, take
 from stager.util.errors import UsageError
 
 Name = str | bytes | os.PathLike[str]
@@ -23,8 +38,16 @@ _SUMMED = [*COUNTS, *DURATIONS]
 
 def load_profile(source: Name | Iterable[Name]) -> "Run":
     """Read a Darshan log, a recording, a folder of either, or a list of these that make up one run."""
-    found = read_sources([os.fsdecode(each) for each in _several(source)])
-    return Run(tabulate([part for parts in found.values() for part in parts]))
+    spool = Spool()
+    found = read_sources([os.fsdecode(each) for each in _several(source)], spool)
+    return Run(tabulate([part for parts in found.values() for part in parts], spool))
+
+
+class _Usage(NamedTuple):
+    processes: Integers  # of each file
+    ranks: Integers  # of each file
+    process_files: Integers
+    rank_files: dict[int, int]
 
 
 class Run:
@@ -64,49 +87,58 @@ class Run:
             patterns = [os.path.expanduser(os.fsdecode(each)) for each in _several(file)]
             files = files[np.array([any(_matches(path, each) for each in patterns) for path in files["path"]], bool)]
 
-        def kept(rows: pd.DataFrame) -> pd.DataFrame:
-            return rows[rows["process"].isin(processes.index) & rows["file"].isin(files.index)]
+        def kept(rows: Rows) -> Rows:
+            return rows.only(files.index, processes.index)
 
-        heat = kept(tables.heat) if file is None and kind is None else tables.heat[:0]  # it knows no files
+        heat = (
+            kept(tables.heat) if file is None and kind is None else tables.heat.only(files.index[:0])
+        )  # it knows no files
         records, calls = kept(tables.records), kept(tables.calls)
         return Run(replace(tables, files=files, processes=processes, records=records, calls=calls, heat=heat))
 
     @cached_property
     def records(self) -> pd.DataFrame:
         """A row for each file and process; in a Darshan log, one for POSIX and one for stdio."""
-        return self._with_paths(self._tables.records)
+        names = (*SIZES, *COUNTS, *READ_BINS, "slowest_rank", *DURATIONS, *FIRST_MOMENTS, *LAST_MOMENTS)
+        return self._frame(self._tables.records, *names, "slowest_seconds")
 
     @cached_property
     def calls(self) -> pd.DataFrame:
         """Single calls in order of time, from DXT or a recording that has them. Otherwise empty."""
-        return self._with_paths(self._tables.calls)
+        calls = self._frame(self._tables.calls, "offset", "bytes", "start", "seconds")
+        calls.insert(5, "operation", categories(self._tables.calls.column("operation"), OPERATIONS))
+        return calls.sort_values("start", kind="stable", ignore_index=True)
 
     @cached_property
     def files(self) -> pd.DataFrame:
-        records = self._tables.records
-        groups = records.groupby("file")
-        users = records[["file", "process", "rank"]].drop_duplicates(["file", "process"])
-        members = users["process"].map(self._tables.processes["members"]).groupby(users["file"]).max()
-        ranks = users.groupby("file")["rank"].nunique().where(members == 1, members)
-        columns = [
-            groups[list(SIZES)].max(),
-            pd.DataFrame({"ranks": ranks.astype("Int64").where(ranks > 0)}),
-            pd.DataFrame({"processes": members.where(members > 1, users.groupby("file").size())}),
-            _sums(records, "file"),
-            groups[list(FIRST_MOMENTS)].min(),
-            groups[list(LAST_MOMENTS)].max(),
-        ]
-        return pd.concat([self._tables.files.loc[members.index], *columns], axis=1).rename_axis("file")
+        records, usage, named = self._tables.records, self._usage, self._tables.files
+        used = np.flatnonzero(usage.processes)
+        rows = slice(None) if len(used) == len(usage.processes) else used  # a slice makes no copy
+        columns = {
+            **{name: named[name].loc[used].set_axis(used) for name in named},
+            **{name: nullable(records.extremes(name, np.fmax)[rows]) for name in SIZES},
+            "ranks": nullable(usage.ranks[rows], usage.ranks[rows] == 0),
+            "processes": usage.processes[rows],
+            **{name: nullable(*(each[rows] for each in records.sums(name, "file"))) for name in _SUMMED},
+            **{name: nullable(records.extremes(name, np.fmin)[rows]) for name in FIRST_MOMENTS},
+            **{name: nullable(records.extremes(name, np.fmax)[rows]) for name in LAST_MOMENTS},
+        }
+        return pd.DataFrame(columns, pd.Index(used, name="file"), copy=False)
 
     @cached_property
     def processes(self) -> pd.DataFrame:
         """Those that used a file."""
-        return self._tables.processes.join(self._per("process"), how="inner").rename_axis("process")
+        sums = {name: nullable(*self._tables.records.sums(name, "process")) for name in _SUMMED}
+        each = pd.DataFrame({"files": self._usage.process_files, **sums})
+        return self._tables.processes.join(each[each["files"] > 0], how="inner").rename_axis("process")
 
     @cached_property
     def ranks(self) -> pd.DataFrame:
         """Rank -1 holds the files that all ranks used, which Darshan does not tell apart."""
-        return self._per("rank")
+        groups = self.processes.groupby("rank")[_SUMMED]
+        sums = groups.sum().where(groups.count().eq(groups.size(), axis=0))  # missing if any part of it is
+        sums.insert(0, "files", np.array([self._usage.rank_files[rank] for rank in sums.index], np.int64))
+        return sums
 
     @cached_property
     def shared_files(self) -> pd.DataFrame:
@@ -116,9 +148,8 @@ class Run:
     @cached_property
     def totals(self) -> "pd.Series[Any]":
         """Sums over the records that can tell."""
-        records = self._tables.records
-        sums = {name: records[name].sum(min_count=min(len(records), 1)) for name in _SUMMED}
-        return pd.Series({"files": records["file"].nunique(), **sums}, dtype=object)
+        sums = {name: self._tables.records.total(name) for name in _SUMMED}
+        return pd.Series({"files": int(np.count_nonzero(self._usage.processes)), **sums}, dtype=object)
 
     @cached_property
     def operations(self) -> "pd.Series[int]":
@@ -153,8 +184,8 @@ class Run:
     @cached_property
     def read_sizes(self) -> "pd.Series[int]":
         """Reads by the bytes that they returned."""
-        sums = [self._tables.records[name].sum() for name in ("empty_reads", *READ_BINS)]
-        unknown = max(self._tables.records["reads"].sum() - sum(sums), 0)
+        sums = [self._known(name) for name in ("empty_reads", *READ_BINS)]
+        unknown = max(self._known("reads") - sum(sums), 0)
         return pd.Series([*sums, unknown], ["empty", *SIZE_LABELS, "unknown"], "Int64", "reads")
 
     @cached_property
@@ -162,9 +193,10 @@ class Run:
         """Calls that began where the last one ended (consecutive), further on (sequential), or before (random)."""
         records, counts = self._tables.records, {}
         for verb in ("reads", "writes"):
-            consecutive, forward = (records[f"{name}_{verb}"].sum() for name in ("consecutive", "sequential"))
-            unknown = records[verb][records[f"sequential_{verb}"].isna()].sum()
-            counts[verb] = [consecutive, forward - consecutive, records[verb].sum() - forward - unknown, unknown]
+            consecutive, forward = (self._known(f"{name}_{verb}") for name in ("consecutive", "sequential"))
+            batches = records.batches(verb, f"sequential_{verb}")
+            unknown = sum(np.maximum(rows[verb], 0)[rows[f"sequential_{verb}"] == MISSING].sum() for rows in batches)
+            counts[verb] = [consecutive, forward - consecutive, self._known(verb) - forward - unknown, unknown]
         return pd.DataFrame(counts, ["consecutive", "sequential", "random", "unknown"], dtype="Int64").clip(lower=0)
 
     @cached_property
@@ -178,29 +210,48 @@ class Run:
         """Bytes a second read and written, by the start of each step. Empty if the source cannot place them in time."""
         if self._transfers is None:
             return pd.DataFrame({"read": [], "write": []}, pd.Index([], float, name="start"))
-        rows, basis, edges = self._transfers
-        rates = {name: spread(rows[rows["operation"] == name], edges) / edges[1] for name in ("read", "write")}
+        batches, basis, edges = self._transfers
+        rates = {name: np.zeros(len(edges) - 1) for name in ("read", "write")}
+        for rows in batches():
+            for name, operation in (("read", READ), ("write", WRITE)):
+                rates[name] += spread(take(rows, rows["operation"] == operation), edges) / edges[1]
         timeline = pd.DataFrame(rates, pd.Index(edges[:-1], name="start"))
         timeline.attrs.update(basis=basis, step=float(edges[1]))
         return timeline
 
     @cached_property
     def _transfers(self) -> Transfers | None:
-        return best_transfers(self._tables.records, self._tables.calls, self._tables.heat, self.seconds)
+        tables, total = self._tables, float(self._known("bytes_read")) + float(self._known("bytes_written"))
+        return best_transfers(tables.records, tables.calls, tables.heat, total, self.seconds)
 
-    def _per(self, key: str) -> pd.DataFrame:
+    @cached_property
+    def _usage(self) -> _Usage:
         records = self._tables.records
-        return pd.concat([records.groupby(key)["file"].nunique().rename("files"), _sums(records, key)], axis=1)
+        table = self._tables.processes.reindex(range(len(records.shifts)))
+        members = table["members"].fillna(1).to_numpy(np.int64)
+        places, known = pd.factorize(table["rank"])
+        users, ranks, together = np.zeros((3, len(records.files)), np.int64)
+        process_files, rank_files = np.zeros(len(table), np.int64), np.zeros(len(known), np.int64)
+        for files, processes in records.pairs():
+            np.add.at(users, files, 1)
+            np.add.at(process_files, processes, 1)
+            np.maximum.at(together, files, members[processes])
+            files, of_ranks = distinct_pairs((files << 32 | places[processes])[places[processes] >= 0])
+            np.add.at(ranks, files, 1)
+            np.add.at(rank_files, of_ranks, 1)
+        users, ranks = (np.where(together > 1, together, each) for each in (users, ranks))
+        return _Usage(users, ranks, process_files, dict(zip(known, rank_files, strict=True)))
 
-    def _with_paths(self, rows: pd.DataFrame) -> pd.DataFrame:
-        named = self._tables.files.loc[rows["file"], ["path", "kind"]].set_axis(rows.index)
-        return pd.concat([named, rows], axis=1)
+    def _known(self, name: str) -> Any:
+        total = self.totals[name] if name in _SUMMED else self._tables.records.total(name)
+        return 0 if pd.isna(total) else total
 
-
-def _sums(records: pd.DataFrame, key: str) -> pd.DataFrame:
-    """A sum is missing if any part of it is."""
-    groups = records.groupby(key)[_SUMMED]
-    return groups.sum().where(groups.count().eq(groups.size(), axis=0))
+    def _frame(self, rows: Rows, *names: str) -> pd.DataFrame:
+        files, processes = rows.column("file"), rows.column("process")
+        named = self._tables.files.loc[files, ["path", "kind"]].reset_index(drop=True)
+        columns = {"file": files, "process": processes, "rank": self._tables.processes["rank"].loc[processes].array}
+        columns |= {name: nullable(rows.column(name)) for name in names}
+        return pd.concat([named, pd.DataFrame(columns, copy=False)], axis=1)
 
 
 def _several(value: Any) -> list[Any]:

@@ -17,7 +17,7 @@ from stager.profiles.darshan.counters import (
     tiny_calls,
 )
 from stager.profiles.darshan.logs import Log, read_logs
-from stager.profiles.table import Integers
+from stager.profiles.table import Floats, Integers
 from stager.report.parts import (
     ALL_RANKS,
     FIRST_MOMENTS,
@@ -28,8 +28,8 @@ from stager.report.parts import (
     WRITE,
     Columns,
     Part,
-    join,
 )
+from stager.report.spool import Spool
 
 Records = NDArray[np.void]
 
@@ -43,10 +43,11 @@ _PARTIAL_TRACE = "the DXT trace is incomplete, so some single calls are missing;
 _CLOCK_SLACK = 2  # older logs round their start and end to whole seconds
 
 
-def darshan_parts(paths: Sequence[str]) -> Iterator[Part]:
+def darshan_parts(paths: Sequence[str], spool: Spool) -> Iterator[Part]:
     calls_left = MOST_CALLS
     for log, batches in read_logs(paths, with_traces=True):
-        tables: dict[str, list[Columns]] = {"records": [], "calls": [], "heat": []}
+        files, seconds = spool.catalog.number_paths(log.path, log.names), max(log.end - log.start, 0)
+        latest = seconds + _CLOCK_SLACK if log.end else np.inf
         hosts, warnings = np.full(log.processes + 1, None), [_PARTIAL_TRACE] * log.partial_trace
         for module, batch in batches:
             batch = batch[~np.isin(batch["id"], STANDARD_STREAMS) & (batch["rank"] < log.processes)]
@@ -60,20 +61,21 @@ def darshan_parts(paths: Sequence[str]) -> Iterator[Part]:
                 hosts[ranks] = [host.partition(b"\0")[0].decode(errors="replace") for host in batch["host"][rows]]
             # The last process stands for all ranks together.
             process = np.where(batch["rank"] < 0, log.processes if log.processes > 1 else 0, batch["rank"])
-            table, columns = _READERS[module]
-            tables[table].append({"file": log.places(batch["id"]), "process": process, **columns(batch)})
-        part = _part(log, hosts, *(join(each) for each in tables.values()))
+            table, read = _READERS[module]
+            columns = read(batch)
+            for name in columns.keys() & {*FIRST_MOMENTS, *LAST_MOMENTS}:
+                moments = columns[name]
+                moments[(moments <= 0) | (moments > latest)] = np.nan
+                seconds = np.nanmax(moments, initial=seconds)
+            columns |= {"file": files[log.places(batch["id"])], "process": process + spool.processes}
+            getattr(spool, table).add(columns)
+        part = _part(log, hosts, seconds, spool.processes)
+        spool.processes += len(part.processes["rank"])
         part.warnings += warnings
         yield part
 
 
-def _part(log: Log, hosts: NDArray[np.object_], records: Columns, calls: Columns, heat: Columns) -> Part:
-    seconds = max(log.end - log.start, 0)
-    latest = seconds + _CLOCK_SLACK if log.end else np.inf
-    for name in (*FIRST_MOMENTS, *LAST_MOMENTS) if records else ():
-        moments = records[name]
-        moments[(moments <= 0) | (moments > latest)] = np.nan
-        seconds = np.nanmax(moments, initial=seconds)
+def _part(log: Log, hosts: NDArray[np.object_], seconds: float, first_process: int) -> Part:
     ranks = np.append(np.arange(log.processes), ALL_RANKS)[: log.processes + (log.processes > 1)]
     processes = {
         "rank": ranks,
@@ -82,8 +84,7 @@ def _part(log: Log, hosts: NDArray[np.object_], records: Columns, calls: Columns
         "command": np.full(len(ranks), log.command.strip(), object),
         "seconds": np.full(len(ranks), float(seconds)),
     }
-    names = log.names.tolist()
-    return Part(log.path, log.start, seconds, log.partial, names, processes, records, calls, heat, log.without_names())
+    return Part(log.path, log.start, seconds, log.partial, first_process, processes, log=log.without_names())
 
 
 def _posix(records: Records) -> Columns:
@@ -141,7 +142,13 @@ def _stdio(records: Records) -> Columns:
 
 def _times(records: Records, places: dict[str, int]) -> Columns:
     times = records["times"]
-    return {name: np.where(times[:, place] >= 0, times[:, place], np.nan) for name, place in places.items()}
+    columns = {name: _seconds(times[:, place]) for name, place in places.items()}
+    columns["slowest_seconds"][records["rank"] >= 0] = np.nan
+    return columns
+
+
+def _seconds(values: Floats) -> Floats:
+    return np.where((values >= 0) & (values < 2**32), values, np.nan)
 
 
 def _transfers(batch: Records) -> Columns:
@@ -149,8 +156,8 @@ def _transfers(batch: Records) -> Columns:
         "operation": np.where(batch["write"], WRITE, READ),
         "offset": batch["offset"].copy(),
         "bytes": batch["bytes"].copy(),
-        "start": batch["start"].copy(),
-        "seconds": np.maximum(batch["end"] - batch["start"], 0),
+        "start": _seconds(batch["start"]),
+        "seconds": np.maximum(_seconds(batch["end"]) - _seconds(batch["start"]), 0),
     }
 
 

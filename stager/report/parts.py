@@ -29,29 +29,34 @@ SIZES = ("size", "extent")
 DURATIONS = ("read_seconds", "write_seconds", "metadata_seconds", "open_seconds")
 FIRST_MOMENTS = ("first_open", "first_read", "first_write")
 LAST_MOMENTS = ("last_read", "last_write")
+_FLOATS = {*DURATIONS, *FIRST_MOMENTS, *LAST_MOMENTS, "slowest_seconds", "start", "seconds"}
 OPERATIONS = ("open", "read", "write", "mmap", "stat", "seek", "sync", "close")
 READ, WRITE = OPERATIONS.index("read"), OPERATIONS.index("write")
 
 
 @dataclass
 class Part:
-    """Moments are seconds after `start`. A column that is left out is missing."""
+    """Its rows are in the spool. There, moments are seconds after `start + shift`, and a column left out is missing."""
 
     source: str
     start: float  # seconds since 1970
     seconds: float
     truncated: bool
-    paths: list[bytes]
+    first_process: int  # in the spool
     processes: Columns  # rank, members, host, pid, command, seconds
-    records: Columns  # file (an index of `paths`), process, changed (other than by writes), and the above
-    calls: Columns = field(default_factory=dict)  # file, process, operation, offset, bytes, start, seconds
-    heat: Columns = field(default_factory=dict)  # Darshan's heat map: process, operation, bytes, start, seconds
+    shift: float = 0
+    staged: bool = False
     log: Log | None = None
     warnings: list[str] = field(default_factory=list)
 
-    @property
-    def staged(self) -> bool:
-        return "hits" in self.records and bool(self.records["hits"].any())
+
+def blank(name: str, rows: int) -> NDArray[Any]:
+    return np.full(rows, np.nan if name in _FLOATS else MISSING)
+
+
+def is_missing(column: NDArray[Any]) -> NDArray[np.bool_]:
+    missing: NDArray[np.bool_] = np.isnan(column) if column.dtype.kind == "f" else column == MISSING
+    return missing
 
 
 def rows_in(table: Columns) -> int:

@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from stager.report.charts import Bars
 from stager.report.frames import Run
 from stager.report.report import Subject
-from stager.report.timeline import spread
+from stager.report.timeline import spread, take
 
 # These read on a light page and on a dark one.
 BLUE, GREY, ORANGE, INK = "#3b82d6", "#9aa3af", "#e08a2e", "#7b8493"
@@ -45,13 +45,16 @@ def activity_plot(run: Run, seconds: float, width: float) -> Figure | None:
     """A lane for each process, or for several neighbours if there are many."""
     if run._transfers is None:
         return None
-    rows, _, edges = run._transfers
-    rows = rows[rows["bytes"] > 0]
-    processes, places = np.unique(rows["process"].to_numpy(np.int64), return_inverse=True)
+    batches, _, edges = run._transfers
+    processes = np.unique(np.concatenate([np.unique(rows["process"]) for rows in batches()]))
     if len(processes) < 2 or (run._tables.processes["members"][processes] > 1).any():
         return None
     each = -(-len(processes) // _MOST_LANES)
-    lanes = np.array([spread(lane, edges) / edges[1] for _, lane in rows.groupby(places // each)])
+    lanes = np.zeros((-(-len(processes) // each), len(edges) - 1))
+    for rows in batches():
+        places = np.searchsorted(processes, rows["process"]) // each
+        for lane in np.unique(places):
+            lanes[lane] += spread(take(rows, places == lane), edges) / edges[1]
     figure, axes = _axes(width, min(1.3 + 0.16 * len(lanes), 4))
     colors = LinearSegmentedColormap.from_list("", [BLUE + "10", BLUE])
     place = (0, edges[-1], len(lanes) - 0.5, -0.5)

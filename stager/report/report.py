@@ -12,6 +12,7 @@ from stager.report.frames import Run
 from stager.report.parts import Part
 from stager.report.runs import Rule, choose_runs
 from stager.report.sources import read_sources
+from stager.report.spool import Spool
 from stager.report.tables import tabulate
 from stager.util.audience import audience_of
 from stager.util.errors import printable, without_values
@@ -46,9 +47,10 @@ class Report:
 
 
 def make_report(sources: Sequence[str], rule: Rule = "guess") -> Report:
-    reading = choose_runs(read_sources(sources), rule)
+    spool = Spool()
+    reading = choose_runs(read_sources(sources, spool), rule)
     labels = ["Before", "After"] if len(reading.runs) == 2 else [""]
-    subjects = list(map(_subject, labels, reading.names, reading.runs))
+    subjects = [_subject(*each, spool) for each in zip(labels, reading.names, reading.runs, strict=True)]
     runs = [subject.facts for subject in subjects]
     _use_one_step([facts.run for facts in runs])
     warnings = [
@@ -69,8 +71,8 @@ def _use_one_step(runs: list[Run]) -> None:
         run._transfers = run._transfers and run._transfers.in_steps_of(step)
 
 
-def _subject(label: str, name: str, parts: list[Part]) -> Subject:
-    facts = Facts(Run(tabulate(parts)))
+def _subject(label: str, name: str, parts: list[Part], spool: Spool) -> Subject:
+    facts = Facts(Run(tabulate(parts, spool)))
     logs = sum(part.log is not None for part in parts)
     amounts = ((logs, "Darshan log"), (len(parts) - logs, "recording"))
     about = " and ".join(count(amount, noun) for amount, noun in amounts if amount)

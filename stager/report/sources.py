@@ -9,13 +9,14 @@ from stager.recording.saved import SAVED_SUFFIX
 from stager.report.from_darshan import darshan_parts
 from stager.report.from_recording import recording_part
 from stager.report.parts import Part
+from stager.report.spool import Spool
 from stager.store.index import LIVE_SUFFIX
 from stager.util.errors import StagerError, UsageError
 
 _RECORDING_SUFFIXES = (LIVE_SUFFIX, SAVED_SUFFIX)
 
 
-def read_sources(sources: Sequence[str]) -> dict[str, list[Part]]:
+def read_sources(sources: Sequence[str], spool: Spool) -> dict[str, list[Part]]:
     """The parts that each source adds. What is named twice counts once."""
     if not sources:
         raise UsageError("no profile was given")
@@ -39,9 +40,10 @@ def read_sources(sources: Sequence[str]) -> dict[str, list[Part]]:
             raise StagerError(f"{source}: {error.strerror}") from None
 
     found: dict[str, list[Part]] = {source: [] for source in warnings}
-    for part in (*map(recording_part, recordings), *(darshan_parts(logs) if logs else ())):
+    for part in (*(recording_part(each, spool) for each in recordings), *(darshan_parts(logs, spool) if logs else ())):
         part.warnings += warnings[owners[part.source]]
         found[owners[part.source]].append(part)
+    spool.flush()
     return {source: parts for source, parts in found.items() if parts}
 
 

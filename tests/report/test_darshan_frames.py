@@ -5,6 +5,7 @@ import pytest
 
 from stager.report import from_darshan
 from stager.report.frames import load_profile
+from stager.report.parts import WRITE
 from stager.util.errors import StagerError
 from tests.profiles.logs import folder, log, truth
 from tests.report.runs import shared_logs
@@ -81,7 +82,9 @@ def test_dxt_and_heat_maps_equal_pydarshans():
     with darshan.DarshanReport(str(path)) as theirs:
         written = theirs.heatmaps["POSIX"].to_df(["write"]).to_numpy().sum()
     heat = load_profile(path)._tables.heat
-    assert written <= heat[heat["operation"] == "write"]["bytes"].sum() < written + 10_000  # and standard output
+    assert (
+        written <= heat.column("bytes")[heat.column("operation") == WRITE].sum() < written + 10_000
+    )  # and standard output
 
     path = shared_logs("public/nonmpi_dxt_anonymized.darshan")
     with darshan.DarshanReport(str(path)) as theirs:
