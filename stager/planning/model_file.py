@@ -17,7 +17,7 @@ from stager.util.mounts import Mount
 
 FORMAT = "stager-model"
 VERSION = 1
-MAX_BYTES = 16 << 20
+MAX_BYTES = 32 << 20
 _MAKE_ONE = "make one with `stager calibrate --shared DIR --local DIR -o MODEL`"
 
 

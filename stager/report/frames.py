@@ -114,8 +114,8 @@ class Run:
         records, usage, named = self._tables.records, self._usage, self._tables.files
         used = np.flatnonzero(usage.processes)
         rows = slice(None) if len(used) == len(usage.processes) else used  # a slice makes no copy
-        columns = {
-            **{name: named[name].loc[used].set_axis(used) for name in named},
+        columns: dict[Any, Any] = {
+            **dict(named.reindex(used).items()),
             **{name: nullable(records.extremes(name, np.fmax)[rows]) for name in SIZES},
             "ranks": nullable(usage.ranks[rows], usage.ranks[rows] == 0),
             "processes": usage.processes[rows],

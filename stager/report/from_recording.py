@@ -72,7 +72,8 @@ def _live_files(files: Rows, catalog: Catalog) -> list[int]:
 
 
 def _changed(files: Rows) -> NDArray[np.bool_]:
-    return np.logical_and(files["writes"] == 0, files["last_write_ns"] > 0)
+    changed: NDArray[np.bool_] = (files["writes"] == 0) & (files["last_write_ns"] > 0)
+    return changed
 
 
 def _spans(files: Rows) -> NDArray[np.int64]:

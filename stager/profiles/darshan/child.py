@@ -157,7 +157,7 @@ def _send_job(library: ctypes.CDLL, log: _Log) -> None:
 
 
 def _send_names(pieces: Iterator[bytes]) -> None:
-    ids, names, rest = [], [], b""
+    ids, names, rest = [], list[bytes](), b""
     for piece in pieces:
         found = _NAME.findall(rest + piece)
         rest = found.pop()[2] if found and found[-1][2] else b""
