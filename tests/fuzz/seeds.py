@@ -12,6 +12,7 @@ from tests.support import CHECKOUT
 
 FIXTURES = CHECKOUT / "tests/formats"
 LIST = b"\xef\xbb\xbf# data\r\n/data/a.jpg\nb/../c.jpg\r~/d\ns3://bucket/key\n"
+TABLE = b'name,label\n"/bin/sh",1\n/bin/ls,2\n{"audio": "/bin/sh"}\n'
 MOUNTS = b"/dev/sda / ext4 rw 0 0\nproc /proc proc rw 0 0\nhost:/a /proc/my\\040data nfs rw 0 0\n"
 POSIX_ACL = struct.pack("<I" + "HHI" * 3, 2, 1, 6, 0, 2, 4, 1000, 4, 4, 0)
 NFS4_ACL = struct.pack(">5I8s4I12s", 2, 0, 0, 1, 6, b"OWNER@", 0, 0, 1, 9, b"EVERYONE@")

@@ -18,6 +18,7 @@ from stager.profiles.stored import DamagedTable, read_table
 from stager.recording import read_recording
 from stager.report.frames import load_profile
 from stager.settings.config import load_config
+from stager.settings.remap import Remap
 from stager.settings.request import parse_wait
 from stager.slurm import facts
 from stager.slurm.command_lines import script_contains
@@ -43,7 +44,7 @@ def manifest(data, folder):
 
 
 def file_list(data, folder):
-    assert all(path.startswith(b"/") or b"://" in path for path in read_file_list(_file(data, folder)))
+    assert all(path.startswith(b"/") or b"://" in path for path in read_file_list(_file(data, folder), Remap([])))
 
 
 def _check_recording(read):
@@ -154,6 +155,7 @@ TARGETS = {
     "lists": {
         "manifest": Parser(manifest, seeds.fixture("version-1.manifest")),
         "list": Parser(file_list, lambda: seeds.LIST),
+        "table": Parser(file_list, lambda: seeds.TABLE),
     },
     "recordings": {
         "recording": Parser(recording, seeds.fixture("recording-1.rec")),

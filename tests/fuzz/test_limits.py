@@ -14,6 +14,7 @@ import pytest
 from stager.job.summary import Summary
 from stager.profiles.lists import read_file_list
 from stager.profiles.stored import DamagedTable, read_table
+from stager.settings.remap import Remap
 from stager.sources.objects import access
 from stager.store.manifest import read_manifest
 from stager.util import lines
@@ -54,13 +55,14 @@ def test_counting_loses_no_line(ending, tmp_path, monkeypatch):
     paths = [f"/data/{number}" for number in range(3000)]
     (tmp_path / "m").write_text(ending.join(["stager-manifest 1", *paths]), newline="")
     assert [entry.path.decode() for entry in read_manifest(tmp_path / "m")] == paths
-    script = "from stager.profiles.lists import *; print(*map(bytes.decode, read_file_list('/dev/stdin')))"
+    script = "from stager.profiles.lists import *\n"
+    script += "print(*map(bytes.decode, read_file_list('/dev/stdin', Remap([]))))"
     assert run(sys.executable, "-c", script, input=ending.join(paths)).stdout.split() == paths
 
 
 def test_a_tilde_before_bytes_that_are_not_ascii(tmp_path):
     (tmp_path / "list").write_bytes(b"~\xff/a\n")
-    assert read_file_list(str(tmp_path / "list"))[0].endswith(b"/~\xff/a")
+    assert read_file_list(str(tmp_path / "list"), Remap([]))[0].endswith(b"/~\xff/a")
 
 
 def header(kind, size, data=b""):
