@@ -88,6 +88,8 @@ enum state copy_reserve(struct copy *copy, const struct attributes *source, int6
 {
     struct head *head = copy->index->head;
     enum state state = adopt_source(copy->index, copy->id, source);
+    bool has_inode = !copy->unasked && source->device != ABSENT_DEVICE && source->device != OBJECT_DEVICE;
+    if (state == READY && has_inode && is_copied_under_other_name(copy->index, copy->id)) state = OTHER_NAME;
     if (state != READY) return copy_abandon(copy, state, 0);
 
     for (unsigned tier = 0; tier < head->tier_count; tier++) {

@@ -47,7 +47,11 @@ enum state {
     LOST,      /* the copy would not open */
     TOO_LARGE, /* for the policy, which was applied before the size was known */
     UNSETTLED, /* its time stamps are too young to prove anything */
-    LOCKED,    /* counts the misses of files on which the job takes record locks */
+    OTHER_NAME, /* of a file that another entry has copied */
+    /* No entry has these, under which misses are counted: */
+    LOCKED,        /* the job takes record locks on the file */
+    OPENED_TO_CREATE,
+    OPENED_DIRECT, /* with O_DIRECT, whose rules differ on the copy's file system */
     STATE_COUNT
 };
 
@@ -213,6 +217,21 @@ INDEX_API bool index_has_table(struct index *);
 /* The entry for a path as open(2) would take it, or NO_ENTRY. Most other files cost a hash and no system call. */
 INDEX_API uint32_t index_find(struct index *, int folder_fd, const char *path);
 
+struct found_file {
+    uint32_t id, status;
+};
+
+/* The entry for the file that `path` leads to under whatever name, or NO_ENTRY. If it has been opened, as `fd`, that
+ * asks nothing of a server for an unplanned file; with -1 the path is looked up. `flags` are open's. */
+INDEX_API uint32_t index_find_file(struct index *, int fd, int folder_fd, const char *path, int flags, struct found_file *);
+
+/* Whether the last file like this one was found that way, so that a look-up will probably spare an open. */
+INDEX_API bool index_expects_other_name(const char *path);
+
+/* As index_reopen and index_pin, for the very copy that was found. The pinned path has the base name of `path`. */
+INDEX_API int index_open_found(struct index *, const struct found_file *, int flags);
+INDEX_API bool index_pin_found(struct index *, const struct found_file *, const char *path, char copy[PATH_MAX]);
+
 /* The entry whose copy has this absolute path, or NO_ENTRY. */
 INDEX_API uint32_t index_find_copy(struct index *, const char *path);
 
@@ -233,6 +252,8 @@ INDEX_API bool index_pin(struct index *, uint32_t id, char path[PATH_MAX]);
 
 /* Counts an open of a planned file: a hit, or a miss under the entry's state. */
 INDEX_API void index_count(struct index *, uint32_t id, bool hit);
+
+void index_count_miss(struct index *, uint32_t id, enum state why);
 
 /* Notes a read-only open made before the table is there, which counts as a miss if the file turns out planned. */
 INDEX_API void index_note_early_open(struct index *, int folder_fd, const char *path);
@@ -268,6 +289,9 @@ void index_folder_changed(struct index *, const struct stat *before, bool remove
 
 /* Opens the very file that was copied, under whatever name it has got since. A negative errno if that fails. */
 int index_open_source(struct index *, uint32_t id, int flags);
+
+/* The same, trying this name first. */
+int index_open_source_as(struct index *, uint32_t id, const char *path, int flags);
 
 /* Whether this descriptor is on the very file that was copied. */
 bool index_is_source(struct index *, uint32_t id, int fd);

@@ -78,10 +78,28 @@ uint32_t index_find_copy(struct index *index, const char *path)
     for (unsigned tier = 0; index->head && tier < index->head->tier_count; tier++) {
         const char *folder = index->head->tiers[tier].folder;
         size_t length = strlen(folder);
-        if (!strncmp(path, folder, length) && !strncmp(path + length, "/files/", 7))
-            return index_find_planned(index, path + length + 6);
+        if (strncmp(path, folder, length)) continue;
+        if (!strncmp(path + length, "/files/", 7)) return index_find_planned(index, path + length + 6);
+        if (strncmp(path + length, LINKS_FOLDER, strlen(LINKS_FOLDER)) || !index_has_table(index)) continue;
+        uint32_t id = 0;
+        for (path += length + strlen(LINKS_FOLDER); *path >= '0' && *path <= '9'; path++) id = id * 10 + (*path - '0');
+        return *path == '/' && path[1] && id < index->head->entry_count ? id : NO_ENTRY;
     }
     return NO_ENTRY;
+}
+
+/* For hints, which come before the copier has seen the file's inode. The client holds the folder, so this is cheap. */
+static OWN_FRAME uint32_t find_in_real_folder(struct index *index, const char *path)
+{
+    char real[PATH_MAX];
+    const char *name = base_name(path);
+    if (name == path || strlen(path) >= PATH_MAX || !index_has_table(index)) return NO_ENTRY;
+    *(char *)mempcpy(real, path, name - path) = 0;
+    int folder = KERNEL(openat, AT_FDCWD, real, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0) return NO_ENTRY;
+    uint32_t id = index_find(index, folder, name);
+    KERNEL(close, folder);
+    return id;
 }
 
 /* A key names a file to the agent in eight bytes, and can be made before the table is there. */
@@ -90,6 +108,9 @@ INDEX_API uint64_t index_key(struct index *index, const char *path, uint32_t *op
     char absolute[PATH_MAX];
     uint32_t id = index_find_planned(index, path);
     if (id == NO_ENTRY) id = index_find(index, AT_FDCWD, path);
+    if (id == NO_ENTRY) id = find_in_real_folder(index, path);
+    if (id != NO_ENTRY && state_of(index_entry(index, id)->status) == OTHER_NAME)
+        id = entry_with_copy(index, index_entry(index, id)->source.device, index_entry(index, id)->source.inode);
     *opens_so_far = id == NO_ENTRY ? 0 : index_entry(index, id)->opens;
     if (id != NO_ENTRY) path = index_source_path(index, id);
     else if (!strstr(path, "://") && make_absolute(AT_FDCWD, path, absolute)) path = absolute;

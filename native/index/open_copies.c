@@ -95,6 +95,12 @@ int index_open_source(struct index *index, uint32_t id, int flags)
     return fd < 0 ? wanted.error : fd;
 }
 
+int index_open_source_as(struct index *index, uint32_t id, const char *path, int flags)
+{
+    int fd = index_entry(index, id)->status & GONE ? -1 : open_if_source(path, &(struct wanted){index, id, flags, 0});
+    return fd >= 0 ? fd : index_open_source(index, id, flags);
+}
+
 /* A rename that the job did not make is in no journal. Most stay in their folder, as when a log is rotated. */
 static OWN_FRAME void search_folder(struct index *index, uint32_t id)
 {

@@ -59,17 +59,23 @@ bool index_current(struct index *index, uint32_t id, struct attributes *source_o
     return current_status(index, id, source_or_null);
 }
 
+void index_count_miss(struct index *index, uint32_t id, enum state why)
+{
+    index->head->misses[why]++;
+    index_entry(index, id)->opens++;
+}
+
 void index_count(struct index *index, uint32_t id, bool hit)
 {
     struct entry *entry = index_entry(index, id);
     if (hit) {
         index->head->hits++;
         index->head->tiers[entry->tier % MAX_TIERS].hits++;
+        entry->opens++;
     } else {
         uint32_t status = entry->status;
-        index->head->misses[status & RECORD_LOCKED ? LOCKED : state_of(status) % STATE_COUNT]++;
+        index_count_miss(index, id, status & RECORD_LOCKED ? LOCKED : state_of(status));
     }
-    entry->opens++;
 }
 
 /* As current_status, for a reader, who waits while it runs. */

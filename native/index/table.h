@@ -10,6 +10,9 @@
 
 #define INDEX_MAGIC "STAGERIX"
 
+/* In a tier's folder: ID/NAME is a link to the copy of entry ID. */
+#define LINKS_FOLDER "/names/"
+
 /* An object has this device, its URL's hash for an inode, its ETag's hash in ctime_ns, and its endpoint's in uid. */
 #define OBJECT_DEVICE UINT64_MAX
 
@@ -187,6 +190,12 @@ int try_later_names(struct index *, const char *path, uint64_t inode, int (*atte
 /* Makes this file the source of an entry that is COPYING, and lets changes to it find the entry.
  * Returns READY, or why it must not be copied. */
 enum state adopt_source(struct index *, uint32_t id, const struct attributes *);
+
+/* Of the file's entries, the one that has its copy or else would get it; or NO_ENTRY. */
+uint32_t entry_with_copy(struct index *, uint64_t device, uint64_t inode);
+
+/* For an entry that has just adopted its source. */
+bool is_copied_under_other_name(struct index *, uint32_t id);
 
 /* Stands for this process's mount namespace and root folder. */
 uint64_t own_view(void);

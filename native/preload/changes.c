@@ -81,7 +81,7 @@ static void begin(struct change *change, int folder, const char *path, int flags
     if (!process_is(STAGED)) return;
     if (flags & DESCRIPTOR && (!path || !*path)) {
         uint32_t id = copy_on(folder);
-        if (id != NO_ENTRY) change->folder = change->handle = index_open_source(&job, id, O_RDONLY);
+        if (id != NO_ENTRY) change->folder = change->handle = open_source_of(folder, id, O_RDONLY);
         change->source_gone = id != NO_ENTRY && change->handle < 0;
     } else if (path && !(flags & NO_FOLLOW) && (change->handle = source_behind_link(path)) >= 0) {
         change->path = descriptor_link(change->handle, change->link);

@@ -4,6 +4,7 @@
 #include <stdio_ext.h>
 
 #include "copies.h"
+#include "direct.h"
 #include "locks.h"
 #include "recorder.h"
 #include "rewrites.h"
@@ -80,17 +81,19 @@ WRAP(int, dup, (int fd)) { return DUPLICATE(fd, -1, NEXT(dup)(fd)); }
 WRAP(int, dup2, (int fd, int number)) { return DUPLICATE(fd, number, NEXT(dup2)(fd, number)); }
 WRAP(int, dup3, (int fd, int number, int flags)) { return DUPLICATE(fd, number, NEXT(dup3)(fd, number, flags)); }
 
-#define FCNTL(name)                                            \
-    WRAP(int, name, (int fd, int command, ...))                \
-    {                                                          \
-        va_list rest;                                          \
-        va_start(rest, command);                               \
-        void *argument = va_arg(rest, void *);                 \
-        va_end(rest);                                          \
-        int (*next)(int, int, ...) = NEXT(name);               \
-        if (command != F_DUPFD && command != F_DUPFD_CLOEXEC)  \
-            return control_lock(next, fd, command, argument);  \
-        return DUPLICATE(fd, -1, next(fd, command, argument)); \
+#define FCNTL(name)                                                             \
+    WRAP(int, name, (int fd, int command, ...))                                 \
+    {                                                                           \
+        va_list rest;                                                           \
+        va_start(rest, command);                                                \
+        void *argument = va_arg(rest, void *);                                  \
+        va_end(rest);                                                           \
+        int (*next)(int, int, ...) = NEXT(name);                                \
+        if ((command == F_GETFL || command == F_SETFL) && seems_direct(fd))     \
+            return control_flags(next, fd, command, (long)argument);            \
+        if (command != F_DUPFD && command != F_DUPFD_CLOEXEC)                   \
+            return control_lock(next, fd, command, argument);                   \
+        return DUPLICATE(fd, -1, next(fd, command, argument));                  \
     }
 
 FCNTL(fcntl)
@@ -102,7 +105,7 @@ FCNTL(fcntl64)
     {                                                                           \
         char link[DESCRIPTOR_LINK_SIZE];                                        \
         uint32_t id = copy_on(fd);                                              \
-        int source = id == NO_ENTRY ? -1 : index_open_source(&job, id, O_PATH); \
+        int source = id == NO_ENTRY ? -1 : open_source_of(fd, id, O_PATH);      \
         if (source < 0) return NEXT(name) on_copy;                              \
         descriptor_link(source, link);                                          \
         type result = on_source;                                                \

@@ -72,6 +72,12 @@ uint32_t copy_at(int folder, const char *path, const struct stat *status)
     return id;
 }
 
+int open_source_of(int fd, uint32_t id, int flags)
+{
+    const char *name = entry_of(fd) == id ? known_descriptor(fd)->other_name : NULL;
+    return name && *name ? index_open_source_as(&job, id, name, flags) : index_open_source(&job, id, flags);
+}
+
 bool may_lead_to_descriptor(const char *path)
 {
     return !strncmp(path, "/proc/", 6) || !strncmp(path, "/dev/fd/", 8) || !strncmp(path, "/dev/std", 8);
@@ -82,5 +88,7 @@ int source_behind_link(const char *path)
     struct stat status;
     if (!may_lead_to_descriptor(path) || !stat_path(AT_FDCWD, path, &status, 0)) return -1;
     uint32_t id = copy_at(AT_FDCWD, path, &status);
-    return id == NO_ENTRY ? -1 : index_open_source(&job, id, O_PATH);
+    unsigned fd = 0; /* which is also right for /dev/stdin */
+    for (const char *digit = strrchr(path, '/') + 1; *digit >= '0' && *digit <= '9'; digit++) fd = fd * 10 + (*digit - '0');
+    return id == NO_ENTRY ? -1 : open_source_of(fd, id, O_PATH);
 }

@@ -15,6 +15,9 @@ uint32_t copy_on(int fd);
 /* The entry whose copy this path leads to, as /proc/self/fd/3 may. */
 uint32_t copy_at(int folder, const char *path, const struct stat *status);
 
+/* Opens the source of the copy on `fd`, under the name by which that was opened if it still has it. */
+int open_source_of(int fd, uint32_t id, int flags);
+
 bool may_lead_to_descriptor(const char *path);
 
 /* For paths such as /dev/stdin and /proc/self/fd/3: an O_PATH descriptor on the source if it leads to a copy, or -1. */

@@ -26,6 +26,12 @@ struct descriptor *descriptor_to_note(int fd)
     return known_descriptor(fd);
 }
 
+void note_other_name(struct descriptor *known, int folder, const char *path)
+{
+    if (!known->other_name) known->other_name = map_memory(PATH_MAX);
+    if (known->other_name && !make_absolute(folder, path, known->other_name)) *known->other_name = 0;
+}
+
 void drop_lock(struct descriptor *known)
 {
     if (known->lock) unmap_memory(atomic_exchange(&known->lock, NULL), 1);
@@ -43,6 +49,8 @@ void forget_descriptor(int fd)
     drop_lock(known);
     known->sharings = known->wait_cause = 0;
     known->is_own = known->was_read = known->writes_source = known->record_locked = false;
+    known->seems_direct = false;
+    if (known->other_name) *known->other_name = 0;
     known->entry = 0;
     known->lineage = 0;
     known->is_stream = false;
@@ -55,6 +63,8 @@ void note_duplicate(int original, int duplicate)
     struct descriptor *from = known_descriptor(original), *to;
     if (!says_anything(from) || !(to = descriptor_to_note(duplicate))) return;
     to->entry = from->entry;
+    to->seems_direct = from->seems_direct;
+    if (from->other_name && *from->other_name) note_other_name(to, AT_FDCWD, from->other_name);
     to->sharings = from->sharings;
     to->wait_cause = from->wait_cause;
     to->writes_source = from->writes_source;

@@ -12,6 +12,8 @@ struct descriptor {
     _Atomic bool writes_source;    /* of a copy that someone may have open */
     _Atomic bool record_locked;
     _Atomic uint8_t wait_cause; /* plus one, if the descriptor is on shared storage */
+    _Atomic bool seems_direct;     /* opened with O_DIRECT, which the copy does without */
+    _Atomic(char *) other_name;    /* by which it was opened; empty if by the planned one. Room for a path, or NULL. */
 
     _Atomic uint32_t lineage; /* the recorder's, when it looked at this descriptor; 0 if it has not */
     _Atomic bool appends, is_stream;
@@ -38,6 +40,7 @@ static inline uint32_t entry_of(int fd)
     return known ? known->entry - 1 : NO_ENTRY;
 }
 
+void note_other_name(struct descriptor *, int folder, const char *path);
 void drop_lock(struct descriptor *);
 void forget_descriptor(int fd);
 void note_duplicate(int original, int duplicate);

@@ -34,7 +34,7 @@ static int lock_beside_copy(int (*next)(int, int), int fd, uint32_t id, int oper
     struct descriptor *known = descriptor_to_note(fd);
     for (int other = 0; other < descriptor_limit; other++)
         if (other != fd && entry_of(other) == id && !known_descriptor(other)->is_own) return 1; /* perhaps a duplicate */
-    int source = known && known->is_own ? index_open_source(&job, id, O_RDONLY) : -1;
+    int source = known && known->is_own ? open_source_of(fd, id, O_RDONLY) : -1;
     if (source < 0) return 1;
     long mapping = KERNEL(mmap, NULL, 1L, PROT_NONE, MAP_PRIVATE, source, 0L);
     int result = mapping < 0 ? 1 : next(source, operation);

@@ -6,6 +6,7 @@
 
 #include "changes.h"
 #include "copies.h"
+#include "direct.h"
 #include "lookup.h"
 #include "observer.h"
 #include "recorder.h"
@@ -22,6 +23,7 @@ struct opening {
     int64_t started, requested; /* on the recorder's clock, and on the summary's */
     uint32_t sharings; /* from before the open: another thread may fork meanwhile */
     char link[DESCRIPTOR_LINK_SIZE];
+    bool source_first, by_other_name, seems_direct;
 };
 
 static bool writes(int flags) { return !(flags & O_PATH) && ((flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC); }
@@ -30,10 +32,22 @@ static bool writes(int flags) { return !(flags & O_PATH) && ((flags & O_ACCMODE)
 static bool needs_source(uint32_t id, int flags)
 {
     struct attributes source;
-    if (flags & (O_DIRECT | O_CREAT)) return true; /* to create and only read is how lock files are opened */
+    if (flags & (O_DIRECT | O_CREAT)) return true;
     if (!(flags & (O_NOFOLLOW | O_NOATIME))) return false;
     return !index_current(&job, id, &source) || (flags & O_NOFOLLOW && source.is_symlink) ||
            (flags & O_NOATIME && source.uid != geteuid());
+}
+
+/* `source` is the descriptor that the open has given, or -1. */
+static bool try_copy_of_file(struct opening *opening, int source)
+{
+    struct found_file found;
+    if (index_find_file(&job, source, opening->folder, opening->path, opening->flags, &found) == NO_ENTRY) return false;
+    opening->by_other_name = opening->id != found.id;
+    opening->id = found.id;
+    int flags = opening->flags & ~(O_DIRECT | O_CREAT);
+    opening->copy = THEN_UNLOCK(read_lock(), index_open_found(&job, &found, flags));
+    return true;
 }
 
 static void try_copy(struct opening *opening)
@@ -47,10 +61,39 @@ static void try_copy(struct opening *opening)
     }
     /* A path that stager.resolve gave out may be opened much later. Its hit is counted already. */
     bool is_resolved = opening->id == NO_ENTRY;
-    if (is_resolved && (opening->id = index_find_copy(&job, opening->path)) == NO_ENTRY) return;
-    if (!needs_source(opening->id, opening->flags))
+    if (is_resolved) opening->id = index_find_copy(&job, opening->path);
+    if (opening->id == NO_ENTRY || (index_entry(&job, opening->id)->status & STATE_MASK) == OTHER_NAME) {
+        bool looks_up = !(opening->flags & (O_DIRECT | O_CREAT | O_NOATIME)) &&
+                        (opening->id != NO_ENTRY || index_expects_other_name(opening->path));
+        if (looks_up && try_copy_of_file(opening, -1)) index_count(&job, opening->id, opening->copy >= 0);
+        else opening->source_first = !may_lead_to_descriptor(opening->path);
+    } else if (needs_source(opening->id, opening->flags)) {
+        opening->source_first = !is_resolved;
+    } else {
         opening->copy = THEN_UNLOCK(read_lock(), index_reopen(&job, opening->id, opening->flags));
-    if (!is_resolved) index_count(&job, opening->id, opening->copy >= 0);
+        if (!is_resolved) index_count(&job, opening->id, opening->copy >= 0);
+    }
+}
+
+static void take_place_of(struct opening *opening, int fd)
+{
+    if (opening->copy < 0) return;
+    bool replaced = fd >= 0 && KERNEL(dup3, opening->copy, fd, opening->flags & O_CLOEXEC) >= 0;
+    KERNEL(close, opening->copy);
+    opening->copy = replaced ? fd : -1;
+}
+
+/* The source has decided that the open succeeds, and which file it is. Its copy may still serve the reads. */
+static void try_copy_after_source(struct opening *opening, int fd)
+{
+    if (!try_copy_of_file(opening, fd) && opening->id == NO_ENTRY) return;
+    struct entry *entry = index_entry(&job, opening->id);
+    bool has_copy = opening->copy >= 0, creates = opening->flags & O_CREAT; /* as lock files are opened */
+    enum directness directness = has_copy && opening->flags & O_DIRECT ? match_directness(fd, opening->copy, entry) : DIRECT;
+    take_place_of(opening, creates || directness == UNLIKE_SOURCE ? -1 : fd);
+    opening->seems_direct = directness == BUFFERED;
+    if (has_copy && opening->copy < 0) index_count_miss(&job, opening->id, creates ? OPENED_TO_CREATE : OPENED_DIRECT);
+    else index_count(&job, opening->id, has_copy);
 }
 
 static void prepare_to_write(struct opening *opening)
@@ -64,21 +107,24 @@ static void prepare_to_write(struct opening *opening)
 
 static void begin(struct opening *opening, int folder, const char *path, int flags)
 {
-    *opening = (struct opening){folder, flags, path, NO_ENTRY, -1, -1, start_timing(), begin_request(), sharings, ""};
+    *opening = (struct opening){folder, flags, path, NO_ENTRY, -1, -1, start_timing(), begin_request(), sharings, "", 0, 0, 0};
     if (!path || !process_is(STAGED)) return;
     follow_rewrites();
     if (writes(flags)) prepare_to_write(opening);
 }
 
-static int finish(const struct opening *opening, int fd)
+static int finish(struct opening *opening, int fd)
 {
     if (fd >= 0 && process_is(STAGED | RECORDED)) {
         struct seat *seat = read_lock();
+        if (opening->source_first) try_copy_after_source(opening, fd);
         forget_descriptor(fd);
         struct descriptor *known = opening->copy >= 0 ? descriptor_to_note(fd) : NULL;
         if (known) {
             known->sharings = opening->sharings;
             known->is_own = true;
+            known->seems_direct = opening->seems_direct;
+            if (opening->by_other_name) note_other_name(known, opening->folder, opening->path);
             known->entry = opening->id + 1;
         }
         read_unlock(seat);
@@ -132,7 +178,7 @@ FIXED_OPEN(creat64, (const char *path, mode_t mode), AT_FDCWD, O_WRONLY | O_CREA
 #define TEMPORARY(name, parameters, arguments)                                              \
     WRAP(int, name, parameters)                                                             \
     {                                                                                       \
-        struct opening it = {AT_FDCWD, O_RDWR, path, NO_ENTRY, -1, -1, start_timing(), begin_request(), sharings, ""}; \
+        struct opening it = {AT_FDCWD, O_RDWR, path, NO_ENTRY, -1, -1, start_timing(), begin_request(), sharings, "", 0, 0, 0}; \
         return finish(&it, NEXT(name) arguments);                                           \
     }
 
@@ -154,7 +200,7 @@ static int stream_flags(const char *mode)
     return flags;
 }
 
-static FILE *finish_stream(const struct opening *opening, FILE *stream)
+static FILE *finish_stream(struct opening *opening, FILE *stream)
 {
     finish(opening, stream_descriptor(stream));
     record_stream_position(stream);
@@ -166,11 +212,7 @@ static FILE *finish_with_copy(struct opening *opening, FILE *stream)
 {
     struct seat *seat = read_lock();
     if (stream) try_copy(opening);
-    if (opening->copy >= 0) {
-        bool replaced = KERNEL(dup3, opening->copy, fileno(stream), opening->flags & O_CLOEXEC) >= 0;
-        KERNEL(close, opening->copy);
-        opening->copy = replaced ? fileno(stream) : -1;
-    }
+    take_place_of(opening, stream_descriptor(stream));
     read_unlock(seat);
     return finish_stream(opening, stream);
 }

@@ -20,6 +20,8 @@ static void replace(int fd, int source, bool cloexec)
     struct descriptor *known = descriptor_to_note(fd);
     if (!known) return;
     drop_lock(known);
+    known->seems_direct = false;
+    if (known->other_name) *known->other_name = 0;
     known->entry = 0;
 }
 
@@ -28,12 +30,12 @@ static bool closes_on_exec(int fd) { return KERNEL(fcntl, fd, F_GETFD) & FD_CLOE
 /* A process that has used up its descriptors gives the copy's own number to the source. */
 static OWN_FRAME int open_in_place_of(int fd, uint32_t id)
 {
-    int source = index_open_source(&job, id, O_RDONLY);
+    int source = open_source_of(fd, id, O_RDONLY);
     if (source != -EMFILE) return source;
     char copy[PATH_MAX];
     if (!descriptor_path(fd, copy)) return -1;
     KERNEL(close, fd);
-    source = index_open_source(&job, id, O_RDONLY);
+    source = open_source_of(fd, id, O_RDONLY);
     return source >= 0 ? source : KERNEL(openat, AT_FDCWD, copy, O_RDONLY | O_CLOEXEC);
 }
 
@@ -51,9 +53,9 @@ static void move_descriptor(int fd)
         KERNEL(fcntl, fd, F_SETSIG, 0);
         return;
     }
-    KERNEL(fcntl, source, F_SETFL, flags);
-    KERNEL(lseek, source, offset, SEEK_SET);
     struct descriptor *known = known_descriptor(fd);
+    KERNEL(fcntl, source, F_SETFL, flags | (known && known->seems_direct ? O_DIRECT : 0));
+    KERNEL(lseek, source, offset, SEEK_SET);
     if (known && known->lock) KERNEL(flock, source, LOCK_SH | LOCK_NB);
     for (int other = 0; other < descriptor_limit; other++)
         if (other != fd && entry_of(other) == id && KERNEL(fcntl, other, F_GETSIG) == mark)
@@ -110,7 +112,7 @@ static OWN_FRAME void read_through(int fd, uint32_t id, int64_t offset, size_t s
         forget_descriptor(fd);
         return;
     }
-    int source = index_open_source(&job, id, O_RDONLY);
+    int source = open_source_of(fd, id, O_RDONLY);
     if (offset == AT_POSITION) offset = KERNEL(lseek, fd, 0L, SEEK_CUR);
     bool done = source >= 0 && offset >= 0 && index_refresh(&job, id, source, offset, size < WHOLE_FILE ? size : WHOLE_FILE);
     if (source >= 0) KERNEL(close, source);

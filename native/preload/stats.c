@@ -54,7 +54,7 @@ static bool show_source(int folder, const char *path, struct stat *status)
     struct stat copy = *status;
     *status = to_stat(&entry->source);
     if ((entry->status & STATE_MASK) == READY) return true;
-    int source = index_open_source(&job, id, O_PATH);
+    int source = open_source_of(folder, id, O_PATH);
     if (source >= 0) {
         stat_descriptor(source, status);
         KERNEL(close, source);

@@ -9,7 +9,7 @@ from typing import IO, Any, TypeVar
 
 from stager.installation import PRELOAD_LIBRARY, bundled
 from stager.sources.objects.serving import check_objects, open_url, resolve_url
-from stager.store.index import JOB_VARIABLE, Index, folder_name, manifest_key
+from stager.store.index import JOB_VARIABLE, Index, State, folder_name, manifest_key
 from stager.util.errors import StagerError
 from stager.util.paths import is_url
 
@@ -60,23 +60,39 @@ def _resolve(index: Index, path: PathT, count_miss: bool) -> PathT:
 
 def _resolve_file(index: Index, path: bytes, count_miss: bool) -> bytes | None:
     number = index.find(path)
-    if number is None:
+    if number is not None and index.state(number) != State.OTHER_NAME:
+        copy = index.pin(number)
+    elif b"\0" not in path and (found := index.find_file(path)):
+        number, copy = found.id, index.pin_found(found, path)
+    else:
         if count_miss:
             index.note_unmatched_open(path)
         return None
-    copy = index.pin(number)
     if copy is None and count_miss:
         index.count_miss(number)
     return copy
 
 
+def _open_to_read(index: Index, path: str | bytes, flags: int) -> int:
+    name = os.fsencode(path)
+    number = index.find(name)
+    if number is not None and index.state(number) != State.OTHER_NAME:
+        copy = index.open(number, flags)
+    elif (number is not None or index.expects_other_name(name)) and (found := index.find_file(name)):
+        copy = index.open_found(found, flags)
+    else:  # an unplanned file must cost no look-up of its own
+        index.note_unmatched_open(name)
+        source = os.open(path, flags)
+        if (found := index.find_file(name, source)) and (copy := index.open_found(found, flags)) is not None:
+            os.dup2(copy, source, inheritable=False)
+            os.close(copy)
+        return source
+    return os.open(path, flags) if copy is None else copy
+
+
 def _open_descriptor(index: Index, path: str | bytes, flags: int) -> int:
     if flags & os.O_ACCMODE == os.O_RDONLY:
-        number = index.find(os.fsencode(path))
-        if number is None:
-            index.note_unmatched_open(os.fsencode(path))
-        descriptor = None if number is None else index.open(number, flags)
-        return os.open(path, flags) if descriptor is None else descriptor
+        return _open_to_read(index, path, flags)
     descriptor = os.open(path, flags, 0o666)
     if stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
         index.file_changes(status)

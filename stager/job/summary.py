@@ -33,7 +33,10 @@ _MISS_REASONS = {
     State.IRREGULAR: "not a regular file",
     State.LOST: "the copy was gone",
     State.UNSETTLED: "written too recently",
+    State.OTHER_NAME: "changed elsewhere",
     State.LOCKED: "locked by the job",
+    State.OPENED_TO_CREATE: "opened with O_CREAT",
+    State.OPENED_DIRECT: "opened with O_DIRECT (its rules differ on scratch)",
 }
 _FAILURE_REASONS = {State.IRREGULAR: "not a regular file", State.LOST: "its copy was deleted"}
 _UNSERVED_REASONS = {
@@ -224,6 +227,7 @@ def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False, bu
             reasons[reason] = reasons.get(reason, 0) + head.misses[missed]
     failed, state = sum(states[each] for each in FAILURES) - gone, index.agent_state()
     warning = ""
+    needless = states[State.TOO_LARGE] + states[State.REMOVING] + states[State.OTHER_NAME] + gone
     if scratch_gone:
         warning = f"{index.folder} {_fate_of(index.folder)} while the job ran, so it went on from the source"
     elif failed:
@@ -237,7 +241,7 @@ def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False, bu
         staged_files=head.copied_files,
         staged_bytes=head.copied_bytes,
         failed_files=failed,
-        planned_files=agent.planned_files - states[State.TOO_LARGE] - states[State.REMOVING] - gone if head.size else 0,
+        planned_files=agent.planned_files - needless if head.size else 0,
         planned_bytes=agent.planned_bytes,
         local_files=head.ready_files,
         local_bytes=head.ready_bytes,

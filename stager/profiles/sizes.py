@@ -51,13 +51,7 @@ def measure(profile: Profile, wanted: Mask | None = None) -> Profile:
         )
     keep = ~gone & (regular | missing | ~asked)
     files, identities = files.take(keep), _identities(status[keep])
-    files, other_names = _under_best_names(files, identities)
-    if other_names:
-        warnings.append(
-            f"merged {count(len(other_names), 'further name')} of files with several, such as "
-            f"{os.fsdecode(other_names[0])}; opens by those may go to the source"
-        )
-    files = files.merge(identities)
+    files = _under_best_names(files, identities).merge(identities)
     totals = replace(profile.totals, bytes_read=profile.totals.bytes_read + listed_bytes)
     return replace(profile, files=files, totals=totals, warnings=warnings)
 
@@ -114,21 +108,20 @@ def _gone(files: Files, missing: Rows, anything_found: bool) -> Mask:
     return gone
 
 
-def _under_best_names(files: Files, identities: Rows) -> tuple[Files, list[bytes]]:
-    """Gives all rows of a file its most opened name, and returns the other names by which data was read.
+def _under_best_names(files: Files, identities: Rows) -> Files:
+    """Gives all rows of a file its most opened name, which is the cheapest to serve.
 
     A link wins a tie with its target: where a folder holds both, as a model cache does, jobs use the link.
     """
     rows = np.flatnonzero(np.bincount(identities)[identities] > 1)
     if not len(rows):
-        return files, []
+        return files
     links = np.array(are_links(files.path[rows].tolist()))
     rows = rows[np.lexsort((~links, -files.opens[rows], identities[rows]))]
     best = np.diff(identities[rows], prepend=-1) != 0
     paths = files.path.copy()
     paths[rows] = files.path[rows[best]][np.cumsum(best) - 1]
-    others = files.take(rows[~best])
-    return replace(files, path=paths), others.path[others.inputs].tolist()
+    return replace(files, path=paths)
 
 
 def _identities(status: NDArray[np.void]) -> Rows:

@@ -20,6 +20,7 @@ State = bindings.State
 AgentState = bindings.AgentState
 TierUsage = bindings.Tier
 UnservedKind = bindings.UnservedKind
+FoundFile = bindings.FoundFile
 
 # Not in `recording`, which loads numpy: these are needed before a job starts.
 RECORD_VARIABLE = "STAGER_RECORD"
@@ -161,6 +162,24 @@ class Index:
 
     def find(self, path: bytes) -> int | None:
         return None if b"\0" in path else _found(self._native.index_find(self.handle, _AT_FDCWD, path))
+
+    def find_file(self, path: bytes, descriptor: int = -1) -> FoundFile | None:
+        """Goes by the inode, and so by any name. Without the descriptor that opening it gave, the path is looked up."""
+        found = FoundFile()
+        number = self._native.index_find_file(self.handle, descriptor, _AT_FDCWD, path, 0, ctypes.addressof(found))
+        return None if number == NO_ENTRY else found
+
+    def expects_other_name(self, path: bytes) -> bool:
+        return bool(self._native.index_expects_other_name(path))
+
+    def open_found(self, found: FoundFile, flags: int) -> int | None:
+        descriptor = self._native.index_open_found(self.handle, ctypes.addressof(found), flags)
+        self._native.index_count(self.handle, found.id, descriptor >= 0)
+        return None if descriptor < 0 else descriptor
+
+    def pin_found(self, found: FoundFile, path: bytes) -> bytes | None:
+        copy = ctypes.create_string_buffer(PATH_MAX)
+        return copy.value if self._native.index_pin_found(self.handle, ctypes.addressof(found), path, copy) else None
 
     def find_url(self, url: bytes) -> int | None:
         return None if b"\0" in url else _found(self._native.index_find_planned(self.handle, url))

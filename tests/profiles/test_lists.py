@@ -100,7 +100,6 @@ def test_a_file_is_staged_under_the_name_that_jobs_use(dataset):
         link.symlink_to(target)
     plan = make_plan(profile_of([*data, *links], opens=[1, 5, 1, 1]), load_policy("all"))
     assert planned(plan) == [str(links[0]), str(data[1])]
-    assert f"2 further names of files with several, such as {data[0]}" in plan.warnings[0]
 
 
 @pytest.mark.parametrize("first_line", ["", "stager-manifest 1"])

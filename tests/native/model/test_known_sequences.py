@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from stager.store.index import State
+from tests.native.model.worlds import SERVED
 
 NEW = b"new" * 100
 COPIER_LOOKS_AGAIN = ("step",)
@@ -13,7 +13,8 @@ SEQUENCES = {
     "inode-number-reused": ("b", ("recreate", "b", NEW)),
     "written-under-an-unplanned-name": ("a", ("unlink", "a"), ("save", "hard", "wb", NEW)),
     "planned-link-removed": ("soft", ("unlink", "soft"), ("save", "target", "wb", NEW)),
-    "linked-folder-removed": ("way/c", ("unlink", "way"), ("save", "sub/c", "wb", NEW)),
+    "linked-folder-removed": ("detour/c", ("unlink", "detour"), ("save", "aside/c", "wb", NEW)),
+    "one-of-two-planned-names-removed": ("way/c", ("unlink", "way"), ("save", "sub/c", "wb", NEW)),
     "rewritten-and-removed": ("b", ("save", "b", "wb", NEW), ("unlink", "b")),
     "copier-sees-the-rewrite-first": ("b", ("save", "b", "wb", NEW), COPIER_LOOKS_AGAIN),
     "folder-replaced-and-copied-again": (
@@ -34,7 +35,7 @@ def answers(process, *call):
 def reader_and_writer(worlds, name):
     _, writer = worlds.enter()
     worlds.let_copier_work(20)
-    assert worlds.index.state(worlds.numbers[name]) == State.READY
+    assert worlds.index.state(worlds.numbers[name]) in SERVED
     reader = [actor.fork() for actor in writer]
     answers(reader, "open", 0, name, os.O_RDONLY)
     return reader, writer

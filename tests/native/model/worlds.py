@@ -17,8 +17,9 @@ from tests.support.waiting import wait_until
 
 SIZE = 5000  # all alike, and with one modification time, as when they come from an archive
 MODIFIED = 1_500_000_000
-FILES = ("a", "b", "sub/c", "other/c", "target")
-PLANNED = ("a", "b", "sub/c", "other/c", "soft", "way/c")
+FILES = ("a", "b", "sub/c", "other/c", "target", "aside/c")
+PLANNED = ("a", "b", "sub/c", "other/c", "soft", "way/c", "detour/c")
+SERVED = (State.READY, State.OTHER_NAME)
 _WORLDS_PER_JOB = 50
 _BUDGET = "1.6MB"  # the files would need 2.5 MB, and their folders 1 MB
 
@@ -31,6 +32,7 @@ def furnish(folder):
     os.link(folder / "a", folder / "hard")
     (folder / "soft").symlink_to("target")
     (folder / "way").symlink_to("sub")
+    (folder / "detour").symlink_to("aside")
 
 
 class Actor:
@@ -94,7 +96,7 @@ class Worlds:
         self.numbers = {name: self.index.find(os.fsencode(world / "staged" / name)) for name in PLANNED}
         staged("announce", PLANNED)
         self.let_copier_work(0.3)
-        self.fully_copied += all(self.index.state(number) == State.READY for number in self.numbers.values())
+        self.fully_copied += all(self.index.state(number) in SERVED for number in self.numbers.values())
         return world / "plain", (plain, staged)
 
     def strangers(self, folder):
