@@ -92,6 +92,18 @@ void count_look_up(int folder, const char *path, const struct stat *status, int6
     if (status || libraries_due_ns) note_use(status ? LOOKED_UP : NOT_FOUND, folder, path);
 }
 
+/* Spares the server a request, unless the client may not know the size yet, as on Lustre. */
+static bool stat_opened(int fd, struct stat *status)
+{
+    struct statx known;
+    if (KERNEL(statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_SIZE, &known) || !known.stx_size)
+        return stat_descriptor(fd, status);
+    status->st_dev = makedev(known.stx_dev_major, known.stx_dev_minor);
+    status->st_mode = known.stx_mode;
+    status->st_size = known.stx_size;
+    return true;
+}
+
 void count_open(int fd, int folder, const char *path, int flags, uint32_t id, int64_t started)
 {
     struct stat status;
@@ -104,7 +116,7 @@ void count_open(int fd, int folder, const char *path, int flags, uint32_t id, in
         note_use(OPENED, folder, path);
         return;
     }
-    if (!stat_descriptor(fd, &status) || !(S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && status.st_size)) ||
+    if (!stat_opened(fd, &status) || !(S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && status.st_size)) ||
         !is_shared_storage(descriptor_link(fd, link), status.st_dev))
         return;
     bool is_folder = S_ISDIR(status.st_mode), updates = (flags & O_ACCMODE) == O_RDWR;
