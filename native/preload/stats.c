@@ -49,9 +49,11 @@ static bool answer_from_index(int folder, const char *path, int flags, struct st
 static bool show_source(int folder, const char *path, struct stat *status)
 {
     uint32_t id = names_file(path) ? copy_at(folder, path, status) : copy_behind(folder, status);
-    if (id == NO_ENTRY) return false;
-    const struct entry *entry = index_entry(&job, id);
     struct stat copy = *status;
+    /* While a signal handler interrupted this call, the descriptor may have been moved to the source. */
+    if (id == NO_ENTRY)
+        return !names_file(path) && looks_like_copy(&copy) && stat_descriptor(folder, status) && status->st_ino != copy.st_ino;
+    const struct entry *entry = index_entry(&job, id);
     *status = to_stat(&entry->source);
     if ((entry->status & STATE_MASK) == READY) return true;
     int source = open_source_of(folder, id, O_PATH);
