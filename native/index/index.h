@@ -122,7 +122,7 @@ struct alias {
     _Atomic uint32_t checked;
 };
 
-enum unserved_kind { UNSERVED_NONE, UNSERVED_STATIC, UNSERVED_SET_ID, UNSERVED_NARROW, UNSERVED_SANITIZED };
+enum unserved_kind { UNSERVED_NONE, UNSERVED_STATIC, UNSERVED_SET_ID, UNSERVED_NARROW, UNSERVED_SANITIZED, UNSERVED_UNLOADED };
 
 /* A program of the job that the preload library cannot serve. */
 struct unserved {
@@ -308,7 +308,7 @@ bool index_still_held(struct index *, uint32_t id);
 bool index_refresh(struct index *, uint32_t id, int source, int64_t offset, int64_t length);
 
 /* Call before a program is started. A name without a slash is looked for in the folders, which are listed as in PATH. */
-INDEX_API void index_note_program(struct index *, const char *name, const char *folders_or_null);
+INDEX_API void index_note_program(struct index *, const char *name, const char *folders_or_null, bool is_preloaded);
 void index_note_unserved(struct index *, const char *path, enum unserved_kind);
 
 /* The rename journal, by which a source is found that the job has moved. Call journal_begin before the rename or link;

@@ -35,7 +35,7 @@ static enum unserved_kind kind_of_contents(int fd)
 }
 
 /* False if the path names no program. */
-static bool inspect_program(struct index *index, const char *path)
+static bool inspect_program(struct index *index, const char *path, bool is_preloaded)
 {
     struct stat status;
     if (!stat_path(AT_FDCWD, path, &status, 0) || !S_ISREG(status.st_mode) || !(status.st_mode & 0111)) return false;
@@ -49,13 +49,14 @@ static bool inspect_program(struct index *index, const char *path)
     KERNEL(close, fd);
     bool is_loader = !strncmp(base_name(path), "ld-", 3); /* which preloads for the program that it is given */
     if (kind && !is_loader) index_note_unserved(index, path, kind);
+    else if (!is_preloaded) index_note_unserved(index, path, UNSERVED_UNLOADED);
     return true;
 }
 
-void index_note_program(struct index *index, const char *name, const char *folders_or_null)
+void index_note_program(struct index *index, const char *name, const char *folders_or_null, bool is_preloaded)
 {
     if (!folders_or_null || strchr(name, '/')) {
-        inspect_program(index, name);
+        inspect_program(index, name, is_preloaded);
         return;
     }
     for (const char *folder = folders_or_null;; folder++) {
@@ -63,6 +64,6 @@ void index_note_program(struct index *index, const char *name, const char *folde
         if (length + strlen(name) >= PATH_MAX) return;
         char path[length + strlen(name) + 2];
         strcpy(stpcpy(mempcpy(path, folder, length), length ? "/" : ""), name);
-        if (inspect_program(index, path) || !*(folder += length)) return;
+        if (inspect_program(index, path, is_preloaded) || !*(folder += length)) return;
     }
 }

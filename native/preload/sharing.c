@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "descriptors.h"
@@ -38,9 +39,27 @@ static void share_from(int first)
 
 void share_descriptors(void) { share_from(0); }
 
-static void note_program(const char *name, bool searches)
+/* Launchers set LD_PRELOAD to a library of their own, such as tcmalloc, or make the environment anew. */
+static bool passes_job_on(char *const *env)
 {
-    if (name && process_is(STAGED)) index_note_program(&job, name, searches ? getenv("PATH") : NULL);
+    bool has_library = false, has_job = false;
+    for (; env && *env; env++) {
+        if (!strncmp(*env, "LD_PRELOAD=", 11)) has_library = strstr(*env, "libstager-preload.so");
+        has_job |= !strncmp(*env, "STAGER_JOB=", 11);
+    }
+    return has_library && has_job;
+}
+
+static void note_program(const char *name, bool searches, char *const *env)
+{
+    if (!name || !process_is(STAGED)) return;
+    const char *folders = getenv("PATH") ?: "/bin:/usr/bin"; /* libc's default */
+    index_note_program(&job, name, searches ? folders : NULL, passes_job_on(env));
+}
+
+static void note_shell(void)
+{
+    if (process_is(STAGED) && !passes_job_on(environ)) index_note_unserved(&job, "sh", UNSERVED_UNLOADED);
 }
 
 #define SHARE(type, name, parameters, call) \
@@ -54,10 +73,10 @@ static void note_program(const char *name, bool searches)
 #define SPAWN(name, searches)                                                                                    \
     SHARE(int, name,                                                                                             \
           (pid_t *child, const char *path, void *actions, void *settings, char *const *words, char *const *env), \
-          (note_program(path, searches), NEXT(name)(child, path, actions, settings, words, env)))
+          (note_program(path, searches, env), NEXT(name)(child, path, actions, settings, words, env)))
 
-SHARE(int, system, (const char *command), NEXT(system)(command))
-SHARE(FILE *, popen, (const char *command, const char *mode), NEXT(popen)(command, mode))
+SHARE(int, system, (const char *command), (note_shell(), NEXT(system)(command)))
+SHARE(FILE *, popen, (const char *command, const char *mode), (note_shell(), NEXT(popen)(command, mode)))
 SPAWN(posix_spawn, false)
 SPAWN(posix_spawnp, true)
 
@@ -68,21 +87,21 @@ WRAP(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags))
 }
 
 /* The mappings that hold locks do not outlive the program. */
-#define EXEC(name, parameters, program, searches, arguments) \
-    WRAP(int, name, parameters)                              \
-    {                                                        \
-        prepare_handover();                                  \
-        note_program(program, searches);                     \
-        return NEXT(name) arguments;                         \
+#define EXEC(name, parameters, program, searches, env, arguments) \
+    WRAP(int, name, parameters)                                   \
+    {                                                             \
+        prepare_handover();                                       \
+        note_program(program, searches, env);                     \
+        return NEXT(name) arguments;                              \
     }
 
-EXEC(execv, (const char *path, char *const *words), path, false, (path, words))
-EXEC(execvp, (const char *path, char *const *words), path, true, (path, words))
-EXEC(execve, (const char *path, char *const *words, char *const *env), path, false, (path, words, env))
-EXEC(execvpe, (const char *path, char *const *words, char *const *env), path, true, (path, words, env))
+EXEC(execv, (const char *path, char *const *words), path, false, environ, (path, words))
+EXEC(execvp, (const char *path, char *const *words), path, true, environ, (path, words))
+EXEC(execve, (const char *path, char *const *words, char *const *env), path, false, env, (path, words, env))
+EXEC(execvpe, (const char *path, char *const *words, char *const *env), path, true, env, (path, words, env))
 
 EXEC(execveat, (int folder, const char *path, char *const *words, char *const *env, int flags),
-     folder == AT_FDCWD ? path : NULL, false, (folder, path, words, env, flags))
+     folder == AT_FDCWD ? path : NULL, false, env, (folder, path, words, env, flags))
 
 #define EXEC_LIST(name, call)                                                   \
     WRAP(int, name, (const char *path, const char *first, ...))                 \

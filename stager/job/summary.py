@@ -190,13 +190,19 @@ def _remarks(index: Index, states: dict[State, int], gone: int) -> Iterator[str]
         )
     if head.check_ns > _NOTICEABLE_NS:
         yield _check_cost(index)
+    if unloaded := [printable(os.fsdecode(each.name)) for each in head.unserved if each.kind == UnservedKind.UNLOADED]:
+        yield (
+            f"the reads of {', '.join(unloaded)} were not seen, and so neither served nor learnt: "
+            "a launcher replaced or cleared LD_PRELOAD; have it keep STAGER_JOB, and add its own library with "
+            "`export LD_PRELOAD=LIBRARY:$LD_PRELOAD`"
+        )
     if agent.state == AgentState.DEGRADED or (agent.first_run and not head.size):  # a message has said why
         return
-    if unserved := [program for program in head.unserved if program.kind]:
+    if unserved := [program for program in head.unserved if program.kind in _UNSERVED_REASONS]:
         names = (f"{printable(os.fsdecode(each.name))} ({_UNSERVED_REASONS[each.kind]})" for each in unserved)
-        more = ", and perhaps more" if len(unserved) == len(head.unserved) else ""
+        more = ", and perhaps more" if head.unserved[-1].kind else ""
         yield f"programs that cannot be served, and read the source: {', '.join(names)}{more}"
-    if head.entry_count and not head.hits and not any(head.misses):
+    if head.entry_count and not head.hits and not any(head.misses) and not unloaded:
         yield f"no hits: {_why_no_hits(index)}"
     elif not head.size:
         yield "the job ended before its plan was ready; --wait or --stage-wait holds it back"

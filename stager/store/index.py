@@ -225,7 +225,7 @@ class Index:
 
     def note_program(self, name: str, search_path: str) -> None:
         """For a program that is started by a process without the preload library."""
-        self._native.index_note_program(self.handle, os.fsencode(name), os.fsencode(search_path))
+        self._native.index_note_program(self.handle, os.fsencode(name), os.fsencode(search_path), True)
 
     def begin_step(self) -> None:
         self._native.index_begin_step(self.handle)
