@@ -3,8 +3,8 @@
  * All of stager's work is done by Python in another process, the supervisor, so nothing that befalls it reaches the
  * job. This process starts the command as the caller would have, passes on each signal once, and exits as the command did.
  *
- * The supervisor writes words to a socket, each ended by NUL: "exit" and a status; or "run", the number of words in the
- * command, those words, the variables to add, and an empty word. It is sent the command's status as a line. After that,
+ * The supervisor writes words to a socket, each ended by NUL: "exit" and a status; or "run", the number of words to
+ * come, this program under another name, the command, the variables to add, and an empty word. It is sent the command's status as a line. After that,
  * each byte that it writes renews its time to finish.
  */
 #include <errno.h>
@@ -23,6 +23,7 @@
 #include <unistd.h>
 
 #define PYTHON_SCRIPT "stager-python" /* pip puts it beside this program, with the right interpreter in its first line */
+#define WITNESS "signal-witness"
 #define END_SECONDS 60
 #define TICK ((struct timespec){.tv_nsec = 100000000})
 
@@ -74,7 +75,7 @@ static struct helper start_supervisor(char **python)
     _exit(127);
 }
 
-/* Returns the command, or NULL if the supervisor died first. */
+/* Returns the witness's program and then the command, or NULL if the supervisor died first. */
 static char **receive_command(int socket)
 {
     FILE *stream = fdopen(socket, "r"); /* never closed, and no more is sent until the command has ended */
@@ -95,21 +96,36 @@ static char **receive_command(int socket)
 
 /* A signal to a process group, or from Slurm to a whole job, reaches the command by itself. Nothing in a signal says how
  * it was sent, so a witness stands in the command's group: what it got too, from the same sender, is not passed on. */
-static struct helper start_witness(void)
+static _Noreturn void be_witness(void)
 {
-    struct helper witness = fork_helper();
-    if (witness.pid) return witness;
-    prctl(PR_SET_NAME, "signal-witness");
-    for (int fd = 0; fd < 3; fd++) close(fd);
-    for (siginfo_t asked, got; read(witness.socket, &asked, sizeof asked) == sizeof asked;) {
+    prctl(PR_SET_NAME, WITNESS);
+    close(1);
+    close(2);
+    for (siginfo_t asked, got; read(0, &asked, sizeof asked) == sizeof asked;) {
+        if (!asked.si_signo) { /* the command's group has changed */
+            if (setpgid(0, asked.si_pid)) setpgid(0, 0);
+            continue;
+        }
         sigset_t one;
         sigemptyset(&one);
         sigaddset(&one, asked.si_signo);
         bool seen = false; /* Slurm signals a job's processes one by one, so it may be on its way */
         while (!seen && sigtimedwait(&one, &got, &(struct timespec){.tv_nsec = 50000000}) > 0) seen = got.si_pid == asked.si_pid;
-        send(witness.socket, &seen, sizeof seen, MSG_NOSIGNAL);
+        send(0, &seen, sizeof seen, MSG_NOSIGNAL);
     }
     _exit(0);
+}
+
+/* It bears the command's words and not stager's name, so that `pkill` and `pidof` find it only along with the command. */
+static struct helper start_witness(char **program_and_command)
+{
+    struct helper witness = fork_helper();
+    if (witness.pid) return witness;
+    const char *program = program_and_command[0];
+    program_and_command[0] = WITNESS;
+    dup2(witness.socket, 0);
+    execve(program, program_and_command, (char *[]){NULL});
+    be_witness();
 }
 
 static bool reached_command(struct helper *witness, const siginfo_t *signal)
@@ -152,11 +168,14 @@ static void suffer(int number)
 
 static int wait_for_command(pid_t child, struct helper *witness)
 {
+    pid_t group = getpgrp();
     for (bool told_to_stop = false;;) {
         siginfo_t got;
         int status, number = sigtimedwait(&all_signals, &got, &TICK);
         /* Programs such as `timeout` make a group of their own. */
-        if (witness->pid > 0 && setpgid(witness->pid, getpgid(child))) setpgid(witness->pid, 0);
+        siginfo_t moved = {.si_pid = getpgid(child)};
+        if (moved.si_pid != group) send(witness->socket, &moved, sizeof moved, MSG_NOSIGNAL);
+        group = moved.si_pid;
         told_to_stop |= is_stop(number);
         bool is_own = number == SIGCHLD && got.si_code > 0;
         if (number > 0 && !is_own && !reached_command(witness, &got)) {
@@ -191,6 +210,18 @@ static void wait_for_supervisor(struct helper *supervisor, int status)
     dismiss(supervisor);
 }
 
+/* The words after `--`, or none if a word before it may be the command's own. */
+static char **after_options(char **word)
+{
+    while (*word && strcmp(*word, "run") && strcmp(*word, "record")) word++;
+    for (bool is_value = true; *word && (is_value || **word == '-'); word++) {
+        if (!strcmp(*word, "--")) return word + 1;
+        is_value = **word == '-' && !strchr(*word, '=') && strcmp(*word, "--no-preload") && strcmp(*word, "--calls");
+    }
+    while (*word) word++;
+    return word;
+}
+
 static int run(char **python, char **arguments)
 {
     sigset_t mask;
@@ -199,14 +230,14 @@ static int run(char **python, char **arguments)
     char **command = supervisor.pid > 0 ? receive_command(supervisor.socket) : NULL;
     if (!command) {
         dismiss(&supervisor);
-        for (command = arguments; *command && strcmp(*command++, "--");) continue;
+        command = after_options(arguments);
         dprintf(2, "stager: warning: stager itself could not start (see `stager doctor`)%s\n",
                 *command ? "; the job runs from the source" : "");
         if (!*command) return 1;
     }
 
     sigprocmask(SIG_SETMASK, &all_signals, &mask);
-    struct helper witness = supervisor.pid > 0 ? start_witness() : supervisor;
+    struct helper witness = supervisor.pid > 0 ? start_witness(command++) : supervisor;
     pid_t parent = getpid(), child = supervisor.pid > 0 ? fork() : 0;
     if (child <= 0) { /* with no supervisor, or no process to spare, the command takes this one's place */
         if (child < 0) dismiss(&witness);
@@ -228,6 +259,7 @@ static int run(char **python, char **arguments)
 int main(int count, char **words)
 {
     static char script[PATH_MAX + sizeof PYTHON_SCRIPT];
+    if (!strcmp(words[0], WITNESS)) be_witness();
     sigfillset(&all_signals);
     if (count > 2 && !strcmp(words[1], "--supervisor")) return run(words + 2, words + 2);
     if (readlink("/proc/self/exe", script, PATH_MAX - 1) <= 0) return perror("stager: /proc/self/exe"), 127;

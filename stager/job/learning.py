@@ -29,7 +29,7 @@ def begin(request: Request, index: Index, recovered: bool, post: Post) -> None:
         index.agent.first_run = True
         post(first_run_message(request.name))
     elif recovered:
-        post(f"a run of '{request.name}' was killed; this one is planned from what it had recorded, too")
+        post(f"an earlier run of '{request.name}' has only now been recorded; this one is planned from it too")
 
 
 def first_run_message(name: str) -> str:

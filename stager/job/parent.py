@@ -6,6 +6,8 @@ import os
 import select
 import signal
 import sys
+import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NoReturn
 
@@ -13,6 +15,7 @@ from stager.installation import bundled
 
 _VARIABLE = "STAGER_PARENT"
 _TICK_MS = 250
+_RENEWAL_SECONDS = 20
 
 
 def _start_parent() -> NoReturn:
@@ -51,10 +54,27 @@ class Parent:
         """Returns the exit status, or minus the signal that ended the command. Signals are the job's from here on."""
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         self._has_run = True
-        self._send("run", str(len(command)), *command, *map("=".join, variables.items()), "")
+        self._send(
+            "run", str(1 + len(command)), bundled("stager-parent"), *command, *map("=".join, variables.items()), ""
+        )
         while not self._poll.poll(_TICK_MS):
             each_tick()
         return int(os.read(self._socket, 16) or -signal.SIGKILL)
+
+    def keep_waiting(self) -> None:
+        """Renews the time that the parent allows for the job's end."""
+        self._send("")
+
+    def allow(self, seconds: float) -> None:
+        """Adds to that time, for work that is known to be long."""
+
+        def renew() -> None:
+            for _ in range(int(seconds / _RENEWAL_SECONDS)):
+                time.sleep(_RENEWAL_SECONDS)
+                self.keep_waiting()
+
+        if seconds >= _RENEWAL_SECONDS:
+            threading.Thread(target=renew, daemon=True).start()
 
     def exit(self, status: int) -> NoReturn:
         """`status` counts only if no command was run."""

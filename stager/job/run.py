@@ -19,6 +19,7 @@ from stager.util.errors import StagerError, describe, say, unstaged_warning, wit
 from stager.util.paths import refuse_stream
 
 _NOT_STARTED = (126, 127)
+_FILES_REMOVED_A_SECOND = 1000  # at the least
 
 
 def _attach(flags: Request) -> Job:
@@ -44,6 +45,7 @@ def _warn_of_other_nodes(command: Sequence[str]) -> None:
 
 
 def _end(job: Job, status: int) -> Summary:
+    parent().allow(job.index.head.ready_files / _FILES_REMOVED_A_SECOND)
     summary = job.detach(succeeded=status == 0)
     if status in _NOT_STARTED:  # which is why nothing was served
         summary = summary._replace(remarks=[])

@@ -70,9 +70,10 @@ class Job:
             try:
                 if joined := cls._join(folder):
                     return joined
+                is_wanted = request.keep  # its last user is just leaving
             except _UNREADABLE as error:
-                cause = describe(error)
-            if not remove_if_unused(folder):
+                cause, is_wanted = describe(error), False
+            if is_wanted or not remove_if_unused(folder):
                 time.sleep(0.01)
         raise StagerError(f"{folder}: {cause}")
 
@@ -205,6 +206,8 @@ class Job:
 
     def _remove(self, succeeded: bool) -> None:
         """What was recorded goes into the history first, however the job ended and whoever cleans up."""
+        if os.path.lexists(self.folder) and not self.locks.folder_stands() and os.path.exists(f"{self.folder}/index"):
+            return  # scratch was wiped, and this is a successor's
         if self.request.name and self.locks.folder_stands():
             learning.add_run(self.request, self.index, succeeded, self.post)
         if self.request.cache and self.index.head.job_changes and self.index.has_table():
@@ -258,5 +261,14 @@ def _learn_from_killed_runs(scratch: str, request: Request) -> bool:
         with contextlib.suppress(*_UNREADABLE), open(f"{folder}/{REQUEST}") as file:
             other = Request.from_json(file.read())
             if (other.name, other.work_folder) == (request.name, request.work_folder):
-                found |= remove_if_unused(folder)
+                found |= _learn_from(folder)
     return found
+
+
+def _learn_from(folder: str) -> bool:
+    """Its agent may have outlived it, and be at that work now."""
+    deadline = time.monotonic() + 5
+    with contextlib.closing(Locks(folder)) as locks:
+        while locks.is_being_removed() and locks.folder_stands() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return not locks.folder_stands() or remove_if_unused(folder)

@@ -44,13 +44,13 @@ def stage_only(manifest: str, dest: str, budget: int | None) -> int:
             raise StagerError(name + index.agent.cause.decode(errors="replace"), "run the same command again to go on")
         for message in job.take_messages():
             say(message)
-        return _report(job, dest, copied_before)
+        return _report(job, dest, budget, copied_before)
     finally:
         job.detach()
 
 
-def _report(job: Job, dest: str, copied_before: int) -> int:
-    index, budget = job.index, job.request.budget
+def _report(job: Job, dest: str, budget: int | None, copied_before: int) -> int:
+    index = job.index
     summary, states = job.summary(), index.tally()
     for failure in itertools.islice(failures(index), _FAILURES_NAMED):
         say(f"could not copy {failure}")

@@ -179,7 +179,7 @@ def _data_folder(index: Index, path: str) -> str:
     )
 
 
-def _remarks(index: Index, states: dict[State, int], gone: int) -> Iterator[str]:
+def _remarks(index: Index, states: dict[State, int], gone: int, learnt: bool) -> Iterator[str]:
     head, agent = index.head, index.agent
     if gone:
         yield f"left out {count(gone, 'file')} of earlier runs that can no longer be found"
@@ -205,7 +205,8 @@ def _remarks(index: Index, states: dict[State, int], gone: int) -> Iterator[str]
     if head.entry_count and not head.hits and not any(head.misses) and not unloaded:
         yield f"no hits: {_why_no_hits(index)}"
     elif not head.size:
-        yield "the job ended before its plan was ready; --wait or --stage-wait holds it back"
+        source = "it was planned from its history" if learnt else "its plan was ready"
+        yield f"the job ended before {source}; --wait or --stage-wait holds it back"
     if states[State.NO_SPACE] or head.entry_count > agent.planned_files:
         yield f"not everything fitted in {format_size(sum(tier.byte_limit for tier in index.tiers))}"
     if agent.serial_source_ms > 1000:
@@ -263,7 +264,7 @@ def summarise(index: Index, scratch_gone: bool = False, learnt: bool = False, bu
         ],
         remarks=[]
         if warning
-        else [*_remarks(index, states, gone), *filter(None, [waiting.largest_cause(index, learnt)])],
+        else [*_remarks(index, states, gone, learnt), *filter(None, [waiting.largest_cause(index, learnt)])],
         warning=warning,
         state=state.name.lower(),
         cause=agent.cause.decode(errors="replace") if state == AgentState.DEGRADED else "",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from stager.settings.request import Request
 from stager.store import memory_folder
-from stager.store.folders import draft_folder, make_marked, remove_marked, require_ours
+from stager.store.folders import draft_folder, remove_marked, require_ours
 from stager.store.hint_queue import queue_size
 from stager.store.index import RECORDING, AgentState, Index, TierUsage, folder_name
 from stager.store.locks import Locks
@@ -97,7 +97,8 @@ def make_further_tiers(index: Index) -> None:
         if not index.head.copied_files:
             remove_marked(folder)
         if not os.path.lexists(folder):
-            make_marked(folder)
-            os.symlink(index.folder, f"{folder}/first-tier")
+            with draft_folder(os.path.dirname(folder)) as draft:
+                os.symlink(index.folder, f"{draft}/first-tier")
+                os.rename(draft, folder)
         require_ours(folder)
         os.makedirs(f"{folder}/incoming", 0o700, exist_ok=True)

@@ -57,6 +57,9 @@ class Locks:
     def others_hold(self) -> bool:
         return _lock(self._holders, fcntl.F_OFD_GETLK, fcntl.F_WRLCK)[0] != fcntl.F_UNLCK
 
+    def is_being_removed(self) -> bool:
+        return _lock(self._holders, fcntl.F_OFD_GETLK, fcntl.F_WRLCK)[0] == fcntl.F_WRLCK
+
     def leave(self) -> bool:
         """True if that was the last lease. The caller then has the exclusive lock, and may remove the store."""
         with self.gate():

@@ -15,7 +15,7 @@ from stager.job import learning
 from stager.job.session import Job, remove_abandoned
 from stager.settings.request import Request, scratch_at
 from stager.store import layout
-from stager.store.index import Index
+from stager.store.index import Index, manifest_key
 from tests.support.commands import run
 from tests.support.jobs import STAGER, children
 
@@ -114,3 +114,21 @@ def test_the_first_open_waits_for_a_packs_plan(stager, dataset, manifest, dest, 
     assert job.index.head.awaited_until
     run("sh", "-c", ': <"$0"', data[0], env=job.environment(os.environ))  # an open, and no stat before it
     assert not job.index.head.awaited_until
+
+
+def test_a_kept_store_outlives_one_who_comes_as_its_last_user_leaves(stager, dataset, manifest, dest, monkeypatch):
+    plan = manifest(dataset(3))
+    stager("stage", plan, "--dest", dest)
+    join, refusals = Job._join, [None]
+    monkeypatch.setattr(Job, "_join", lambda folder: refusals.pop() if refusals else join(folder))
+    job = Job.attach(Request(str(plan), scratch=scratch_at(str(dest)), keep=True), manifest_key(plan))
+    assert job.index.head.ready_files == 3
+
+
+def test_a_job_whose_store_was_wiped_leaves_its_successors_alone(dest):
+    request = Request(scratch=scratch_at(str(dest)))
+    first = Job.attach(request, "key")
+    run("rm", "-r", first.folder)
+    second = Job.attach(request, "key")
+    first.detach()
+    assert second.locks.folder_stands()

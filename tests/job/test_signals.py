@@ -36,14 +36,15 @@ def to_all(process, number):
             os.kill(each, number)
 
 
+@pytest.mark.timeout(120)
 @pytest.mark.parametrize("own_group", [[], ["yes"]], ids=["same-group", "own-group"])
 @pytest.mark.parametrize("send", [os.kill, os.killpg, to_all])
-def test_each_signal_arrives_once(under, send, own_group):
+def test_each_signal_arrives_once(under, send, own_group, wait_until):
     command = [*under, sys.executable, "-c", COUNTER, *own_group]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True) as job:
         try:
-            job.stdout.readline()
-            time.sleep(0.3)
+            command = int(job.stdout.readline())
+            wait_until(lambda: [os.getpgid(each) for each in children(job.pid)[-2:]] == [os.getpgid(command)] * 2)
             for number in CATCHABLE:
                 send(job.pid, number)
                 assert int(job.stdout.readline()) == number  # a second one of the signal before would be read here
@@ -103,3 +104,20 @@ def test_the_job_runs_however_little_memory_python_gets(dest, kilobytes):
     done = subprocess.run(["sh", "-c", script, STAGER], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (7, Path("/etc/passwd").read_text())
     assert done.stderr.count("warning") <= 1 and all(line.startswith("stager: ") for line in done.stderr.splitlines())
+
+
+def test_the_witness_is_found_by_the_commands_words_and_not_by_stagers_name(under, wait_until):
+    with subprocess.Popen(
+        [*under, "sh", "-c", "echo; read line"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as job:
+        job.stdout.readline()
+        lines = lambda: [Path(f"/proc/{each}/cmdline").read_bytes() for each in children(job.pid)]  # noqa: E731
+        wait_until(lambda: b"signal-witness\0sh\0-c\0echo; read line\0" in lines())
+        job.communicate(b"\n")
+
+
+@pytest.mark.parametrize(("words", "printed"), [("-- echo right", "right\n"), ("echo git log -- echo wrong", "")])
+def test_without_python_only_a_command_that_is_certain_is_run(words, printed):
+    command = [STAGER, "run", "--no-preload", "--name", "job", *words.split()]
+    done = subprocess.run(command, env=os.environ | {"PYTHONHOME": "/absent"}, capture_output=True, text=True)
+    assert (done.stdout, done.returncode, done.stderr.count("\n")) == (printed, int(not printed), 1)
