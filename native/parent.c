@@ -6,6 +6,7 @@
  * The supervisor writes words to a socket, each ended by NUL: "exit" and a status; or "run", the number of words to
  * come, this program under another name, the command, the variables to add, and an empty word. It is sent the command's status as a line. After that,
  * each byte that it writes renews its time to finish.
+ * Where the job needs stager's processes, it writes "leave" for "run", and does not name this program.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -76,7 +77,7 @@ static struct helper start_supervisor(char **python)
 }
 
 /* Returns the witness's program and then the command, or NULL if the supervisor died first. */
-static char **receive_command(int socket)
+static char **receive_command(int socket, bool *leaves)
 {
     FILE *stream = fdopen(socket, "r"); /* never closed, and no more is sent until the command has ended */
     char **words = NULL;
@@ -89,6 +90,7 @@ static char **receive_command(int socket)
         if (count < end || *words[count]) continue;
         for (size_t at = end; at < count; at++) putenv(words[at]);
         words[end] = NULL;
+        *leaves = !strcmp(words[0], "leave");
         return words + 2;
     }
     return NULL;
@@ -227,9 +229,14 @@ static int run(char **python, char **arguments)
     sigset_t mask;
     __sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
     struct helper supervisor = start_supervisor(python);
-    char **command = supervisor.pid > 0 ? receive_command(supervisor.socket) : NULL;
-    if (!command) {
+    bool leaves = true;
+    char **command = supervisor.pid > 0 ? receive_command(supervisor.socket, &leaves) : NULL;
+    if (leaves) {
+        pid_t pid = supervisor.pid;
         dismiss(&supervisor);
+        if (pid > 0) waitpid(pid, NULL, 0); /* a zombie counts against the process limit */
+    }
+    if (!command) {
         command = after_options(arguments);
         dprintf(2, "stager: warning: stager itself could not start (see `stager doctor`)%s\n",
                 *command ? "; the job runs from the source" : "");

@@ -26,6 +26,13 @@ void meter_read(struct meter *meter, int64_t bytes)
 
 void meter_request(struct meter *meter) { wait_for_tokens(&meter->next_request_ns, 3600, meter->requests_per_hour); }
 
+void meter_cpu(struct worker *worker)
+{
+    int64_t cap = worker->yields ? worker->meter->cpu_ns_per_second : 0, before = worker->metered_ns;
+    worker->metered_ns = cap ? clock_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
+    if (cap && before) wait_for_tokens(&worker->meter->next_cpu_ns, worker->metered_ns - before, cap);
+}
+
 int inspect_afresh(struct worker *worker, uint32_t id, struct attributes *source)
 {
     /* No open follows, which is when NFS would drop attributes that hide another node's write. Which file system it is
@@ -76,7 +83,7 @@ enum state copy_contents(struct worker *worker, struct copy *copy, int fd, const
         if (got <= 0) return got ? copy_abandon(copy, FAILED, errno) : copy_abandon(copy, CHANGED, 0);
         enum state state = (sparse ? copy_write_sparsely : copy_write)(copy, worker->buffer, got, offset);
         if (state != READY) return state;
-        offset += got;
+        if ((offset += got) < source->size) meter_cpu(worker);
     }
     return READY;
 }

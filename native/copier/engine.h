@@ -16,6 +16,10 @@ struct meter {
     _Atomic int64_t next_read_ns; /* the token bucket, as the time until which its tokens are spent */
     int64_t requests_per_hour;    /* 0: no cap here, as the scheduler has one on files */
     _Atomic int64_t next_request_ns;
+    int64_t most_threads;      /* of each kind, by the job's limits; 0: no cap */
+    int64_t urgent;            /* the job waits for the copier, which then runs at the job's priority */
+    int64_t cpu_ns_per_second; /* for threads of the idle class; 0: no cap */
+    _Atomic int64_t next_cpu_ns;
 };
 
 struct task {
@@ -32,6 +36,8 @@ struct worker {
     struct cache *cache; /* or NULL */
     bool from_queue;     /* false for a reader's demand, whose entry the queue reaches later as well */
     bool in_sequence;    /* the tasks around this one are for its neighbours in the plan */
+    bool yields;         /* it is in the idle class */
+    int64_t metered_ns;  /* its CPU time that has been counted */
 };
 
 /* A copy in the making. Its entry is COPYING from copy_claim until copy_publish or copy_abandon. */
@@ -79,6 +85,7 @@ int inspect_afresh(struct worker *, uint32_t id, struct attributes *);
 /* Waits until the byte cap allows for this much more, and counts it. */
 void meter_read(struct meter *, int64_t bytes);
 void meter_request(struct meter *);
+void meter_cpu(struct worker *);
 
 /* Starts a detached thread that takes no signals. */
 bool start_thread(void *(*run)(void *), void *argument);

@@ -3,9 +3,11 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <time.h>
 
 #include "pack.h"
 
+#define IDLE_SECONDS 2 /* after which a thread gives its place in the process limit back */
 #define NEAR 16 /* entries this close in the plan are worth reading together */
 
 struct result {
@@ -16,8 +18,9 @@ struct pool {
     struct worker pattern;
     pthread_mutex_t lock;
     pthread_cond_t work;
-    unsigned concurrency, threads, busy;
-    bool closed;
+    unsigned concurrency, busy;
+    _Atomic unsigned threads;
+    bool closed, urgent;
     uint64_t submitted, started, finished, collected;
     struct task tasks[QUEUE_SIZE];
     struct result results[QUEUE_SIZE];
@@ -37,6 +40,13 @@ static bool are_near(struct pool *pool, uint64_t first)
            llabs((int64_t)pool->tasks[first % QUEUE_SIZE].number - pool->tasks[(first + 1) % QUEUE_SIZE].number) <= NEAR;
 }
 
+/* A lowered priority cannot be raised again, so a thread of the wrong class makes way for a new one. */
+static bool is_wanted(struct pool *pool, struct worker *worker)
+{
+    int64_t most = worker->meter->most_threads;
+    return !pool->closed && worker->yields == !worker->meter->urgent && (!most || pool->threads <= most);
+}
+
 static void *work(void *argument)
 {
     struct pool *pool = argument;
@@ -44,13 +54,16 @@ static void *work(void *argument)
     worker.buffer = aligned_alloc(ALIGNMENT, BUFFER_SIZE);
     worker.from_queue = true;
     /* At the job's own priority the copier starves it. The idle class also lets a waking job cut in at once. */
-    setpriority(PRIO_PROCESS, syscall(SYS_gettid), 19);
-    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
+    if ((worker.yields = !worker.meter->urgent)) {
+        setpriority(PRIO_PROCESS, syscall(SYS_gettid), 19);
+        sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
+    }
 
     pthread_mutex_lock(&pool->lock);
-    while (worker.buffer && !pool->closed) {
+    while (worker.buffer && is_wanted(pool, &worker)) {
         if (pool->started == pool->submitted || pool->busy >= pool->concurrency) {
-            pthread_cond_wait(&pool->work, &pool->lock);
+            struct timespec until = {time(NULL) + IDLE_SECONDS, 0};
+            if (pthread_cond_timedwait(&pool->work, &pool->lock, &until) && pool->started == pool->submitted) break;
             continue;
         }
         worker.in_sequence = are_near(pool, pool->started) || (pool->started && are_near(pool, pool->started - 1));
@@ -58,10 +71,12 @@ static void *work(void *argument)
         pool->busy++;
         pthread_mutex_unlock(&pool->lock);
         enum state state = perform(&worker, task);
+        meter_cpu(&worker);
         pthread_mutex_lock(&pool->lock);
         pool->busy--;
         pool->results[pool->finished++ % QUEUE_SIZE] = (struct result){task.number, state};
     }
+    pool->threads--;
     pthread_mutex_unlock(&pool->lock);
     free(worker.buffer);
     return NULL;
@@ -102,8 +117,8 @@ INDEX_API void pool_close(struct pool *pool)
     pthread_cond_broadcast(&pool->work);
 }
 
-/* Queues the tasks and lets `concurrency` threads work at once. Returns how many threads there are. */
-INDEX_API unsigned pool_submit(struct pool *pool, const struct task *tasks, unsigned count, unsigned concurrency)
+/* Queues the tasks and lets `concurrency` threads work at once. False if they need one and none can start. */
+INDEX_API bool pool_submit(struct pool *pool, const struct task *tasks, unsigned count, unsigned concurrency)
 {
     pthread_mutex_lock(&pool->lock);
     for (unsigned n = 0; n < count; n++) pool->tasks[pool->submitted++ % QUEUE_SIZE] = tasks[n];
@@ -112,9 +127,17 @@ INDEX_API unsigned pool_submit(struct pool *pool, const struct task *tasks, unsi
     unsigned wanted = outstanding < concurrency ? outstanding : concurrency, busy = pool->busy;
     pthread_mutex_unlock(&pool->lock);
 
+    struct meter *meter = pool->pattern.meter;
+    if (meter->most_threads && wanted > meter->most_threads) wanted = meter->most_threads;
+    if (pool->urgent != !!meter->urgent || (meter->most_threads && pool->threads > meter->most_threads))
+        pthread_cond_broadcast(&pool->work);
+    pool->urgent = meter->urgent;
     for (; busy < wanted; busy++) pthread_cond_signal(&pool->work);
-    while (pool->threads < wanted && start_thread(work, pool)) pool->threads++;
-    return pool->threads;
+    for (unsigned threads = pool->threads; threads < wanted; threads++) {
+        pool->threads++;
+        if (!start_thread(work, pool)) return --pool->threads > 0;
+    }
+    return true;
 }
 
 INDEX_API unsigned pool_collect(struct pool *pool, struct result results[QUEUE_SIZE])

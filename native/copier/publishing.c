@@ -1,5 +1,6 @@
 /* A copy's way into the mirror: space is reserved, it is written aside, and a rename makes it appear whole. */
 #include <stdio.h>
+#include <sys/vfs.h>
 
 #include "cache.h"
 
@@ -119,9 +120,18 @@ enum state copy_create(struct copy *copy, const struct attributes *source, int64
     return state == READY ? copy_open(copy) : state;
 }
 
+/* Asked at each write, since other jobs fill the disk faster than the agent lowers the tier's limit. */
+static bool leaves_reserve(struct copy *copy, int64_t length)
+{
+    struct statfs disk;
+    int64_t reserve = tier_of(copy)->reserve;
+    return !reserve || fstatfs(copy->fd, &disk) || (int64_t)(disk.f_bavail * disk.f_frsize) - length >= reserve;
+}
+
 enum state copy_write(struct copy *copy, const char *data, size_t length, int64_t offset)
 {
     if (copy->entry->status & SPOILT) return copy_abandon(copy, INVALIDATED, 0);
+    if (!leaves_reserve(copy, length)) return copy_abandon(copy, NO_SPACE, 0);
     struct tier *tier = tier_of(copy);
     int64_t shortfall = (copy->filled += whole_blocks(tier, length)) - copy->entry->charged;
     if (shortfall > 0) { /* a compressed source looks smaller than it is */

@@ -28,6 +28,7 @@ INDEX_API int index_create(const char *file, enum check check, uint64_t changed_
     head->changed_words = changed_words;
     head->tier_count = tier_count;
     head->generation = 1;
+    head->first_byte_limit = tiers->byte_limit;
     head->view = own_view();
     head->hold_byte = mix(clock_ns(CLOCK_REALTIME) ^ getpid());
     head->tiers->bytes += head_size(changed_words);

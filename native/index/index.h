@@ -114,6 +114,7 @@ struct tier {
     uint64_t device;
     int64_t block_size, byte_limit, inode_limit;
     _Atomic int64_t bytes, inodes, hits;
+    int64_t reserve; /* bytes of the disk that no copy may take */
 };
 
 /* Another spelling of a planned folder: what the kernel calls it once links are resolved. */
@@ -172,6 +173,8 @@ struct head {
     _Atomic int64_t ready_files, ready_bytes, copied_files, copied_bytes;
     _Atomic uint32_t regions, regions_begun; /* `stager.profile` blocks: open now, and ever */
     int64_t recording_limit;
+    _Atomic int64_t region_losses; /* how often a region's records found no space */
+    int64_t first_byte_limit;      /* of the first tier, whose limit moves later; it sizes the queue of hints */
     _Atomic int64_t from_pack, from_cache, outdated_members;
     _Atomic int64_t job_changes;    /* what kinds of change the job has made to any file */
     _Atomic int64_t patience;       /* above 0, readers may demand a copy; 0 until the agent has decided */
@@ -301,6 +304,18 @@ void index_check_open_copy(struct index *, uint32_t id);
 
 /* Removes a HELD copy if no one has it open any more. Returns whether it is still there. */
 bool index_still_held(struct index *, uint32_t id);
+
+/* Removes a READY copy that is neither open nor pinned. */
+INDEX_API bool index_evict(struct index *, uint32_t id);
+
+/* Evicts a tier's copies, from the end of the plan, until so much is free. Returns how many went. */
+INDEX_API uint32_t index_give_back(struct index *, uint32_t tier, int64_t bytes, int64_t inodes);
+
+/* Charges the first tier for something other than a copy, and evicts copies if that needs their space. */
+bool index_take_space(struct index *, int64_t bytes);
+
+/* This device is full. Returns whether copies on it were evicted. */
+bool index_relieve(struct index *, uint64_t device);
 
 #define WHOLE_FILE INT64_MAX
 

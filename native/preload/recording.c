@@ -22,7 +22,7 @@
 
 static char file[PATH_MAX], incomplete_mark[PATH_MAX];
 static struct chunk identity;
-static int64_t size_limit, job_start_ns;
+static int64_t size_limit, job_start_ns; /* the limit is what the job's budget has set aside already */
 static _Atomic(struct chunk *) current[2];
 static _Atomic uint64_t room_so_far[2];
 static _Atomic bool stopped;
@@ -66,7 +66,7 @@ OWN_FRAME bool open_job_recording(const char *job_folder)
     if (strlen(job_folder) + sizeof "/recording" > sizeof folder) return false;
     strcpy(stpcpy(folder, job_folder), "/recording");
     if (!open_recording(folder)) return false;
-    size_limit = job.head->recording_limit;
+    size_limit = 0;
     return true;
 }
 
@@ -96,8 +96,9 @@ static bool may_grow(int fd, size_t size)
     }
     if (KERNEL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 && limit.rlim_cur < (uint64_t)end + 16 * LARGEST_ROOM)
         return false;
-    /* A region late in a long job still finds room. */
-    return size_limit < 0 || end <= size_limit + (in_region(process_roles) ? REGION_BYTES : 0);
+    if (size_limit < 0 || end <= size_limit) return true;
+    /* A region late in a long job still finds space, at the cost of copies. */
+    return in_region(process_roles) && end <= job.head->recording_limit + REGION_BYTES && index_take_space(&job, size);
 }
 
 static struct chunk *append_zeros(int fd, size_t size)
@@ -138,6 +139,7 @@ static OWN_FRAME struct chunk *add_chunk(enum chunk_kind kind, size_t needed)
     if (!chunk) {
         stopped = fd != -EMFILE;
         mark_incomplete();
+        if (in_region(process_roles)) job.head->region_losses++;
         return NULL;
     }
     room_so_far[kind] += room;

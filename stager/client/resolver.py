@@ -10,6 +10,7 @@ from typing import IO, Any, TypeVar
 from stager.installation import PRELOAD_LIBRARY, bundled
 from stager.sources.objects.serving import check_objects, open_url, resolve_url
 from stager.store.index import JOB_VARIABLE, Index, State, folder_name, manifest_key
+from stager.store.scratch import own_place
 from stager.util.errors import StagerError
 from stager.util.paths import is_url
 
@@ -131,7 +132,7 @@ class Resolver:
 
     def __init__(self, manifest: str | os.PathLike[str], dest: str | os.PathLike[str]) -> None:
         manifest, dest = os.path.expanduser(manifest), os.path.expanduser(dest)
-        self._folder = os.path.join(os.path.realpath(dest), folder_name(manifest_key(manifest)))
+        self._folder = os.path.join(os.path.realpath(own_place(dest)), folder_name(manifest_key(manifest)))
         self._index = _attach(self._folder)
         if self._index is not None:
             self._index.begin_step()

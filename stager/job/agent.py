@@ -1,25 +1,30 @@
 """The agent: one process per job and node that plans, copies, reports, and cleans up if no one else does."""
 
 import contextlib
+import functools
 import os
 import signal
 import threading
 import time
 from collections.abc import Callable
 
-from stager.job.backends import Deliver, open_backends, open_pack_meanwhile
+from stager.job.backends import Deliver, open_backends, open_pack_meanwhile, shrink_cache
 from stager.job.plans import load_plan
 from stager.job.session import Job, remove_abandoned
-from stager.settings.request import Request
+from stager.settings.request import Request, parse_wait
+from stager.store.folders import is_named, keep_from_purge
 from stager.store.index import AgentState
 from stager.store.layout import make_further_tiers
 from stager.store.table import trust_mounts
 from stager.transfer.copier import Caps, Copier
 from stager.transfer.following import follow_open_copies
+from stager.transfer.space import Space
 from stager.util.errors import describe
 from stager.util.watchdog import Watchdog
 
 _WATCH_SECONDS = 0.25
+_FIRST_STEP_SECONDS = 5
+_TOUCH_SECONDS = 3600
 _UNCAPPED = 10**6
 _STALLED_COPY_SECONDS = 20
 _STALLED_PLAN_SECONDS = 600
@@ -45,18 +50,30 @@ def _start_copier(job: Job, prepare: Prepare | None, deliver: Deliver | None) ->
     return copier
 
 
-def _watch(job: Job) -> None:
+def _keep_space(job: Job, space: Space | None) -> None:
+    """Returns after one period of the watch."""
+    end = time.monotonic() + _WATCH_SECONDS
+    while (left := end - time.monotonic()) > 0:
+        time.sleep(min(space.tick() if space else left, left))
+
+
+def _watch(job: Job, space: Space | None) -> None:
     """A thread, since planning blocks and the source may hang. It ends the process when the job is gone."""
     index, watchdog, unheld = job.index, Watchdog(), 0
+    touch_at = time.monotonic() + _TOUCH_SECONDS
     while unheld < 2 or not job.locks.leave():  # twice, which leaves the job's last process time to sum up and clean
         index.agent.heartbeat = int(time.time())
+        if time.monotonic() > touch_at:
+            touch_at = time.monotonic() + _TOUCH_SECONDS
+            for folder in job.folders:
+                keep_from_purge(folder)
         resting = index.agent.state == AgentState.DEGRADED or index.agent.settled_generation == index.head.generation
         seconds = watchdog.seconds((index.head.size, index.agent.progress, resting))
         stalled = not resting and seconds > (_STALLED_COPY_SECONDS if index.head.size else _STALLED_PLAN_SECONDS)
         if stalled:
             job.report_fault("the source does not answer the copier")
         index.agent.stalled = stalled
-        time.sleep(_WATCH_SECONDS)
+        _keep_space(job, space)
         unheld = 0 if job.locks.others_hold() else unheld + 1
     try:
         job.detach()
@@ -85,7 +102,13 @@ def serve(folder: str, prepare: Prepare | None = None, deliver: Deliver | None =
     os.umask(0o077)
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
         file.write("1000")  # if memory runs out, the agent goes before the job
-    watcher = threading.Thread(target=_watch, args=(job,))
+    space = None
+    if not is_named(folder, "staged-"):  # `stager stage` was asked for its copies
+        with contextlib.suppress(OSError):  # the copier reports a scratch folder that is gone
+            space = Space(job.index, job.request, functools.partial(shrink_cache, job.request))
+    if parse_wait(job.request.wait) and not job.index.has_table():  # the first step may not be there yet
+        job.index.agent.hurry_until = int(time.time()) + _FIRST_STEP_SECONDS
+    watcher = threading.Thread(target=_watch, args=(job, space))
     watcher.start()
     threading.Thread(target=remove_abandoned, args=(map(os.path.dirname, job.folders), False, folder)).start()
     if job.request.status_file:

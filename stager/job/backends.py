@@ -13,7 +13,7 @@ from stager.sources.packs.index import checksum
 from stager.store.folders import is_ours
 from stager.store.index import Index
 from stager.store.pack_names import as_tar
-from stager.store.scratch import expand
+from stager.store.scratch import expand, own_place
 from stager.transfer.engine import Backends, Engine
 from stager.util.errors import StagerError, describe
 
@@ -83,11 +83,15 @@ def _add_pack(request: Request, index: Index, post: Post, backends: Backends, de
         backends.each_tick.append(tick)
 
 
+def _cache_place(request: Request) -> str:
+    return own_place(expand(request.cache or "", os.environ))
+
+
 def _open_cache(request: Request, index: Index, post: Post) -> "CacheBackend":
     from stager.transfer.cache_backend import CacheBackend
 
     tar = as_tar(request.manifest_path) if request.manifest else None
-    place, origin = expand(request.cache or "", os.environ), tar.identity() if tar else b""
+    place, origin = _cache_place(request), tar.identity() if tar else b""
     return CacheBackend(place, request.cache_budget, request.cache_days, index, origin, post)
 
 
@@ -110,10 +114,21 @@ def open_backends(request: Request, index: Index, post: Post, deliver: Deliver |
     return backends
 
 
+def shrink_cache(request: Request, device: int, size: int) -> int:
+    """Frees so many bytes of the node cache if it lies on that device, and gives how many it did."""
+    if request.cache:
+        from stager.sources.cache import Cache
+
+        with contextlib.suppress(StagerError, OSError):
+            cache = Cache(_cache_place(request))
+            return cache.give_back(size) if os.stat(cache.folder).st_dev == device else 0
+    return 0
+
+
 def forget_changed_files(request: Request, index: Index) -> None:
     """A change need not show in a file's times, as when it is made through a mapping that was written before."""
     from stager.sources.cache import cache_folder
 
     with contextlib.suppress(StagerError, OSError):
-        if is_ours(cache_folder(expand(request.cache or "", os.environ))):
+        if is_ours(cache_folder(_cache_place(request))):
             _open_cache(request, index, lambda _: None).forget_changed()

@@ -76,6 +76,11 @@ class Parent:
         if seconds >= _RENEWAL_SECONDS:
             threading.Thread(target=renew, daemon=True).start()
 
+    def leave(self, command: Sequence[str]) -> NoReturn:
+        """The command takes the parent's place, and no process of stager's stays."""
+        self._send("leave", str(len(command)), *command, "")
+        os._exit(0)
+
     def exit(self, status: int) -> NoReturn:
         """`status` counts only if no command was run."""
         if not self._has_run:

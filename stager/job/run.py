@@ -17,9 +17,11 @@ from stager.store.scratch import expand
 from stager.util.atomic import holds_other_than, private
 from stager.util.errors import StagerError, describe, say, unstaged_warning, without_values
 from stager.util.paths import refuse_stream
+from stager.util.processes import spare_tasks
 
 _NOT_STARTED = (126, 127)
 _FILES_REMOVED_A_SECOND = 1000  # at the least
+_FEWEST_SPARE_TASKS = 32
 
 
 def _attach(flags: Request) -> Job:
@@ -72,10 +74,22 @@ def _write_stats(path: str, summary: Summary) -> None:
         say(f"warning: {path}: cannot write the summary: {error.strerror}")
 
 
+def _leave_if_no_room(command: Sequence[str], stats: str | None) -> None:
+    if (spare := spare_tasks()) < _FEWEST_SPARE_TASKS:
+        error = StagerError(
+            f"the limit on processes (ulimit -u or pids.max) leaves only {spare}, which the job may need"
+        )
+        say(unstaged_warning(error))
+        if stats:
+            _write_stats(stats, Summary(warning=describe(error)))
+        parent().leave(command)
+
+
 def run_staged(flags: Request, command: Sequence[str], stats: str | None, preload: bool) -> int:
     job, summary, status = None, Summary(), _NOT_STARTED[0]
     try:
         try:
+            _leave_if_no_room(command, stats)
             _warn_of_other_nodes(command)
             job = _attach(flags)
             tick, variables = Supervisor(job).tick, job.environment(os.environ, preload)

@@ -15,12 +15,12 @@ from stager.job.launch import fork_agent, spawn_agent
 from stager.job.summary import Summary, summarise
 from stager.settings.request import Request, Wait, parse_wait
 from stager.store import memory_folder
-from stager.store.folders import marked_folders, regain, remove_marked, require_ours
+from stager.store.folders import HIDDEN, is_named, marked_folders, regain, remove_marked, require_ours
 from stager.store.index import AgentState, Index, folder_name
 from stager.store.layout import MESSAGES, REQUEST, make_job_folder
 from stager.store.locks import Locks
 from stager.store.pack_names import is_pack
-from stager.store.scratch import choose_tiers
+from stager.store.scratch import choose_tiers, is_jobs_own
 from stager.util.atomic import locked
 from stager.util.errors import StagerError, describe, printable
 from stager.util.watchdog import Watchdog
@@ -28,6 +28,12 @@ from stager.util.watchdog import Watchdog
 SILENT_AGENT_SECONDS = 10
 _BACKENDS_NS = 500_000_000
 _UNREADABLE = (StagerError, OSError, ValueError, TypeError, KeyError)  # of a damaged store, or another version's
+
+
+def _store_path(scratch: str, key: str, hidden: bool = False) -> str:
+    """In the job's own temporary folder it is hidden, so that `$TMPDIR/*` matches only the job's files."""
+    names = [os.path.join(scratch, start + folder_name(key)) for start in ("", HIDDEN)]
+    return next(filter(os.path.lexists, names), names[hidden and not is_named(names[0], "staged-")])
 
 
 class Job:
@@ -55,12 +61,12 @@ class Job:
             if stands_alone(request.manifest_path, request.remap):  # there is no source to fall back on
                 request = dataclasses.replace(request, wait="all")
         tiers = choose_tiers(request.scratch, budget=request.budget, memory_limit=request.memory)
-        folder = os.path.join(tiers[0].path, folder_name(key))
+        folder = _store_path(tiers[0].path, key, hidden=any(is_jobs_own(tier.path) for tier in tiers))
         recovered = bool(request.name) and _learn_from_killed_runs(tiers[0].path, request)
         cause = "it is being removed, and does not go away"
         for _ in range(200):
             if not os.path.lexists(folder):
-                if locks := make_job_folder(request, tiers, key, may_use_memory):
+                if locks := make_job_folder(request, tiers, os.path.basename(folder), may_use_memory):
                     job = cls(folder, locks)
                     learning.begin(request, job.index, recovered, job.post)
                     return job
@@ -91,7 +97,7 @@ class Job:
 
     @classmethod
     def find(cls, scratch: Iterable[str], key: str) -> "Job | None":
-        folders = (os.path.join(path, folder_name(key)) for path in scratch)
+        folders = (_store_path(path, key) for path in scratch)
         return next((cls(folder) for folder in folders if regain(folder) and os.path.lexists(f"{folder}/index")), None)
 
     def wait(self, *each_tick: Callable[[], object], start_agent: Callable[[], object] | None = None) -> None:
@@ -101,7 +107,7 @@ class Job:
         self._expect_backends()
         agent, target, watchdog = self.index.agent, parse_wait(self.request.wait), Watchdog()
         while target and not self._reached(target):
-            agent.hurry_until = int(time.time()) + 1
+            agent.hurry_until = int(time.time()) + 2
             if watchdog.seconds(agent.heartbeat) > SILENT_AGENT_SECONDS:
                 self.report_fault("the copier has stopped")
                 break
@@ -223,7 +229,7 @@ class Job:
 
 def remove_if_unused(folder: str) -> bool:
     """Removes a store on which no process has a lease, even one that cannot be read."""
-    if os.path.basename(folder).startswith((folder_name("new-"), folder_name("removed-"))):
+    if is_named(folder, "new-", "removed-"):
         return remove_marked(folder)
     if os.path.exists(f"{folder}/job-record"):  # a link that resolves while its Slurm job runs
         return False
@@ -247,8 +253,7 @@ def remove_abandoned(scratch_folders: Iterable[str], staged_too: bool = False, s
     for scratch in dict.fromkeys(scratch_folders):
         for folder in marked_folders(scratch):
             with contextlib.suppress(OSError):
-                is_kept = os.path.basename(folder).startswith(folder_name("staged-"))
-                if folder != spare and (staged_too or not is_kept) and remove_if_unused(folder):
+                if folder != spare and (staged_too or not is_named(folder, "staged-")) and remove_if_unused(folder):
                     removed.append(folder)
     memory_folder.remove_orphans()
     return removed

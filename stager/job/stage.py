@@ -12,6 +12,7 @@ from stager.sources.packs import read_plan
 from stager.store.index import AgentState, State, manifest_key
 from stager.store.layout import renew
 from stager.store.pack_names import as_tar
+from stager.store.scratch import make_place
 from stager.util.errors import StagerError, say
 from stager.util.paths import refuse_stream, working_folder
 from stager.util.units import count, format_size
@@ -28,7 +29,7 @@ def stage_only(manifest: str, dest: str, budget: int | None) -> int:
     flags = Request(path, scratch=scratch_at(dest), budget=budget, wait="all", keep=True)
     request = resolve(flags, Allocation())
     with contextlib.suppress(FileExistsError):
-        os.makedirs(dest, 0o700)
+        make_place(dest, parents=True)
     job = Job.attach(request, manifest_key(manifest))
     index, job.request = job.index, request
     copied_before = index.head.copied_files

@@ -14,6 +14,7 @@ from stager.profiles.table import Files, Profile
 from stager.sources.local import list_files
 from stager.util.mounts import is_mount_or_home
 from stager.util.paths import common_folder, is_url
+from stager.util.processes import affordable_threads
 from stager.util.units import count
 
 _MIN_SHARE = 0.1
@@ -81,7 +82,7 @@ def may_extend(files: Files) -> bool:
             return any(_extension(entry.path) in asked[folder] or entry.is_dir() for entry in unseen)
         return False
 
-    with ThreadPoolExecutor(_PROBES) as pool:
+    with ThreadPoolExecutor(affordable_threads(_PROBES)) as pool:
         return any(pool.map(holds_more, asked))
 
 

@@ -10,8 +10,7 @@ from array import array
 from collections.abc import Iterator
 
 from stager.store.bindings import Usage
-from stager.store.folders import make_marked, remove_marked, require_ours
-from stager.store.index import folder_name
+from stager.store.folders import draft_folder, keep_from_purge, remove_marked, require_ours
 from stager.util.atomic import locked
 from stager.util.errors import StagerError, refuse_newer
 
@@ -26,16 +25,12 @@ def cache_folder(place: str) -> str:
 
 
 def _make(place: str) -> None:
-    draft = os.path.join(place, folder_name(f"new-{os.urandom(6).hex()}"))
-    make_marked(draft)
-    try:
+    with draft_folder(place) as draft:
         os.mkdir(f"{draft}/objects", 0o700)
         with open(f"{draft}/usage", "wb") as file:
             file.write(Usage(_TITLE))
         with contextlib.suppress(OSError):  # another job was first
             os.rename(draft, cache_folder(place))
-    finally:
-        remove_marked(draft)
 
 
 class DamagedCacheError(StagerError):
@@ -63,6 +58,8 @@ class Cache:
     def make(cls, place: str) -> "Cache":
         if os.path.lexists(cache_folder(place)):
             try:
+                require_ours(cache_folder(place))
+                keep_from_purge(cache_folder(place))
                 return cls(place)
             except DamagedCacheError:
                 remove_marked(cache_folder(place))
@@ -75,6 +72,18 @@ class Cache:
                 for entry in os.scandir(bucket):
                     with contextlib.suppress(FileNotFoundError):
                         yield entry.path, entry.stat(follow_symlinks=False)
+
+    def give_back(self, size: int) -> int:
+        """Removes objects that no job links to, in any order: the disk is nearly full, and there is no time to sort."""
+        freed = 0
+        for path, status in self.walk():
+            if freed >= size:
+                break
+            if status.st_nlink == 1:
+                os.unlink(path)
+                freed += status.st_blocks * 512
+                self.usage.swept_at = 0  # so that the next job counts anew
+        return freed
 
     def sweep_is_due(self, byte_limit: int, days: float) -> bool:
         interval = min(3600, days * DAY / 10)

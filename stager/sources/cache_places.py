@@ -11,7 +11,7 @@ from stager.settings.config import Config
 from stager.settings.request import history_root
 from stager.sources.cache import Cache, cache_folder
 from stager.store.folders import is_ours, remove_marked
-from stager.store.scratch import expand, known_folders
+from stager.store.scratch import expand, known_folders, make_place, own_place
 from stager.util.errors import StagerError
 from stager.util.units import count, format_seconds, format_size
 
@@ -23,7 +23,7 @@ def _links() -> str:
 def remember(place: str) -> None:
     """Makes the folder, and notes it so that it need not be named again."""
     with contextlib.suppress(OSError):  # the agent warns of a folder that cannot be made
-        os.makedirs(place, 0o700, exist_ok=True)
+        place = make_place(place, parents=True)
         os.makedirs(_links(), 0o700, exist_ok=True)
         os.symlink(place, f"{_links()}/{zlib.crc32(os.fsencode(place)):08x}")
 
@@ -33,7 +33,7 @@ def cache_places(config: Config, named: Sequence[str] | None = None) -> list[str
     places = known_folders(config.scratch, named)
     if not named:
         with contextlib.suppress(StagerError):
-            places += [expand(config.cache, os.environ)] if config.cache else []
+            places += [own_place(expand(config.cache, os.environ))] if config.cache else []
         with contextlib.suppress(OSError):
             places += sorted(map(os.readlink, os.scandir(_links())))
     return [place for place in dict.fromkeys(map(os.path.realpath, places)) if is_ours(cache_folder(place))]

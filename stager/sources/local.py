@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stager.util.limits import MAX_FILES, refuse_over
+from stager.util.processes import affordable_threads
 
 T = TypeVar("T")
 
@@ -36,7 +37,7 @@ def list_files(root: bytes) -> Listing:
     real_root = os.path.realpath(root)
     level, seen = [(root, real_root)], {real_root}  # each folder's name, and its real path
     links: deque[tuple[bytes, bytes]] = deque()  # each link's name, and the real path of its folder
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(affordable_threads(_THREADS)) as pool:
         while level:
             scans, level = zip(level, pool.map(_scan, [name for name, _ in level]), strict=True), []
             for (_, real), scan in scans:
@@ -122,7 +123,7 @@ def _is_program(path: bytes) -> bool:
 
 def _in_rounds(ask: Callable[[bytes], T], paths: Sequence[bytes]) -> Iterator[list[T]]:
     """Ask about each path in order: from one thread while answers come quickly, and from many when they do not."""
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(affordable_threads(_THREADS)) as pool:
         for start in range(0, len(paths), _ROUND):
             batch = paths[start : start + _ROUND]
             answers: list[T] = []

@@ -3,14 +3,17 @@
 import contextlib
 import fcntl
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator
 
 from stager.store.index import folder_name
 from stager.util.errors import StagerError
+from stager.util.processes import affordable_threads
 
 MARK = ".stager-folder"
+HIDDEN = "."
 _MANY_NAMES = 64
 
 
@@ -45,7 +48,7 @@ def _exclusively(folder: str) -> Iterator[bool]:
 @contextlib.contextmanager
 def draft_folder(parent: str) -> Iterator[str]:
     """A folder to fill and then rename into place. It is locked before it is marked, so no clean-up can take it."""
-    draft = os.path.join(parent, folder_name(f"new-{os.urandom(6).hex()}"))
+    draft = os.path.join(parent, HIDDEN + folder_name(f"new-{os.urandom(6).hex()}"))
     os.mkdir(draft, 0o700)
     try:
         with _exclusively(draft):
@@ -61,7 +64,33 @@ def is_ours(folder: str) -> bool:
     except OSError:
         return False
     owned = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
-    return owned and os.path.lexists(os.path.join(folder, MARK))
+    return owned and (os.path.lexists(os.path.join(folder, MARK)) or _lost_its_mark(folder, status))
+
+
+def _lost_its_mark(folder: str, status: os.stat_result) -> bool:
+    """A site's purge deletes old files, marks too. What is kept between jobs is then known by name and contents."""
+    name = os.path.basename(folder)
+    with contextlib.suppress(OSError):
+        names = set(os.listdir(folder)) if stat.S_IMODE(status.st_mode) & 0o777 == 0o700 else {None}
+        if name == f"stager-cache-{os.geteuid()}":
+            buckets = os.listdir(f"{folder}/objects") if "objects" in names else []
+            return names <= {"usage", "objects"} and all(re.fullmatch("[0-9a-f]{2}", bucket) for bucket in buckets)
+        return bool(re.fullmatch(folder_name("staged-[0-9a-f]{16}"), name) and names & {"index", "files", "incoming"})
+    return False
+
+
+def keep_from_purge(folder: str) -> None:
+    """Sites delete scratch files by age. This renews the mark and the files beside it, which are never read."""
+    with contextlib.suppress(OSError):
+        if is_ours(folder):
+            os.close(os.open(os.path.join(folder, MARK), os.O_CREAT | os.O_RDONLY | os.O_NOFOLLOW, 0o400))
+            for entry in os.scandir(folder):
+                os.utime(entry, follow_symlinks=False)
+
+
+def is_named(folder: str, *starts: str) -> bool:
+    """Whether it is this user's, with a key that starts in one of these ways."""
+    return os.path.basename(folder).removeprefix(HIDDEN).startswith(tuple(map(folder_name, starts)))
 
 
 def regain(folder: str) -> bool:
@@ -86,7 +115,7 @@ def require_ours(folder: str) -> None:
 
 def marked_folders(scratch: str) -> Iterator[str]:
     with contextlib.suppress(OSError):
-        names = [name for name in os.listdir(scratch) if name.startswith(folder_name(""))]
+        names = [name for name in os.listdir(scratch) if is_named(name, "")]
         yield from filter(regain, (os.path.join(scratch, name) for name in sorted(names)))
 
 
@@ -111,7 +140,7 @@ def _empty_in_parallel(folder: str) -> None:
         for branch in branches:
             shutil.rmtree(branch, ignore_errors=True)
 
-    threads = [threading.Thread(target=work) for _ in range(min(len(os.sched_getaffinity(0)), 8))]
+    threads = [threading.Thread(target=work) for _ in range(affordable_threads(min(len(os.sched_getaffinity(0)), 8)))]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -129,7 +158,7 @@ def _unlock(folder: str) -> None:
 def remove_marked(folder: str) -> bool:
     """Follows no link. The mark goes last, so a removal that is cut short can be finished later."""
     # Under a new name nothing more arrives in it, and the old one is free for a successor.
-    doomed = os.path.join(os.path.dirname(folder), folder_name(f"removed-{os.urandom(6).hex()}"))
+    doomed = os.path.join(os.path.dirname(folder), HIDDEN + folder_name(f"removed-{os.urandom(6).hex()}"))
     if not regain(folder):
         return False
     with contextlib.suppress(FileNotFoundError), _exclusively(folder) as is_free:

@@ -34,7 +34,7 @@ class _Ring:
     """Positions count all bytes ever written."""
 
     def __init__(self, index: Index) -> None:
-        self.capacity = queue_size(index.tiers[0].byte_limit) - _RING_AT
+        self.capacity = queue_size(index.head.first_byte_limit) - _RING_AT
         self.descriptor = os.open(f"{index.folder}/queue/ring", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
 
     def position(self, which: int) -> int:

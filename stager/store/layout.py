@@ -9,7 +9,7 @@ from stager.settings.request import Request
 from stager.store import memory_folder
 from stager.store.folders import draft_folder, remove_marked, require_ours
 from stager.store.hint_queue import queue_size
-from stager.store.index import RECORDING, AgentState, Index, TierUsage, folder_name
+from stager.store.index import RECORDING, AgentState, Index, TierUsage
 from stager.store.locks import Locks
 from stager.store.memory import memory_limit
 from stager.store.scratch import Scratch, choose_tiers
@@ -40,9 +40,11 @@ def _recording_share(budget: int) -> int:
     return min(max(budget // 20, min(budget // 4, _SMALLEST_RECORDING)), _LARGEST_RECORDING)
 
 
-def make_job_folder(request: Request, tiers: Sequence[Scratch], key: str, may_use_memory: bool = True) -> Locks | None:
+def make_job_folder(
+    request: Request, tiers: Sequence[Scratch], store: str, may_use_memory: bool = True
+) -> Locks | None:
     """Returns the new folder's locks with the folder held, or None if another process made it first."""
-    folders = [os.path.join(tier.path, folder_name(key)) for tier in tiers]
+    folders = [os.path.join(tier.path, store) for tier in tiers]
     with draft_folder(tiers[0].path) as draft, contextlib.ExitStack() as stack:
         for name in (*Locks.FILES, MESSAGES):
             os.close(os.open(f"{draft}/{name}", os.O_CREAT | os.O_WRONLY, 0o600))

@@ -1,23 +1,27 @@
-"""How much memory the job may use, which bounds what can go on a RAM disk."""
+"""How much memory the job may use and has left, which bounds what can go on a RAM disk."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Mapping
 
-_CGROUPS = "/sys/fs/cgroup"
+from stager.util import cgroups
+
+_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
+_UNRECLAIMABLE = (("total_rss", "total_shmem"), ("anon", "shmem"))  # in version 1, and in version 2
+_NO_LIMIT = 2**62  # version 1 shows a number near 2**63
 
 
-def _cgroup_limits() -> Iterator[int]:
-    with open("/proc/self/cgroup") as file:
-        memberships = [line.rstrip("\n").split(":", 2) for line in file]
-    for _, controllers, group in memberships:
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        root, name = (f"{_CGROUPS}/memory", "memory.limit_in_bytes") if controllers else (_CGROUPS, "memory.max")
-        parts = group.split("/")
-        for depth in range(1, len(parts) + 1):
-            with contextlib.suppress(OSError, ValueError), open(os.path.join(root, *parts[:depth], name)) as file:
-                yield int(file.read())
+def _limited_groups() -> Iterator[tuple[str, int]]:
+    for group in cgroups.groups("memory"):
+        if (limit := min(cgroups.number(group, name) or _NO_LIMIT for name in _LIMITS)) < _NO_LIMIT:
+            yield group, limit
+
+
+def _used(group: str) -> int:
+    """Without the page cache, which the kernel takes back by itself."""
+    with contextlib.suppress(OSError), open(f"{group}/memory.stat") as file:
+        counts = dict(map(str.split, file))
+        return max(sum(int(counts.get(name, 0)) for name in names) for names in _UNRECLAIMABLE)
+    return 0
 
 
 def _slurm_limit(environment: Mapping[str, str]) -> int:
@@ -28,7 +32,15 @@ def _slurm_limit(environment: Mapping[str, str]) -> int:
     return (number("SLURM_MEM_PER_NODE") or number("SLURM_MEM_PER_CPU") * number("SLURM_CPUS_ON_NODE")) * 2**20
 
 
-def memory_limit(environment: Mapping[str, str]) -> int:
+def _available() -> int:
     with open("/proc/meminfo") as file:
-        available = next(int(line.split()[1]) * 1024 for line in file if line.startswith("MemAvailable:"))
-    return min(available, _slurm_limit(environment) or available, *_cgroup_limits())
+        return next(int(line.split()[1]) * 1024 for line in file if line.startswith("MemAvailable:"))
+
+
+def memory_limit(environment: Mapping[str, str]) -> int:
+    return min(_available(), _slurm_limit(environment) or _NO_LIMIT, *(limit for _, limit in _limited_groups()))
+
+
+def free_memory() -> int:
+    """What the job can still take before the node or one of its control groups runs out."""
+    return max(min([_available(), *(limit - _used(group) for group, limit in _limited_groups())]), 0)

@@ -10,7 +10,7 @@ from stager.sources.cache import DAY, Cache
 from stager.store.bindings import CacheSettings
 from stager.store.index import Index, library
 from stager.store.memory import memory_limit
-from stager.store.scratch import UNLIMITED, inspect
+from stager.store.scratch import UNLIMITED, inspect, make_place
 from stager.transfer.engine import Engine, never_free
 
 _QUICK_SWEEP_FILES = 2000
@@ -28,7 +28,7 @@ class CacheBackend:
     def __init__(
         self, place: str, budget: int | None, days: float, index: Index, origin: bytes, post: Callable[[str], None]
     ) -> None:
-        os.makedirs(place, 0o700, exist_ok=True)
+        place = make_place(place, parents=True)
         free = inspect(place, UNLIMITED, UNLIMITED)
         self._cache = cache = Cache.make(free.path)
         self._index, self._days, self._post = index, days, post

@@ -32,8 +32,13 @@ class Capacity:
         self._spare = array("I")
         self._capacity: int = self._free_bytes() + index.head.ready_bytes
         self._file_capacity: int = self._free_inodes() + index.head.ready_files
+        self._limits = self._read_limits()
         self._own_folders = 0  # that a copy brings with it, as when each sample has one
         self.short = bool(index.agent.evicted_files)  # not everything fits
+
+    def _read_limits(self) -> tuple[int, int]:
+        tiers = self._index.tiers
+        return sum(tier.byte_limit for tier in tiers), sum(tier.inode_limit for tier in tiers)
 
     def _free_bytes(self) -> int:
         return sum(int(tier.byte_limit - tier.bytes) for tier in self._index.tiers)
@@ -93,6 +98,9 @@ class Capacity:
             self._just_opened_bytes += size
 
     def tick(self, now: float) -> None:
+        (size, inodes), self._limits = self._limits, self._read_limits()
+        self._capacity += self._limits[0] - size
+        self._file_capacity += self._limits[1] - inodes
         if self.short:
             files = self._index.head.ready_files + len(self._reserved) or 1
             folders = self._file_capacity - self._free_inodes() - files

@@ -1,5 +1,6 @@
 """The copier: asyncio decides what is copied when, and native threads do it."""
 
+import operator
 import time
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ _IDLE_TICK = 0.04
 _REQUEST_BYTES = 2**20
 _LEAP = 32  # files to skip when the job and the copier compete for a serial source
 _FIRST_BATCH = 256
+_LIMITS_SECONDS = 0.25
 
 
 class Caps(NamedTuple):
@@ -44,7 +46,8 @@ class Copier:
         self._plan = PlanOrder(index)
         self._window = Window(index)
         self._finished = 0
-        self._last_tick = time.monotonic()
+        self._last_tick = self._limits_read = time.monotonic()
+        self._capacity = self._limits()
 
     def start(self) -> None:
         """Give the threads their first files. Do this before importing asyncio, which takes as long as they do."""
@@ -69,6 +72,8 @@ class Copier:
                 self._engine.submit(tasks, concurrency)
                 if self._plan.exhausted and not self._engine.outstanding:
                     self._index.agent.settled_generation = self._plan.generation
+                elif not self._plan.exhausted:
+                    self._index.agent.settled_generation = 0
                 if until_settled and self._index.agent.settled_generation == self._index.head.generation:
                     return
                 busy = self._window.sliding or (self._engine.outstanding and not self._yields_cores())
@@ -85,12 +90,24 @@ class Copier:
         self._window.update(now)
         if self._plan.generation != index.head.generation:
             self._plan = PlanOrder(index)
+        self._follow_limits(now)
 
         # Enough to last until the next tick and no more, so that a change of order takes effect at once.
         depth = min(2 * concurrency + 3 * len(results), QUEUE_SIZE)
         checks = self._window.look_ahead()[: QUEUE_SIZE - engine.outstanding]
         count = min(max(depth - engine.outstanding - len(checks), 0), self._allowance)
         return checks + self._take(count, now), concurrency
+
+    def _limits(self) -> list[int]:
+        return [limit for tier in self._index.tiers for limit in (tier.byte_limit, tier.inode_limit)]
+
+    def _follow_limits(self, now: float) -> None:
+        if now - self._limits_read > (_LIMITS_SECONDS if self._engine.outstanding else 4 * _LIMITS_SECONDS):
+            self._limits_read = now
+            self._engine.follow_limits()
+        before, self._capacity = self._capacity, self._limits()
+        if any(map(operator.gt, self._capacity, before)):
+            self._plan.resume()
 
     def _take(self, count: int, now: float) -> list[Task]:
         tasks = self._window.take(count, now)
@@ -105,11 +122,12 @@ class Copier:
             (self._window if hinted else self._plan).leap(_LEAP)
 
     def _yields_cores(self) -> bool:
-        return self._cores.filled_by_job and time.time() > self._index.agent.hurry_until
+        return self._cores.filled_by_job and not self._engine.meter.urgent
 
     def _choose_concurrency(self, now: float) -> int:
         engine, agent = self._engine, self._index.agent
         elapsed_ms, self._last_tick = round((now - self._last_tick) * 1000), now
+        engine.meter.urgent = time.time() < agent.hurry_until
         if not engine.outstanding:
             self._tuner.observe(now, 0, source_bound=False)
             return self._tuner.concurrency
@@ -117,8 +135,9 @@ class Copier:
         agent.progress = self._finished + engine.meter.bytes_read
         work = self._finished + sum(self._index.head.misses) + engine.meter.bytes_read / _REQUEST_BYTES
         capped = engine.meter.next_read_ns > now * 1e9
-        fed = engine.tunable and engine.outstanding >= self._tuner.concurrency
+        fed = engine.tunable and min(engine.outstanding, engine.meter.most_threads) >= self._tuner.concurrency
         self._tuner.observe(now, work, source_bound=fed and self._cores.are_idle and not capped)
+        engine.meter.cpu_ns_per_second = int(self._cores.yielding_cores * 1e9) if self._yields_cores() else 0
         if self._yields_cores():
             agent.busy_cores_ms += elapsed_ms
             return CONCURRENCIES[0]

@@ -15,7 +15,6 @@ from stager.sources.objects.endpoints import settings_digest
 from stager.sources.objects.store import Chunks, Version
 from stager.store.bindings import Copy, Task
 from stager.store.index import Index, State
-from stager.store.scratch import UNLIMITED
 from stager.transfer.engine import Backends, Engine
 
 _LONGEST_BLOCK_SECONDS = 0.01
@@ -39,8 +38,7 @@ class ObjectEngine(Engine):
         self._digest = settings_digest()
         self._crash: Exception | None = None
         self._loop = background.loop()
-        if index.agent.hurry_until < UNLIMITED:  # else no job will come; a priority once lowered cannot be raised
-            self._loop.call_soon_threadsafe(_yield_to_the_job)
+        self._yields = False
 
     @property
     def tunable(self) -> bool:
@@ -54,6 +52,9 @@ class ObjectEngine(Engine):
         super().submit(files, concurrency)
         self.outstanding += len(tasks) - len(files)
         self._concurrency = concurrency
+        if not (self._yields or self.meter.urgent):  # only now, since a lowered priority cannot be raised
+            self._yields = True
+            self._loop.call_soon_threadsafe(_yield_to_the_job)
         if self._waiting and self._busy < self._concurrency:
             self._loop.call_soon_threadsafe(self._add_workers)
 

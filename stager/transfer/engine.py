@@ -3,13 +3,21 @@
 import ctypes
 import itertools
 import math
+import time
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from stager.store.bindings import QUEUE_SIZE, Meter, Task, Worker
 from stager.store.index import Index, library
+from stager.store.memory import free_memory
+from stager.transfer.tuning import CONCURRENCIES
 from stager.util.errors import StagerError
+from stager.util.processes import affordable_threads
+from stager.util.watchdog import Watchdog
+
+_MEMORY_PER_THREAD = 8 * 2**20  # of which its buffer takes an eighth
+_SECONDS_WITHOUT_THREAD = 5
 
 
 def never_free(*shared: object) -> None:
@@ -34,6 +42,8 @@ class Engine:
         self._native = native = library()
         self.meter = Meter(size_limit=index.agent.size_limit or 2**63 - 1, bytes_per_second=bytes_per_second)
         self._backends = backends = backends or Backends()
+        self.follow_limits()
+        self.meter.urgent = time.time() < index.agent.hurry_until
         self.meter.requests_per_hour = math.ceil(backends.requests_per_second * 3600)
         worker = Worker(index.handle, ctypes.addressof(self.meter), pack=backends.pack, cache=backends.cache)
         self._pool = native.pool_create(ctypes.byref(worker))
@@ -47,17 +57,23 @@ class Engine:
         self._index = index
         self._results = (ctypes.c_uint32 * (2 * QUEUE_SIZE))()
         self.outstanding = 0
+        self._served, self._watchdog = 0, Watchdog()
 
     @property
     def tunable(self) -> bool:
         """Whether the rate of copying tells how many requests the source serves at once."""
         return True
 
+    def follow_limits(self) -> None:
+        wanted = min(CONCURRENCIES[-1], free_memory() // _MEMORY_PER_THREAD)
+        self.meter.most_threads = max(affordable_threads(wanted), CONCURRENCIES[0])
+
     def submit(self, tasks: Sequence[Task], concurrency: int) -> None:
         """Queue the tasks, and let `concurrency` of them run at once."""
         packed = array("I", itertools.chain.from_iterable(tasks))
         self.outstanding += len(tasks)
-        if not self._native.pool_submit(self._pool, packed.buffer_info()[0], len(tasks), concurrency) and tasks:
+        self._served += self._native.pool_submit(self._pool, packed.buffer_info()[0], len(tasks), concurrency)
+        if self._watchdog.seconds(self._served) > _SECONDS_WITHOUT_THREAD:
             raise StagerError("the copier could not start a thread", "raise the limit on processes (ulimit -u)")
 
     def collect(self) -> list[tuple[int, int]]:

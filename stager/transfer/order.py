@@ -1,6 +1,7 @@
 """Copying in the plan's order. Files that the job has already read go to the end."""
 
 import heapq
+import itertools
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ class PlanOrder:
         self._next = 0
         self._leapt: deque[range] = deque()
         self._already_read: deque[int] = deque()
+        self._refused: Iterator[int] = iter(())
         self._unsettled: list[tuple[int, int]] = []  # a heap: when each may be tried again, and the file
         self._tries: Counter[int] = Counter()
         self._refusals = 0
@@ -48,8 +50,17 @@ class PlanOrder:
             yield Task(self._next - 1, opens_limit=1)
         while self._leapt:
             yield from (Task(number, opens_limit=1) for number in reversed(self._leapt.pop()))
+        yield from map(Task, self._refused)
         while self._already_read:
             yield Task(self._already_read.popleft())
+
+    def resume(self) -> None:
+        """There is more space now, so the files that were left out or evicted get another try."""
+        index = self._index
+        if self.only_checking or index.tally()[State.NO_SPACE]:
+            self._refused = (each for each in range(self._next) if index.state(each) in (State.PLANNED, State.NO_SPACE))
+            self._refusals, self.only_checking, self.exhausted = 0, False, False
+            self._tasks = itertools.chain(self._tasks, self._in_order())
 
     def leap(self, distance: int) -> None:
         """Skips ahead of a job that is reading the same files as the copier."""

@@ -99,7 +99,7 @@ def _places(config: Config, dest: str | None) -> Iterator[scratch.Scratch | Stag
         return
     for template, budget in [(dest.replace("$", "$$"), None)] if dest else [(t.path, t.budget) for t in config.scratch]:
         try:
-            path = scratch.expand(template, {"SLURM_JOB_ID": "0", **_environment()})
+            path = scratch.own_place(scratch.expand(template, {"SLURM_JOB_ID": "0", **_environment()}))
             # A job would create a missing scratch folder. The check creates nothing, and inspects its parent.
             yield scratch.inspect(path if os.path.lexists(path) else os.path.dirname(path), budget or config.budget)
         except (StagerError, OSError) as error:

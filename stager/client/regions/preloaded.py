@@ -13,9 +13,6 @@ from stager.recording.rows import Process, Recording
 from stager.store.index import INCOMPLETE_MARK, JOB_VARIABLE, RECORD_VARIABLE, RECORDING, Index, live_recording
 from stager.util.atomic import locked
 
-_REGION_BYTES = 256 * 2**20  # beyond the job's limit, as in recording.c
-_LARGEST_CHUNK = 2**21
-
 
 def _folder() -> str | None:
     job = os.environ.get(JOB_VARIABLE)
@@ -49,11 +46,12 @@ def region() -> Iterator[Callable[[], Recording]]:
         return process.started_ns >= began_ns or process.pid == owner or str(process.pid) in living
 
     before = read_recording(file, may_be_running)
+    losses = index.head.region_losses if index else 0
 
     def collect() -> Recording:
         now = read_recording(file, may_be_running)
         if index and os.path.dirname(folder) == job:
-            has_space = os.path.getsize(file) < index.head.recording_limit + _REGION_BYTES - _LARGEST_CHUNK
+            has_space = index.head.region_losses == losses
         else:
             has_space = not os.path.exists(os.path.join(folder, INCOMPLETE_MARK))
         # All of the job's processes help to tell who descends from whom, not only those of the region.

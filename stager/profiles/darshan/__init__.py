@@ -54,11 +54,11 @@ def read_darshan(paths: Sequence[str]) -> Profile:
 
 def _as_if_unstaged(files: Files) -> Files:
     """In the log of a staged job, map the paths of local copies back to their sources, and drop stager's own files."""
-    start = os.fsencode("/" + folder_name(""))
+    start = os.fsencode(folder_name(""))
     rows = [row for row, path in enumerate(files.path.tolist()) if start in path]
     if not rows:
         return files
-    inside = re.compile(rb".*?%s[^/]+/(?:files(/.*)|.*)" % start, re.DOTALL)
+    inside = re.compile(rb".*?/\.?%s[^/]+/(?:files(/.*)|.*)" % start, re.DOTALL)
     files.path[rows] = [match[1] or b"" if (match := inside.match(path)) else path for path in files.path[rows]]
     return files.take(files.path != b"").merge_equal_paths()
 

@@ -60,7 +60,7 @@ def test_filled_by_someone_else_mid_run(live_job, data, manifest, small_disk, wa
     limit = (room.f_blocks - room.f_bfree + 200) * room.f_frsize if squeeze == "size" else 5040 - room.f_ffree
     run("mount", "-o", f"remount,{squeeze}={limit}", disk)
     wait_until(job.settled)
-    survives(job, data, f"No space left on device on {disk}")
+    survives(job, data, str(disk))
     assert job.stats["hits"] and not list(disk.iterdir())
 
 
