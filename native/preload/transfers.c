@@ -5,6 +5,7 @@
 
 #include "copies.h"
 #include "failures.h"
+#include "full_disk.h"
 #include "locks.h"
 #include "recorder.h"
 #include "rewrites.h"
@@ -18,19 +19,19 @@ static size_t total_size(const struct iovec *parts, int count)
     return size;
 }
 
-#define TRANSFER(name, kind, parameters, offset, size, arguments)                                  \
-    WRAP(ssize_t, name, parameters)                                                                \
-    {                                                                                              \
-        struct descriptor *recorded = recorded_descriptor(fd);                                     \
-        int64_t started = recorded ? wall_clock() : 0;                                             \
-        struct seat *seat = begin_read(fd, offset, entry_of(fd) == NO_ENTRY ? 0 : size);           \
-        int64_t requested = kind == CALL_READ ? begin_request_on(fd) : 0;                          \
-        ssize_t count = THEN_UNLOCK(seat, OR_FROM_SOURCE(fd, offset, size, NEXT(name) arguments)); \
-        count_read(fd, count, requested);                                                          \
-        if (kind == CALL_WRITE) write_through(fd, offset, count);                                  \
-        if (recorded) record_transfer(recorded, kind, offset, count, started);                     \
-        follow_rewrites(); /* it may have waited for the writer */                                 \
-        return count;                                                                              \
+#define TRANSFER(name, kind, parameters, offset, size, arguments)                                                  \
+    WRAP(ssize_t, name, parameters)                                                                                \
+    {                                                                                                              \
+        struct descriptor *recorded = recorded_descriptor(fd);                                                     \
+        int64_t started = recorded ? wall_clock() : 0;                                                             \
+        struct seat *seat = begin_read(fd, offset, entry_of(fd) == NO_ENTRY ? 0 : size);                           \
+        int64_t requested = kind == CALL_READ ? begin_request_on(fd) : 0;                                          \
+        ssize_t count = THEN_UNLOCK(seat, OR_FROM_SOURCE(fd, offset, size, WITH_SPACE(fd, NEXT(name) arguments))); \
+        count_read(fd, count, requested);                                                                          \
+        if (kind == CALL_WRITE) write_through(fd, offset, count);                                                  \
+        if (recorded) record_transfer(recorded, kind, offset, count, started);                                     \
+        follow_rewrites(); /* it may have waited for the writer */                                                 \
+        return count;                                                                                              \
     }
 #define PLAIN(name, kind) TRANSFER(name, kind, (int fd, void *data, size_t size), AT_POSITION, size, (fd, data, size))
 #define PLACED(name, kind) TRANSFER(name, kind, (int fd, void *data, size_t size, off_t at), at, size, (fd, data, size, at))
@@ -74,18 +75,18 @@ static void record_end(struct descriptor *recorded, enum call_kind kind, const o
     if (recorded && count >= 0) record_transfer(recorded, kind, place(after, count), count, started);
 }
 
-#define BETWEEN(name, parameters, from_offset, to_offset, call)                                                       \
-    WRAP(ssize_t, name, parameters)                                                                                   \
-    {                                                                                                                 \
-        struct descriptor *reader = recorded_descriptor(from), *writer = recorded_descriptor(to);                     \
-        int64_t started = start_timing();                                                                             \
-        int64_t requested = begin_request_on(from);                                                                   \
-        ssize_t count = THEN_UNLOCK(begin_read(from, place(from_offset, 0), size), OR_FROM_SOURCE(from, 0, 0, call)); \
-        count_read(from, count, requested);                                                                           \
-        write_through(to, place(to_offset, count), count);                                                            \
-        record_end(reader, CALL_READ, from_offset, count, started);                                                   \
-        record_end(writer, CALL_WRITE, to_offset, count, started);                                                    \
-        return count;                                                                                                 \
+#define BETWEEN(name, parameters, from_offset, to_offset, call)                                                                       \
+    WRAP(ssize_t, name, parameters)                                                                                                   \
+    {                                                                                                                                 \
+        struct descriptor *reader = recorded_descriptor(from), *writer = recorded_descriptor(to);                                     \
+        int64_t started = start_timing();                                                                                             \
+        int64_t requested = begin_request_on(from);                                                                                   \
+        ssize_t count = THEN_UNLOCK(begin_read(from, place(from_offset, 0), size), OR_FROM_SOURCE(from, 0, 0, WITH_SPACE(to, call))); \
+        count_read(from, count, requested);                                                                                           \
+        write_through(to, place(to_offset, count), count);                                                                            \
+        record_end(reader, CALL_READ, from_offset, count, started);                                                                   \
+        record_end(writer, CALL_WRITE, to_offset, count, started);                                                                    \
+        return count;                                                                                                                 \
     }
 
 /* The kernel copies only within one file system, which the source may share with the target while its copy does not. */

@@ -15,8 +15,8 @@ from stager.job.launch import fork_agent, spawn_agent
 from stager.job.summary import Summary, summarise
 from stager.settings.request import Request, Wait, parse_wait
 from stager.store import memory_folder
-from stager.store.folders import HIDDEN, is_named, marked_folders, regain, remove_marked, require_ours
-from stager.store.index import AgentState, Index, folder_name
+from stager.store.folders import is_named, marked_folders, regain, remove_marked, require_ours, store_path
+from stager.store.index import AgentState, Index
 from stager.store.layout import MESSAGES, REQUEST, make_job_folder
 from stager.store.locks import Locks
 from stager.store.pack_names import is_pack
@@ -28,12 +28,6 @@ from stager.util.watchdog import Watchdog
 SILENT_AGENT_SECONDS = 10
 _BACKENDS_NS = 500_000_000
 _UNREADABLE = (StagerError, OSError, ValueError, TypeError, KeyError)  # of a damaged store, or another version's
-
-
-def _store_path(scratch: str, key: str, hidden: bool = False) -> str:
-    """In the job's own temporary folder it is hidden, so that `$TMPDIR/*` matches only the job's files."""
-    names = [os.path.join(scratch, start + folder_name(key)) for start in ("", HIDDEN)]
-    return next(filter(os.path.lexists, names), names[hidden and not is_named(names[0], "staged-")])
 
 
 class Job:
@@ -61,7 +55,7 @@ class Job:
             if stands_alone(request.manifest_path, request.remap):  # there is no source to fall back on
                 request = dataclasses.replace(request, wait="all")
         tiers = choose_tiers(request.scratch, budget=request.budget, memory_limit=request.memory)
-        folder = _store_path(tiers[0].path, key, hidden=any(is_jobs_own(tier.path) for tier in tiers))
+        folder = store_path(tiers[0].path, key, hidden=any(is_jobs_own(tier.path) for tier in tiers))
         recovered = bool(request.name) and _learn_from_killed_runs(tiers[0].path, request)
         cause = "it is being removed, and does not go away"
         for _ in range(200):
@@ -97,7 +91,7 @@ class Job:
 
     @classmethod
     def find(cls, scratch: Iterable[str], key: str) -> "Job | None":
-        folders = (_store_path(path, key) for path in scratch)
+        folders = (store_path(path, key) for path in scratch)
         return next((cls(folder) for folder in folders if regain(folder) and os.path.lexists(f"{folder}/index")), None)
 
     def wait(self, *each_tick: Callable[[], object], start_agent: Callable[[], object] | None = None) -> None:

@@ -13,8 +13,7 @@ from stager.settings.request import Allocation, resolve
 from stager.slurm.job_directory import forget_old_jobs
 from stager.slurm.job_record import JobRecord
 from stager.slurm.options import as_flags
-from stager.store.folders import remove_marked
-from stager.store.index import folder_name
+from stager.store.folders import remove_marked, store_path
 from stager.store.scratch import expand, known_folders
 from stager.util.errors import StagerError
 
@@ -99,7 +98,7 @@ def _find_or_remove(record: JobRecord, site_file: str) -> Job | None:
         return find_job(record, site_file)
     except StagerError:  # the index is damaged, or the site has emptied /dev/shm
         for scratch in known_folders(load_config(site_file).scratch):
-            remove_marked(os.path.join(scratch, folder_name(_key(record))))
+            remove_marked(store_path(scratch, _key(record)))
         return None
 
 

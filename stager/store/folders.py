@@ -88,6 +88,12 @@ def keep_from_purge(folder: str) -> None:
                 os.utime(entry, follow_symlinks=False)
 
 
+def store_path(scratch: str, key: str, hidden: bool = False) -> str:
+    """In the job's own temporary folder it is hidden, so that `$TMPDIR/*` matches only the job's files."""
+    names = [os.path.join(scratch, start + folder_name(key)) for start in ("", HIDDEN)]
+    return next(filter(os.path.lexists, names), names[hidden and not is_named(names[0], "staged-")])
+
+
 def is_named(folder: str, *starts: str) -> bool:
     """Whether it is this user's, with a key that starts in one of these ways."""
     return os.path.basename(folder).removeprefix(HIDDEN).startswith(tuple(map(folder_name, starts)))

@@ -47,7 +47,7 @@ def linked_from(job_folder: str) -> str | None:
 @contextlib.contextmanager
 def made_for(job_folder: str) -> Iterator[str]:
     """A new folder, which stays only if the job's folder links to it by the end of the block."""
-    key = os.path.basename(job_folder).removeprefix(folder_name(""))
+    key = os.path.basename(job_folder).partition(folder_name(""))[2]
     folder = f"{prefix()}{os.urandom(6).hex()}-{key}"
     os.mkdir(folder, 0o700)
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)

@@ -51,7 +51,7 @@ class ObjectEngine(Engine):
             (files if self._index.source_path(task.number).startswith(b"/") else self._waiting).append(task)
         super().submit(files, concurrency)
         self.outstanding += len(tasks) - len(files)
-        self._concurrency = concurrency
+        self._concurrency = min(concurrency, self.most_at_once)
         if not (self._yields or self.meter.urgent):  # only now, since a lowered priority cannot be raised
             self._yields = True
             self._loop.call_soon_threadsafe(_yield_to_the_job)

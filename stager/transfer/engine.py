@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import math
+import resource
 import time
 from array import array
 from collections.abc import Callable, Sequence
@@ -16,7 +17,8 @@ from stager.util.errors import StagerError
 from stager.util.processes import affordable_threads
 from stager.util.watchdog import Watchdog
 
-_MEMORY_PER_THREAD = 8 * 2**20  # of which its buffer takes an eighth
+_DESCRIPTORS_PER_COPY, _OTHER_DESCRIPTORS = 4, 48
+_MEMORY_PER_COPY = 8 * 2**20  # of which its buffer takes an eighth
 _SECONDS_WITHOUT_THREAD = 5
 
 
@@ -42,6 +44,7 @@ class Engine:
         self._native = native = library()
         self.meter = Meter(size_limit=index.agent.size_limit or 2**63 - 1, bytes_per_second=bytes_per_second)
         self._backends = backends = backends or Backends()
+        self.most_at_once = CONCURRENCIES[-1]
         self.follow_limits()
         self.meter.urgent = time.time() < index.agent.hurry_until
         self.meter.requests_per_hour = math.ceil(backends.requests_per_second * 3600)
@@ -65,8 +68,10 @@ class Engine:
         return True
 
     def follow_limits(self) -> None:
-        wanted = min(CONCURRENCIES[-1], free_memory() // _MEMORY_PER_THREAD)
-        self.meter.most_threads = max(affordable_threads(wanted), CONCURRENCIES[0])
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _OTHER_DESCRIPTORS
+        affordable = min(descriptors // _DESCRIPTORS_PER_COPY, free_memory() // _MEMORY_PER_COPY)
+        self.most_at_once = max(min(affordable, CONCURRENCIES[-1]), CONCURRENCIES[0])
+        self.meter.most_threads = max(affordable_threads(self.most_at_once), CONCURRENCIES[0])
 
     def submit(self, tasks: Sequence[Task], concurrency: int) -> None:
         """Queue the tasks, and let `concurrency` of them run at once."""

@@ -20,3 +20,11 @@ def can_read(path):
 def setfacl(*arguments):
     need(shutil.which("setfacl"), "setfacl")
     run("setfacl", *arguments)
+
+
+def as_user(user):
+    """Words to put before a command. It can read the checkout wherever that lies, and has no home folder."""
+    need(os.geteuid() == 0, "root, to act as another user")
+    ids = [f"--reuid={user}", f"--regid={user}", "--clear-groups"]
+    reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+    return ["setpriv", *ids, *reading, "env", "-u", "XDG_STATE_HOME", "-u", "XDG_CONFIG_HOME", "HOME=/nonexistent"]

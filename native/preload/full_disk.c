@@ -1,0 +1,54 @@
+/* A job can fill scratch faster than the agents give space back. Its write then evicts copies itself, or waits for
+ * other jobs to. */
+#include "full_disk.h"
+
+#include <time.h>
+
+#include "libc.h"
+#include "process.h"
+
+#define MOST_WAITS 50
+#define WAIT ((struct timespec){.tv_nsec = 20000000})
+#define REST_NS (10 * SECOND) /* after waiting in vain, or each write to a disk that is really full would wait */
+
+static bool is_scratch(uint64_t device)
+{
+    for (uint32_t tier = 0; tier < job.head->tier_count && tier < MAX_TIERS; tier++)
+        if (job.head->tiers[tier].device == device) return true;
+    return false;
+}
+
+static bool wait_for_others(unsigned *waits)
+{
+    static _Atomic int64_t resting_until;
+    if (clock_ns(CLOCK_MONOTONIC) < resting_until) return false;
+    if (++*waits == MOST_WAITS) resting_until = clock_ns(CLOCK_MONOTONIC) + REST_NS;
+    KERNEL(nanosleep, &WAIT, NULL);
+    return true;
+}
+
+bool make_space(int fd, unsigned *waits)
+{
+    struct stat status;
+    int errno_before = errno;
+    bool again = process_is(STAGED) && stat_descriptor(fd, &status) && S_ISREG(status.st_mode) && is_scratch(status.st_dev) &&
+                 (index_relieve(&job, status.st_dev) || wait_for_others(waits));
+    errno = errno_before;
+    return again;
+}
+
+#define ALLOCATE(name) \
+    WRAP(int, name, (int fd, int mode, off_t at, off_t size)) { return WITH_SPACE(fd, NEXT(name)(fd, mode, at, size)); }
+
+#define POSIX_ALLOCATE(name)                                                                             \
+    WRAP(int, name, (int fd, off_t at, off_t size))                                                      \
+    {                                                                                                    \
+        int error;                                                                                       \
+        for (unsigned waits = 0; (error = NEXT(name)(fd, at, size)) == ENOSPC && make_space(fd, &waits);) continue; \
+        return error;                                                                                    \
+    }
+
+ALLOCATE(fallocate)
+ALLOCATE(fallocate64)
+POSIX_ALLOCATE(posix_fallocate)
+POSIX_ALLOCATE(posix_fallocate64)

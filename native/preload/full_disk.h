@@ -1,0 +1,20 @@
+#ifndef PRELOAD_FULL_DISK_H
+#define PRELOAD_FULL_DISK_H
+
+#include <errno.h>
+#include <stdbool.h>
+
+/* For a call that found no space. Returns whether to try it again. Keeps errno. */
+bool make_space(int fd, unsigned *waits);
+
+/* Makes a call that returns -1 and sets errno, again as long as copies make way for it. */
+#define WITH_SPACE(fd, call)                                                                        \
+    ({                                                                                              \
+        __typeof__(call) outcome;                                                                   \
+        int errno_at_first = errno;                                                                 \
+        for (unsigned waits = 0; (outcome = (call)) < 0 && errno == ENOSPC && make_space(fd, &waits);) \
+            errno = errno_at_first;                                                                 \
+        outcome;                                                                                    \
+    })
+
+#endif
