@@ -28,7 +28,8 @@ def test_every_kind_of_member(job, tmp_path, form):
     files += [folder / "hard", folder / "soft"]
     tar, before = tar_of(folder, "--sparse", f"--format={form}"), contents(files)
     done = job(tar, files)
-    assert (done.contents, done.hits, done.files_from_pack, done.warnings) == (before, 12, 11, [])
+    assert (done.contents, done.hits, done.staged_files, done.warnings) == (before, 12, 10, [])
+    assert done.files_from_pack >= 9  # the symbolic link may come first, and is then copied from the source
     shutil.rmtree(folder)
     assert job(tar, files, "--check", "never", wait="none").contents == before
 
