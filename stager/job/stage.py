@@ -26,7 +26,7 @@ def stage_only(manifest: str, dest: str, budget: int | None) -> int:
     if not as_tar(manifest):  # which is listed later, and only once
         read_plan(manifest, lambda _: None)
     path = os.path.join(working_folder(), os.path.expanduser(manifest))
-    flags = Request(path, scratch=scratch_at(dest), budget=budget, wait="all", keep=True)
+    flags = Request(path, scratch=scratch_at(dest), budget=budget, wait="all", keep=True, work_folder=working_folder())
     request = resolve(flags, Allocation())
     with contextlib.suppress(FileExistsError):
         make_place(dest, parents=True)
