@@ -1,4 +1,4 @@
-/* Asking for a file that a pack or the cache can supply sooner than its source. This is the one case in which a reader
+/* Asking for a file that a backend (a pack or the cache) has sooner than its source. This is the one case in which a reader
  * waits for the agent: briefly, at most once for a file, and no more once waiting has stopped paying. */
 #include <linux/futex.h>
 #include <time.h>

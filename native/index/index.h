@@ -59,8 +59,8 @@ enum state {
 #define STATE_MASK 0x0fu
 #define PINNED 0x10u  /* the resolver gave out the copy's path */
 #define WRITTEN 0x20u /* the job changed the bytes in place, so open descriptors on the copy are out of date */
-#define SPOILT 0x40u  /* the copy in flight must not appear */
-#define TOLD 0x80u    /* `rewrites` has grown since WRITTEN was set */
+#define SPOILT 0x40u  /* the job changed the source while it was being copied, so discard the copy */
+#define TOLD 0x80u    /* the head's `rewrites` has grown since WRITTEN was set, so readers will notice */
 #define GONE 0x100u   /* the job removed the source's last name, so its inode number may be another file's */
 #define HELD 0x200u   /* the copy is out of use, but kept for those who still have it open */
 #define RECORD_LOCKED 0x400u
@@ -177,12 +177,12 @@ struct head {
     int64_t first_byte_limit;      /* of the first tier, whose limit moves later; it sizes the queue of hints */
     _Atomic int64_t from_pack, from_cache, outdated_members;
     _Atomic int64_t job_changes;    /* what kinds of change the job has made to any file */
-    _Atomic int64_t patience;       /* above 0, readers may demand a copy; 0 until the agent has decided */
-    _Atomic int64_t awaited_until;  /* monotonic nanoseconds until which a look-up in this folder waits for that: */
+    _Atomic int64_t patience;       /* credit for waits on a backend, spent by those that fail; 0: not known yet */
+    _Atomic int64_t awaited_until;  /* monotonic nanoseconds until which look-ups wait for `patience`, under: */
     char awaited_folder[256];
     _Atomic int64_t check_ns, slow_checks; /* of the readers' checks that had to ask a server */
     _Atomic uint32_t slowly_checked;       /* the entry of the last of them */
-    _Atomic uint32_t moved_generation;          /* which began when the job last moved a planned folder */
+    _Atomic uint32_t moved_generation;          /* the generation that the job's last rename of a planned folder began */
     struct waiting waiting[WAIT_COUNT];
     _Atomic int64_t shared_hits;      /* the hits whose source is not local */
     _Atomic int64_t quickest_read_ns; /* the least that the copier took to open and read a file there */
@@ -247,7 +247,7 @@ INDEX_API bool index_current(struct index *, uint32_t id, struct attributes *sou
 /* Opens the copy and counts a hit, or returns -1 and counts a miss. `flags` must be read-only. */
 INDEX_API int index_open(struct index *, uint32_t id, int flags);
 
-/* The same, without counting. */
+/* As index_open, without counting. */
 int index_reopen(struct index *, uint32_t id, int flags);
 
 /* Pins the copy and writes its path, counting a hit; or returns false. */
@@ -263,7 +263,7 @@ INDEX_API void index_note_early_open(struct index *, int folder_fd, const char *
 
 INDEX_API bool index_copy_path(struct index *, uint32_t id, char path[PATH_MAX]);
 
-/* The job is changing this regular file: withdraw its copies under every name, and make no more.
+/* The job is changing this regular file: invalidate its copies under every name, and make no more.
  * `in_place` means that its bytes change, not only its name or attributes. Works before the table is there. */
 INDEX_API void index_file_changes(struct index *, uint64_t device, uint64_t inode, bool in_place);
 

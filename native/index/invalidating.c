@@ -8,7 +8,7 @@
 #define LONGEST_CLOSE_MS 10000
 #define DEAD_AGENT_SECONDS 5
 
-static void let_go(struct entry *entry, enum state next)
+static void release_entry(struct entry *entry, enum state next)
 {
     uint32_t status = entry->status, wanted;
     do wanted = (status & ~(STATE_MASK | SPOILT)) | (status & SPOILT ? INVALIDATED : next);
@@ -33,7 +33,7 @@ void release_copy(struct index *index, uint32_t id, enum state next)
     int64_t charged = atomic_exchange(&entry->charged, 0);
     tier->bytes -= charged;
     tier->inodes -= charged != 0;
-    let_go(entry, next);
+    release_entry(entry, next);
 }
 
 /* A copy that is still open keeps a name, by which it can be refreshed, and stays charged, as it still takes space. */
@@ -55,7 +55,7 @@ OWN_FRAME void discard_copy(struct index *index, uint32_t id, enum state next)
         }
         if (!(entry->status & PINNED && replace_with_link(index, id, copy))) KERNEL(unlinkat, AT_FDCWD, copy, 0);
     }
-    if (entry->status & HELD) let_go(entry, next == PLANNED ? NO_SPACE : next);
+    if (entry->status & HELD) release_entry(entry, next == PLANNED ? NO_SPACE : next);
     else release_copy(index, id, next);
 }
 
@@ -91,7 +91,7 @@ static void remove_emptied_folders(struct index *index, uint32_t id, struct tier
     }
 }
 
-/* Frees a copy's room for another, unless its path was given out or it is open, when that would free nothing. */
+/* Frees a copy's space for another. A copy that is open, or whose path the resolver gave out, stays. */
 INDEX_API bool index_evict(struct index *index, uint32_t id)
 {
     struct entry *entry = index_entry(index, id);
@@ -127,7 +127,7 @@ void index_copy_failed(struct index *index, uint32_t id, int error)
     mark_written(index, id);
 }
 
-static void withdraw(struct index *index, uint32_t id, bool in_place)
+static void invalidate_entry(struct index *index, uint32_t id, bool in_place)
 {
     struct entry *entry = index_entry(index, id);
     for (bool done = false; !done;) {
@@ -152,6 +152,18 @@ uint32_t index_next_entry_of(struct index *index, uint64_t device, uint64_t inod
     return NO_ENTRY;
 }
 
+uint32_t entry_with_copy(struct index *index, uint64_t device, uint64_t inode)
+{
+    uint32_t best = NO_ENTRY;
+    uint64_t probe = 0;
+    for (uint32_t id; (id = index_next_entry_of(index, device, inode, &probe)) != NO_ENTRY;) {
+        enum state state = state_of(index_entry(index, id)->status);
+        if (state == READY) return id;
+        if (best == NO_ENTRY && state != OTHER_NAME) best = id;
+    }
+    return best;
+}
+
 void index_file_changes(struct index *index, uint64_t device, uint64_t inode, bool in_place)
 {
     if (!index->head) return;
@@ -159,7 +171,7 @@ void index_file_changes(struct index *index, uint64_t device, uint64_t inode, bo
     if (!set_probe(index->head->changed, index->head->changed_words, hash_file(device, inode), true))
         index->head->changed_is_full = true;
     uint64_t probe = 0;
-    for (uint32_t id; (id = index_next_entry_of(index, device, inode, &probe)) != NO_ENTRY;) withdraw(index, id, in_place);
+    for (uint32_t id; (id = index_next_entry_of(index, device, inode, &probe)) != NO_ENTRY;) invalidate_entry(index, id, in_place);
 }
 
 void index_file_is_locked(struct index *index, uint64_t device, uint64_t inode)

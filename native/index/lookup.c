@@ -122,6 +122,25 @@ INDEX_API uint32_t index_find_key(struct index *index, uint64_t key)
     return index_has_table(index) ? find_hashed(index, key, NULL) : NO_ENTRY;
 }
 
+void index_count_miss(struct index *index, uint32_t id, enum state why)
+{
+    index->head->misses[why]++;
+    index_entry(index, id)->opens++;
+}
+
+void index_count(struct index *index, uint32_t id, bool hit)
+{
+    struct entry *entry = index_entry(index, id);
+    if (hit) {
+        index->head->hits++;
+        index->head->tiers[entry->tier % MAX_TIERS].hits++;
+        entry->opens++;
+    } else {
+        uint32_t status = entry->status;
+        index_count_miss(index, id, status & RECORD_LOCKED ? LOCKED : state_of(status));
+    }
+}
+
 void count_early_open(struct index *index, uint64_t nth)
 {
     uint64_t key = atomic_exchange(&index->head->changed[index->head->changed_words + nth], 0);

@@ -30,18 +30,6 @@ bool index_expects_other_name(const char *path)
     return promising_kinds[kind % COUNT(promising_kinds)] == kind >> 32;
 }
 
-uint32_t entry_with_copy(struct index *index, uint64_t device, uint64_t inode)
-{
-    uint32_t best = NO_ENTRY;
-    uint64_t probe = 0;
-    for (uint32_t id; (id = index_next_entry_of(index, device, inode, &probe)) != NO_ENTRY;) {
-        enum state state = state_of(index_entry(index, id)->status);
-        if (state == READY) return id;
-        if (best == NO_ENTRY && state != OTHER_NAME) best = id;
-    }
-    return best;
-}
-
 bool is_copied_under_other_name(struct index *index, uint32_t id)
 {
     const struct attributes *source = &index_entry(index, id)->source;

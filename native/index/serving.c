@@ -3,26 +3,6 @@
 
 #define SLOW_CHECK_NS 100000
 
-bool matches_source(struct index *index, uint32_t id, uint32_t status)
-{
-    struct entry *entry = index_entry(index, id);
-    struct attributes copied = entry->source, now;
-    uint32_t generation = index->head->generation;
-    int64_t started = clock_ns(CLOCK_MONOTONIC);
-    int error = inspect_source(index, index_source_path(index, id), coherent_stat(entry->file_system),
-                               entry->check != CHECK_OPEN, &now);
-    if (error || copied.device != now.device || !same_version(VERSION_OF(&copied), VERSION_OF(&now)) ||
-        copied.is_symlink != now.is_symlink) {
-        invalidate_copy(index, id, status, CHANGED);
-        return false;
-    }
-    if (index->head->watched_is_full) entry->check = CHECK_OPEN; /* a folder on its path may be new, and unwatched */
-    entry->checked = generation;
-    entry->due_ns = started + CHECK_INTERVAL_NS;
-    keep_from_purge(index, id, &now);
-    return true;
-}
-
 static bool needs_check(const struct head *head, const struct entry *entry)
 {
     return entry->check == CHECK_OPEN || entry->checked < (entry->check == CHECK_STEP ? head->generation : head->moved_generation);
@@ -57,25 +37,6 @@ static uint32_t current_status(struct index *index, uint32_t id, struct attribut
 bool index_current(struct index *index, uint32_t id, struct attributes *source_or_null)
 {
     return current_status(index, id, source_or_null);
-}
-
-void index_count_miss(struct index *index, uint32_t id, enum state why)
-{
-    index->head->misses[why]++;
-    index_entry(index, id)->opens++;
-}
-
-void index_count(struct index *index, uint32_t id, bool hit)
-{
-    struct entry *entry = index_entry(index, id);
-    if (hit) {
-        index->head->hits++;
-        index->head->tiers[entry->tier % MAX_TIERS].hits++;
-        entry->opens++;
-    } else {
-        uint32_t status = entry->status;
-        index_count_miss(index, id, status & RECORD_LOCKED ? LOCKED : state_of(status));
-    }
 }
 
 /* As current_status, for a reader, who waits while it runs. */

@@ -1,37 +1,9 @@
-/* Looking at source files. For those that are not checked at each open, the job's own moves of the folders and links
- * that lead to them are watched for. */
-#include <sys/sysmacros.h>
-
+/* Looking at source files. For those that are not checked at each open, the folders and links on their paths
+ * are watched, so that the job's own renames of them are noticed. */
 #include "table.h"
 
 #define MAX_LINK_DEPTH 8
 #define LEADS_NO_FURTHER 1 /* a file does not count as walked: the job may put a folder in its place */
-
-static int64_t nanoseconds(struct statx_timestamp time) { return (int64_t)(time.tv_sec * 1000000000ull + time.tv_nsec); }
-
-int read_attributes(int folder_fd, const char *path, int flags, struct attributes *attributes)
-{
-    /* Reading outdates the access time, and asking for it would then cost a network file system a request. */
-    struct statx found;
-    long result = KERNEL(statx, folder_fd, path, flags, (STATX_BASIC_STATS & ~STATX_ATIME) | STATX_BTIME, &found);
-    if (result) return result;
-    *attributes = (struct attributes){
-        .device = makedev(found.stx_dev_major, found.stx_dev_minor),
-        .inode = found.stx_ino,
-        .size = found.stx_size,
-        .blocks = found.stx_blocks,
-        .atime_ns = nanoseconds(found.stx_atime),
-        .mtime_ns = nanoseconds(found.stx_mtime),
-        .ctime_ns = nanoseconds(found.stx_ctime),
-        .btime_ns = found.stx_mask & STATX_BTIME ? nanoseconds(found.stx_btime) : 0,
-        .mode = found.stx_mode,
-        .uid = found.stx_uid,
-        .gid = found.stx_gid,
-        .links = found.stx_nlink,
-        .block_size = found.stx_blksize,
-    };
-    return 0;
-}
 
 static bool probe_watched(struct index *index, uint64_t device, uint64_t inode, bool adds)
 {
@@ -58,7 +30,7 @@ static int watch_one(struct index *index, const char *path, unsigned depth)
     struct head *head = index->head;
     struct attributes found;
     uint32_t moves;
-    do { /* a move that came between the look and the note would have gone unnoticed */
+    do { /* a rename between the stat and the entry in the set would go unnoticed */
         moves = head->folder_moves;
         int error = read_attributes(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, &found);
         if (error || !(S_ISDIR(found.mode) || S_ISLNK(found.mode))) return error ? error : LEADS_NO_FURTHER;

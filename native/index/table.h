@@ -148,8 +148,8 @@ static inline const char *base_name(const char *path)
 /* Returns 0 or a negative errno. `flags` are statx's. */
 int read_attributes(int folder_fd, const char *path, int flags, struct attributes *);
 
-/* As above for a planned path, following a last link. With `watches`, the job's moves of all that leads to the file
- * are noticed from now on. */
+/* read_attributes for a planned path, following a last link. With `watches`, a new generation starts from now on when
+ * the job renames a folder or link on that path. */
 int inspect_source(struct index *, const char *path, int flags, bool watches, struct attributes *);
 
 /* Both return FS_ flags. The second goes by the job's list of coherent mounts too. */
@@ -173,10 +173,15 @@ static inline uint16_t today(void) { return clock_ns(CLOCK_REALTIME_COARSE) / (8
 /* Compares a READY copy with its source, and takes it out of use if they differ. */
 bool matches_source(struct index *, uint32_t id, uint32_t status);
 
-/* AgentStatus the copy as open for as long as this descriptor's open file lives. */
+/* Marks the copy as open for as long as this descriptor's open file lives. */
 bool hold_copy(struct index *, uint32_t id, int fd);
 
-/* Has the agent look whether the copy is still open. */
+static inline _Atomic uint64_t *opened_word(struct index *index, uint32_t id)
+{
+    return &table_in(index->whole).opened[id / 64];
+}
+
+/* Tells the agent that the copy may be open, so that it follows the source. */
 void note_opened(struct index *, uint32_t id);
 
 bool copy_is_open(struct index *, const char *copy_path);
@@ -206,13 +211,13 @@ bool is_same_here(struct index *, uint32_t id, const struct attributes *copied);
 /* Takes a READY copy out of use, if the entry's status is still `status`. */
 bool invalidate_copy(struct index *, uint32_t id, uint32_t status, enum state next);
 
-/* The same, for a copy that the disk could not give. */
+/* As invalidate_copy, for a copy that the disk could not give. */
 void lose_copy(struct index *, uint32_t id, uint32_t status, int error);
 
-/* For whoever holds the entry in COPYING or REMOVING: removes the copy, frees its room and lets go. */
+/* For whoever set the entry to COPYING or REMOVING: removes the copy, frees its space and sets the next state. */
 void discard_copy(struct index *, uint32_t id, enum state next);
 
-/* The last two of those steps. */
+/* As discard_copy, when the file is already removed. */
 void release_copy(struct index *, uint32_t id, enum state next);
 
 /* Stores through a mapping stamp the file only when they dirty a clean page, so this starts to clean them all. */
@@ -223,7 +228,7 @@ static inline void write_back(int fd)
     errno = errno_before;
 }
 
-/* Waits, if the path may be a planned one, for the agent to say whether it takes demands. */
+/* Waits, if the path may be a planned one, for the agent to say whether a backend can copy files on demand. */
 void await_backends(struct head *, const char *absolute_path);
 
 /* Has the agent copy this file now, if it has a quicker way than the source. True if the copy is there. */

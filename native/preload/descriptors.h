@@ -6,7 +6,7 @@
 
 struct descriptor {
     _Atomic uint32_t entry; /* one more than the id of the entry whose copy is open here */
-    _Atomic uint32_t sharings;     /* of the process when it opened the copy; 0 if it did not */
+    _Atomic uint32_t sharings;     /* the global `sharings` when the copy was opened; 0 if it was inherited */
     _Atomic bool is_own, was_read; /* opened under this number, not duplicated; and read since */
     _Atomic(void *) lock;          /* a mapping that keeps the source open, and with it a shared flock */
     _Atomic bool writes_source;    /* of a copy that someone may have open */
@@ -15,7 +15,7 @@ struct descriptor {
     _Atomic bool seems_direct;     /* opened with O_DIRECT, which the copy does without */
     _Atomic(char *) other_name;    /* by which it was opened; empty if by the planned one. Room for a path, or NULL. */
 
-    _Atomic uint32_t lineage; /* the recorder's, when it looked at this descriptor; 0 if it has not */
+    _Atomic uint32_t lineage; /* the count of forks and regions when the recorder met this descriptor, or 0 */
     _Atomic bool appends, is_stream;
     _Atomic(struct file_record *) record;
     _Atomic int64_t offset, last_end;

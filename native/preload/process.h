@@ -9,6 +9,7 @@ enum role { SET_UP = 1, STAGED = 2, RECORDED = 4, CALLS_RECORDED = 8 };
 
 extern _Atomic unsigned process_roles;
 extern struct index job;
+extern pid_t memory_owner;
 
 unsigned set_up_process(void);
 

@@ -13,20 +13,9 @@ static _Atomic bool made_files, folders_written[FOLDER_SLOTS];
 
 /* Grows with each fork, which tells the parent's records from the child's. */
 static uint32_t forks = 1;
-static bool only_in_regions;
 
 /* Between regions descriptors move unseen, so each region looks at them anew. */
 static uint32_t lineage(void) { return forks + (only_in_regions ? job.head->regions_begun : 0); }
-
-unsigned set_up_recorder(const char *job_folder)
-{
-    const char *folder = secure_getenv("STAGER_RECORD"), *calls = secure_getenv("STAGER_RECORD_CALLS");
-    if (!folder || !*folder || !open_recording(folder)) {
-        only_in_regions = job_folder && open_job_recording(job_folder);
-        return 0;
-    }
-    return RECORDED | (calls && !strcmp(calls, "1") ? CALLS_RECORDED : 0);
-}
 
 void restart_recorder(void)
 {

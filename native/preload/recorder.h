@@ -9,8 +9,6 @@
 #include "recording.h"
 #include "rewrites.h"
 
-/* Returns the roles that the environment asks for. */
-unsigned set_up_recorder(const char *job_folder);
 void restart_recorder(void);
 
 static inline int64_t wall_clock(void)

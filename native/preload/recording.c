@@ -14,8 +14,8 @@
 #include "recorder.h"
 
 #define MAGIC 0x0043455247545300ULL /* "\0STGREC\0", which no name can hold */
-#define SMALLEST_ROOM 768
-#define LARGEST_ROOM (1 << 20)
+#define SMALLEST_CAPACITY 768
+#define LARGEST_CAPACITY (1 << 20)
 #define LONGEST_COMMAND 512
 #define REGION_BYTES (256 << 20)
 #define SPARE_DISK (64 << 20)
@@ -24,8 +24,9 @@ static char file[PATH_MAX], incomplete_mark[PATH_MAX];
 static struct chunk identity;
 static int64_t size_limit, job_start_ns; /* the limit is what the job's budget has set aside already */
 static _Atomic(struct chunk *) current[2];
-static _Atomic uint64_t room_so_far[2];
+static _Atomic uint64_t capacity_so_far[2];
 static _Atomic bool stopped;
+bool only_in_regions;
 
 static int64_t number_in(const char *variable)
 {
@@ -37,7 +38,7 @@ static int64_t number_in(const char *variable)
     return number > INT64_MAX / 2 ? -1 : (int64_t)number;
 }
 
-bool open_recording(const char *folder)
+static bool open_recording(const char *folder)
 {
     static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
     size_t length = 0;
@@ -60,7 +61,8 @@ bool open_recording(const char *folder)
 /* A time in the future shows a file server's clock that runs ahead, and proves nothing. */
 bool is_during_job(int64_t ns) { return ns >= job_start_ns && ns <= wall_clock(); }
 
-OWN_FRAME bool open_job_recording(const char *job_folder)
+/* For the profiled regions of a staged job that is not recorded as a whole. */
+static OWN_FRAME bool open_job_recording(const char *job_folder)
 {
     char folder[PATH_MAX];
     if (strlen(job_folder) + sizeof "/recording" > sizeof folder) return false;
@@ -70,6 +72,16 @@ OWN_FRAME bool open_job_recording(const char *job_folder)
     return true;
 }
 
+unsigned set_up_recorder(const char *job_folder)
+{
+    const char *folder = secure_getenv("STAGER_RECORD"), *calls = secure_getenv("STAGER_RECORD_CALLS");
+    if (!folder || !*folder || !open_recording(folder)) {
+        only_in_regions = job_folder && open_job_recording(job_folder);
+        return 0;
+    }
+    return RECORDED | (calls && !strcmp(calls, "1") ? CALLS_RECORDED : 0);
+}
+
 void restart_recording(void)
 {
     identity.pid = getpid();
@@ -77,7 +89,7 @@ void restart_recording(void)
     identity.started_ns = wall_clock();
     for (int kind = FILES_CHUNK; kind <= CALLS_CHUNK; kind++) {
         current[kind] = NULL;
-        room_so_far[kind] = 0;
+        capacity_so_far[kind] = 0;
     }
 }
 
@@ -94,7 +106,7 @@ static bool may_grow(int fd, size_t size)
         uint64_t spare = disk.f_blocks * disk.f_bsize / 10;
         if (disk.f_bavail * disk.f_bsize < size + (spare < SPARE_DISK ? spare : SPARE_DISK)) return false;
     }
-    if (KERNEL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 && limit.rlim_cur < (uint64_t)end + 16 * LARGEST_ROOM)
+    if (KERNEL(prlimit64, 0, RLIMIT_FSIZE, NULL, &limit) == 0 && limit.rlim_cur < (uint64_t)end + 16 * LARGEST_CAPACITY)
         return false;
     if (size_limit < 0 || end <= size_limit) return true;
     /* A region late in a long job still finds space, at the cost of copies. */
@@ -104,7 +116,7 @@ static bool may_grow(int fd, size_t size)
 static struct chunk *append_zeros(int fd, size_t size)
 {
     static char zeros[1 << 16];
-    struct iovec parts[LARGEST_ROOM / sizeof zeros + 2];
+    struct iovec parts[LARGEST_CAPACITY / sizeof zeros + 2];
     size_t padded = size + 8, count = 0; /* a write that was cut short may have left the end unaligned */
     for (size_t rest = padded; rest; rest -= parts[count++].iov_len)
         parts[count] = (struct iovec){zeros, rest < sizeof zeros ? rest : sizeof zeros};
@@ -129,12 +141,12 @@ static void mark_incomplete(void) { KERNEL(mknodat, AT_FDCWD, incomplete_mark, S
 static OWN_FRAME struct chunk *add_chunk(enum chunk_kind kind, size_t needed)
 {
     char command[LONGEST_COMMAND];
-    size_t command_length = room_so_far[kind] ? 0 : read_command(command);
-    size_t room = needed + SMALLEST_ROOM + room_so_far[kind] / 2;
-    room = (room < LARGEST_ROOM ? room : LARGEST_ROOM) & ~7UL;
+    size_t command_length = capacity_so_far[kind] ? 0 : read_command(command);
+    size_t capacity = needed + SMALLEST_CAPACITY + capacity_so_far[kind] / 2;
+    capacity = (capacity < LARGEST_CAPACITY ? capacity : LARGEST_CAPACITY) & ~7UL;
     size_t first_record = (sizeof(struct chunk) + command_length + 7) & ~7UL;
     int fd = KERNEL(openat, AT_FDCWD, file, O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    struct chunk *chunk = fd < 0 ? NULL : append_zeros(fd, first_record + room);
+    struct chunk *chunk = fd < 0 ? NULL : append_zeros(fd, first_record + capacity);
     if (fd >= 0) KERNEL(close, fd);
     if (!chunk) {
         stopped = fd != -EMFILE;
@@ -142,12 +154,12 @@ static OWN_FRAME struct chunk *add_chunk(enum chunk_kind kind, size_t needed)
         if (in_region(process_roles)) job.head->region_losses++;
         return NULL;
     }
-    room_so_far[kind] += room;
+    capacity_so_far[kind] += capacity;
     memcpy(chunk, &identity, sizeof identity);
     memcpy(chunk + 1, command, command_length);
     chunk->version = RECORDING_VERSION;
     chunk->kind = kind;
-    chunk->size = first_record + room;
+    chunk->size = first_record + capacity;
     chunk->first_record = first_record;
     chunk->command_length = command_length;
     chunk->magic = MAGIC;

@@ -46,17 +46,18 @@ struct call_record {
 
 _Static_assert(sizeof(struct chunk) == 120 && sizeof(struct file_record) == 320, "the layout is a stored format");
 
-bool open_recording(const char *folder);
+/* Returns the roles that the environment asks for. */
+unsigned set_up_recorder(const char *job_folder);
 
-/* For the regions of a staged job that is not recorded as a whole. */
-bool open_job_recording(const char *job_folder);
+/* Whether the process is recorded only while a profiled region is open. */
+extern bool only_in_regions;
 
 bool is_during_job(int64_t ns);
 
-/* What follows belongs to a new process. */
+/* In a forked child: later records go into chunks of its own. */
 void restart_recording(void);
 
-/* Zeroed room for a record, and at `*name` for its name. NULL once the recording can grow no more. */
+/* Zeroed space for a record, and at `*name` for its name. NULL once the recording can grow no more. */
 void *reserve_record(enum chunk_kind, uint32_t size, uint32_t name_size, char **name);
 
 #endif

@@ -22,7 +22,7 @@ static inline void follow_rewrites(void)
     if (process_is(STAGED) && job.head->rewrites != rewrites_followed) leave_rewritten_copies();
 }
 
-/* A descriptor or mapping has come about that the last look could not have found. */
+/* For a descriptor or mapping that was made after follow_rewrites last went through them. */
 static inline void follow_rewrites_again(void)
 {
     rewrites_followed = 0;

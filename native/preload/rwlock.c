@@ -6,16 +6,16 @@
 #define SEATS 256
 #define PARKED 1
 
-/* A thread that is cancelled or jumps out of a call never ends its use, so a mover waits only about a second. */
+/* A thread that is cancelled or jumps out of a call never unlocks, so a writer waits only about a second. */
 #define MOST_NAPS 10000
 
-/* A use holds a seat, which bears its thread's mark. Taking it is one step, which no signal can split. */
+/* Each read lock is a slot that holds its thread's id. Taking it is one atomic step, which no signal can split. */
 static struct seat {
     _Alignas(64) _Atomic uintptr_t holder;
 } seats[SEATS];
-static _Atomic bool moving;
+static _Atomic bool write_locked;
 
-static uintptr_t own_mark(void) { return (uintptr_t)&errno; }
+static uintptr_t own_id(void) { return (uintptr_t)&errno; }
 
 static void nap(void) { KERNEL(nanosleep, (&(struct timespec){.tv_nsec = 50000}), NULL); }
 
@@ -31,20 +31,19 @@ static void hand_over(struct seat *seat, uintptr_t from, uintptr_t to)
     if (seat->holder == from) atomic_compare_exchange_strong(&seat->holder, &from, to);
 }
 
-/* A thread may come to wait with uses under way, in a signal handler for one. They stand still, so they do not count.
- */
+/* A thread may have to wait while it has read locks, as in a signal handler. Writers ignore those meanwhile. */
 static void park(bool parked)
 {
     for (struct seat *seat = seats; seat < seats + SEATS; seat++)
-        hand_over(seat, own_mark() | (parked ? 0 : PARKED), own_mark() | (parked ? PARKED : 0));
+        hand_over(seat, own_id() | (parked ? 0 : PARKED), own_id() | (parked ? PARKED : 0));
 }
 
-static void wait_for_mover(void)
+static void wait_for_writer(void)
 {
     uint64_t signals = set_signal_mask(~0ULL);
-    while (moving) {
+    while (write_locked) {
         park(true);
-        while (moving) nap();
+        while (write_locked) nap();
         park(false);
     }
     set_signal_mask(signals);
@@ -54,22 +53,22 @@ struct seat *read_lock(void)
 {
     /* Not process_is: an allocator's munmap must not set the process up. */
     if (!(atomic_load_explicit(&process_roles, memory_order_relaxed) & STAGED)) return NULL;
-    uintptr_t mark = own_mark();
+    uintptr_t id = own_id();
     struct seat *seat = NULL;
     for (size_t tried = 0; !seat && tried < SEATS; tried++) {
-        struct seat *next = &seats[(mark / 4096 + tried) % SEATS];
-        if (atomic_compare_exchange_strong(&next->holder, &(uintptr_t){0}, mark)) seat = next;
+        struct seat *next = &seats[(id / 4096 + tried) % SEATS];
+        if (atomic_compare_exchange_strong(&next->holder, &(uintptr_t){0}, id)) seat = next;
     }
-    if (moving && !memory_is_borrowed()) wait_for_mover();
+    if (write_locked && !memory_is_borrowed()) wait_for_writer();
     return seat;
 }
 
 void read_unlock(struct seat *seat)
 {
-    if (seat) hand_over(seat, own_mark(), 0);
+    if (seat) hand_over(seat, own_id(), 0);
 }
 
-static void wait_for_users(void)
+static void wait_for_readers(void)
 {
     int naps = 0;
     for (struct seat *seat = seats; seat < seats + SEATS; seat++) {
@@ -89,18 +88,18 @@ void with_write_lock(void (*move)(int), int argument)
         move(argument);
     } else {
         park(true);
-        while (atomic_exchange(&moving, true)) nap();
-        wait_for_users();
+        while (atomic_exchange(&write_locked, true)) nap();
+        wait_for_readers();
         move(argument);
         park(false);
-        moving = false;
+        write_locked = false;
     }
     set_signal_mask(signals);
 }
 
 void reset_rwlock(void)
 {
-    moving = false;
+    write_locked = false;
     for (struct seat *seat = seats; seat < seats + SEATS; seat++)
-        if (seat->holder && seat->holder != own_mark()) seat->holder = 0;
+        if (seat->holder && seat->holder != own_id()) seat->holder = 0;
 }

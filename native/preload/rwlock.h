@@ -1,11 +1,12 @@
-/* A thread that moves descriptors to their sources must not do so while another reads, closes or unmaps one:
- * a read would be repeated, and a number that had been reused would get the wrong file. */
+/* A reader-writer lock that is safe in signal handlers. Its writer puts sources in the place of copies, which it must
+ * not do while another thread reads, closes or unmaps one: a read would be repeated, and a descriptor number that
+ * had been reused would get the wrong file. */
 #ifndef PRELOAD_RWLOCK_H
 #define PRELOAD_RWLOCK_H
 
 #include "process.h"
 
-/* Keeps movers out until read_unlock. For calls that do not block. */
+/* Keeps the writer out until read_unlock. For calls that do not block. */
 struct seat *read_lock(void);
 void read_unlock(struct seat *);
 
@@ -17,7 +18,7 @@ void read_unlock(struct seat *);
         returned;                         \
     })
 
-/* Runs `move` with no other mover or user about, and signals held back. */
+/* Runs `move` under the write lock, with signals blocked. */
 void with_write_lock(void (*move)(int), int argument);
 
 /* In a forked child, whose other threads are gone. */
