@@ -1,6 +1,7 @@
 """A job that fits its limits alone fits them under stager, within the margins of docs/staging.md."""
 
 import bisect
+import contextlib
 import os
 import sys
 
@@ -8,10 +9,12 @@ import pytest
 
 from stager.store import memory
 from stager.transfer.cores import Cores
+from stager.transfer.space import Space
 from stager.util import cgroups, processes
 from tests.support.commands import run
 from tests.support.jobs import STAGER, checksum, warnings_in
 from tests.support.users import as_user
+from tests.transfer.node import Node
 
 # Takes its descriptors, threads and memory all at once, when the copier is at work.
 GREEDY = """
@@ -117,3 +120,17 @@ def test_the_copier_holds_back_while_a_job_in_another_group_takes_what_it_leaves
         cores.observe(now, idle, own)
         caps.append(cores.yielding_cores)
     assert caps == [0, 0.06, 0.06, 0, 0, 0.06]
+
+
+def test_copies_on_a_ram_disk_make_way_for_the_jobs_memory(cgroup2, small_disk, dataset):
+    (cgroup2 / "memory.max").write_text("8000000\n")
+    node = Node(small_disk("size=100m"), dataset(30, 100_000), budget=None)
+    with contextlib.closing(node):
+        node.announce(range(30))
+        node.settle()
+        space, usage = Space(node.index, node.job.request, lambda *_: 0), node.index.tiers[0]
+        for used, fewest, most in ((1_000_000, 30, 30), (5_000_000, 8, 14)):
+            for _ in range(100):
+                (cgroup2 / "memory.stat").write_text(f"anon {used}\nshmem {usage.bytes}\n")
+                space.tick()
+            assert fewest <= len(node.local) <= most
