@@ -131,16 +131,6 @@ class ReadByC(Listed):
         return [[bytes(storage.tolist()).decode()]]
 
 
-class Tabled(Sized):
-    def __init__(self):
-        import pandas
-
-        self.table = pandas.DataFrame({"label": range(COUNT), "name": NAMES})
-
-    def __getitem__(self, number):
-        return load(f"{ROOT}/images/{self.table.iloc[number]['name']}.jpg")
-
-
 class Computed(Sized):
     def __init__(self):
         self.paths = PATHS
@@ -280,10 +270,6 @@ def plain():
     return results | {"left early": outcome(left_early)}
 
 
-def tables():
-    return {"data frame": outcome(lambda: epochs(loader(Tabled(), shuffle=True)))}
-
-
 def resumed(workers):
     from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -403,8 +389,8 @@ if __name__ == "__main__":
     multiprocessing.set_start_method("fork")
     if "STAGER_JOB" in os.environ:
         note_hints()
-    else:
-        os.environ.get("RANK") or make_files()
+    elif os.environ.get("RANK", "0") == "0":  # the other rank waits for it in init_process_group
+        make_files()
     found = {}
     for group in sys.argv[3:]:
         found |= globals()[group]()

@@ -1,6 +1,5 @@
 """An unchanged job's DataLoader gives prefetch hints, and the job sees no difference. observed.py is that job."""
 
-import functools
 import json
 import sys
 import tempfile
@@ -22,7 +21,6 @@ FRAMEWORKS = ["resumed", "resumed with workers", "lightning", "lightning wraps",
 FRAMEWORKS += [f"accelerate {way}" for way in ("split", "seedable", "stateful", "told")]
 
 
-@functools.cache
 def run_twice(*groups, launcher=()):
     """For each rank, its uses without stager and with it. The job's Python has no stager."""
     need(tool("python"), "PyTorch and its frameworks in the prefix that STAGER_TEST_TOOLS names")
@@ -36,8 +34,18 @@ def run_twice(*groups, launcher=()):
         return [[json.loads(Path(folder, way + rank).read_text()) for way in ("bare", "staged")] for rank in ranks]
 
 
-def unchanged(name, uses=None):
-    bare, staged = uses or run_twice("plain", "faults")[0]
+@pytest.fixture(scope="module")
+def uses():
+    return run_twice("plain", "faults")[0]
+
+
+@pytest.fixture(scope="module")
+def ranks():
+    return run_twice("ranks", launcher=TORCHRUN)
+
+
+def unchanged(name, uses):
+    bare, staged = uses
     assert staged[name]["read"]
     assert staged[name]["job"] == bare[name]["job"]
     return staged[name]
@@ -52,36 +60,36 @@ def check_hints(use):
 
 
 @pytest.mark.parametrize("name", [*DATASETS, *SAMPLERS, "forked", "spawned"])
-def test_the_files_are_hinted_ahead_and_the_job_is_the_same(name):
-    check_hints(unchanged(name))
+def test_the_files_are_hinted_ahead_and_the_job_is_the_same(name, uses):
+    check_hints(unchanged(name, uses))
 
 
 @pytest.mark.parametrize("name", FRAMEWORKS)
-def test_each_rank_hints_its_own_share_over_epochs_and_a_resume(name):
-    for uses in run_twice("ranks", launcher=tuple(TORCHRUN)):
+def test_each_rank_hints_its_own_share_over_epochs_and_a_resume(name, ranks):
+    for uses in ranks:
         check_hints(unchanged(name, uses))
 
 
-def test_files_that_cannot_be_told_get_no_hints():
-    assert unchanged("computed")["hinted"] == []
+def test_files_that_cannot_be_told_get_no_hints(uses):
+    assert unchanged("computed", uses)["hinted"] == []
 
 
-def test_an_order_that_is_not_made_yet_is_hinted_only_as_it_is_drawn():
-    use = unchanged("drawing")
+def test_an_order_that_is_not_made_yet_is_hinted_only_as_it_is_drawn(uses):
+    use = unchanged("drawing", uses)
     assert use["hinted"] == use["read"][8:]
     assert use["lead"] <= 0
 
 
-def test_leaving_an_epoch_cancels_all_but_the_queued_batches():
-    use = unchanged("left early")
+def test_leaving_an_epoch_cancels_all_but_the_queued_batches(uses):
+    use = unchanged("left early", uses)
     assert (Counter(use["hinted"]) - Counter(use["read"])).total() <= 4 * 8
     assert use["hinted"][-240:] == use["read"][-240:]
 
 
 @pytest.mark.parametrize("part", ["find_patterns", "find_order", "path_of", "_attach"])
-def test_a_fault_in_the_observer_ends_the_hints_and_nothing_else(part):
-    assert len(unchanged(f"broken {part}")["hinted"]) <= 3 * 8
+def test_a_fault_in_the_observer_ends_the_hints_and_nothing_else(part, uses):
+    assert len(unchanged(f"broken {part}", uses)["hinted"]) <= 3 * 8
 
 
-def test_an_error_from_the_jobs_signal_handler_is_not_swallowed():
-    assert run_twice("plain", "faults")[0][1]["signal"] == "raised"
+def test_an_error_from_the_jobs_signal_handler_is_not_swallowed(uses):
+    assert uses[1]["signal"] == "raised"
