@@ -343,6 +343,7 @@ def ranks():
     """Under torchrun."""
     torch.distributed.init_process_group("gloo")
     folder = Path(sys.argv[2]).parent
+    lightning_fit(dict, folder)  # the imports of a first fit draw from `random`, so they come before any seed
     return {
         "resumed": outcome(resumed, 0),
         "resumed with workers": outcome(resumed, 2),
