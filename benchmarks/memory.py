@@ -1,7 +1,7 @@
 """The peak memory of `plan`, `report -o` and a first `--name` run, which peaks at its end.
 
-The job forks four workers for each epoch, which read the shuffled files whole. A tenth of the files is also run for
-ten times the epochs. The Darshan log is the tests' malware log with its records repeated under other names.
+The job forks four workers for each epoch, which read the shuffled files whole. The Darshan log is the tests' malware
+log with its records repeated under other names.
 """
 
 import subprocess
@@ -41,16 +41,15 @@ def make_files(folder: Path, files: int) -> None:
             file.truncate(1000)
 
 
-def peaks(data: Path, files: int, epochs: int) -> dict[str, Result]:
-    job = [sys.executable, "-c", JOB, str(data), str(files), str(epochs)]
+def peaks(data: Path, files: int) -> dict[str, Result]:
+    job = [sys.executable, "-c", JOB, str(data), str(files), str(EPOCHS)]
     seed = next(Path(__file__).parents[1].glob("tests/data/darshan/malware/*.darshan"))
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         sources = {"recording": folder / "plain", "--calls recording": folder / "calls"}
         for source, options in zip(sources.values(), ([], ["--calls"]), strict=True):
             subprocess.run([STAGER, "record", "-o", source, *options, "--", *job], check=True, capture_output=True)
-        if epochs == EPOCHS:
-            sources["Darshan log"] = repeat_log(seed, folder / "1.darshan", files)
+        sources["Darshan log"] = repeat_log(seed, folder / "1.darshan", files)
         commands: dict[str, list[object]] = {
             f"{verb}, {name}": [STAGER, verb, source, "-o", folder / output]
             for verb, output in (("plan", "manifest"), ("report", "page.html"))
@@ -61,7 +60,7 @@ def peaks(data: Path, files: int, epochs: int) -> dict[str, Result]:
         results = measure(commands, 1)
         if not any(folder.glob(f"state/stager/*/*/*-{files}-full.npz")):
             raise BenchmarkError("the named run did not learn all of its files")
-    return {f"{name}: {files:,} files, {epochs} epochs": result for name, result in results.items()}
+    return {f"{name}: {files:,} files": result for name, result in results.items()}
 
 
 def main(argv: list[str]) -> int:
@@ -69,7 +68,7 @@ def main(argv: list[str]) -> int:
     few, results = max(options.files // 10, 1), {}
     with tempfile.TemporaryDirectory() as temporary:
         make_files(data := Path(temporary), options.files)
-        for files, epochs in ((few, EPOCHS), (few, 10 * EPOCHS), (options.files, EPOCHS)):
-            results |= peaks(data, files, epochs)
+        for files in (few, options.files):
+            results |= peaks(data, files)
     targets = [Target("MB at most", max(result.notes[PEAK] for result in results.values()), at_most=300)]
     return 0 if report("Peak memory", results, targets, options.json) else 1

@@ -42,7 +42,7 @@ def zipped(data):
     stored, parts = io.BytesIO(), data.split(b"\n--")
     with zipfile.ZipFile(stored, "w") as archive:
         for name, content in dict(zip(parts[1::2], parts[2::2], strict=False)).items():
-            archive.writestr(name.hex() if not name or b"\0" in name else name[:99].decode("latin-1"), content)
+            archive.writestr(name[:99].replace(b"\0", b"").decode("latin-1") or "unnamed", content)
     return stored.getvalue()
 
 
