@@ -1,54 +1,43 @@
-/* The extern step lasts as long as the job does on a node, so the agent starts here. */
+/* The extern step lasts as long as the job does on a node, so the agent starts with it. */
 #include "plugin.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/wait.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 static int record = -1;
 
-/* Only slurmstepd holds the writing end. The agent exits when it closes, even if slurmstepd was killed. */
-static int lifeline[2];
+/* The agent exits when this becomes readable, which it does when the extern slurmstepd ends, even by SIGKILL. */
+static int lifeline = -1;
 
 /* With SlurmdParameters=contain_spank, a pipe made in task_post_fork closes at once, so it is made earlier, here. */
 void prepare_agent(spank_t spank)
 {
-    record = open_job_record(spank);
-    if (record >= 0 && pipe2(lifeline, O_CLOEXEC)) {
-        close(record);
-        record = -1;
-    }
+    int ends[2];
+    if ((record = open_job_record(spank)) < 0)
+        return;
+    find_job_cgroup();
+    if (pipe2(ends, O_CLOEXEC) == 0)
+        lifeline = ends[0];
 }
 
-/* Puts this process under the job's limits and accounting, as pam_slurm_adopt does. The calls have no public header. */
-static bool join_extern_step(spank_t spank)
+/* Where the extern step could not, the first step starts an agent that outlives it. The job's end kills that one. */
+void prepare_late_agent(spank_t spank)
 {
-    int (*connect)(const char *, const char *, slurm_step_id_t *, uint16_t *) = dlsym(RTLD_DEFAULT, "stepd_connect");
-    int (*add)(int, uint16_t, pid_t) = dlsym(RTLD_DEFAULT, "stepd_add_extern_pid");
-    slurm_step_id_t step = {.step_id = SLURM_EXTERN_CONT, .step_het_comp = NO_VAL};
-    uint16_t version;
-    if (!connect || !add || spank_get_item(spank, S_JOB_ID, &step.job_id) != ESPANK_SUCCESS)
-        return false;
-    int stepd = connect(NULL, NULL, &step, &version);
-    return stepd >= 0 && add(stepd, version, getpid()) == SLURM_SUCCESS;
+    record = open_job_record(spank);
+    lifeline = eventfd(0, EFD_CLOEXEC);
 }
 
 void start_agent(spank_t spank)
 {
     if (record < 0)
         return;
-    pid_t child = fork();
-    if (child == 0) {
-        if (fork() != 0) /* slurmstepd would not reap the agent; init does */
-            _exit(0);
-        /* Nothing runs outside the job's limits: without adoption, the job's steps start the agent themselves. */
-        const char *event = join_extern_step(spank) ? "agent" : "unadopted";
+    if (fork_orphan()) {
+        /* Without the job's cgroup nothing would limit the agent, so it is left to the job's first task. */
+        const char *event = lifeline >= 0 && join_cgroup(spank) ? "agent" : "no-agent";
         become_user(spank);
-        exec_hook((struct hook){event, record, -1, lifeline[0], 0});
+        exec_hook((struct hook){event, record, -1, lifeline, 0});
     }
-    if (child > 0)
-        waitpid(child, NULL, 0);
     close(record);
     record = -1;
 }

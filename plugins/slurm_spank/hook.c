@@ -92,14 +92,20 @@ int run_hook(struct hook hook)
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
 
-/* Called as root. The wait has a timeout, because users can stop their own processes. */
-void run_hook_as_user(spank_t spank, struct hook hook, int timeout_seconds)
+/* The wait has a timeout, because users can stop their own processes. */
+void await_child(pid_t child, int seconds)
+{
+    for (int left = seconds * 200; child > 0 && left > 0 && waitpid(child, NULL, WNOHANG) == 0; left--)
+        usleep(5000);
+}
+
+/* True in the new process. Neither slurmstepd nor a job's program would reap it, so it is left to init. */
+bool fork_orphan(void)
 {
     pid_t child = fork();
-    if (child == 0) {
-        become_user(spank);
-        exec_hook(hook);
-    }
-    for (int left = timeout_seconds * 200; child > 0 && left > 0 && waitpid(child, NULL, WNOHANG) == 0; left--)
-        usleep(5000);
+    if (child == 0 && fork() != 0)
+        _exit(0);
+    if (child > 0)
+        waitpid(child, NULL, 0);
+    return child == 0;
 }

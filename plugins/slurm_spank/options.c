@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
@@ -26,6 +27,7 @@ struct spank_option options[] = {
      take_option},
     SPANK_OPTIONS_TABLE_END,
 };
+char *option_values[sizeof options / sizeof *options];
 
 static bool submitting(void)
 {
@@ -36,6 +38,7 @@ static bool submitting(void)
 static int take_option(int index, const char *value, int remote)
 {
     option_given = true;
+    option_values[index] = value ? strdup(value) : NULL;
     if (remote || !submitting())
         return 0;
     int input = memfd_create("stager", MFD_CLOEXEC);

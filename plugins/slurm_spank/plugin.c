@@ -46,14 +46,19 @@ int slurm_spank_init_post_opt(spank_t spank, int count, char **arguments)
 
 int slurm_spank_job_prolog(spank_t spank, int count, char **arguments)
 {
-    write_job_record(spank);
+    begin_job(spank);
     return ESPANK_SUCCESS;
 }
 
 int slurm_spank_task_post_fork(spank_t spank, int count, char **arguments)
 {
-    if (in_extern_step(spank))
-        start_agent(spank);
+    start_agent(spank);
+    return ESPANK_SUCCESS;
+}
+
+int slurm_spank_task_init_privileged(spank_t spank, int count, char **arguments)
+{
+    prepare_task(spank);
     return ESPANK_SUCCESS;
 }
 
@@ -67,6 +72,13 @@ int slurm_spank_task_init(spank_t spank, int count, char **arguments)
 int slurm_spank_task_exit(spank_t spank, int count, char **arguments)
 {
     end_task(spank);
+    return ESPANK_SUCCESS;
+}
+
+int slurm_spank_exit(spank_t spank, int count, char **arguments)
+{
+    if (spank_remote(spank) && in_extern_step(spank) && site_runs_in_job())
+        end_job(spank);
     return ESPANK_SUCCESS;
 }
 

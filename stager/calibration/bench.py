@@ -18,6 +18,7 @@ from stager.util.units import format_size
 
 LEAST_SPACE = 16 << 20
 _WRITING_SHARE = 0.125  # of the time, for each tier
+_OWN_CACHES = {"gpfs": "GPFS's page pool", "zfs": "ZFS's ARC"}
 
 
 class Limits(NamedTuple):
@@ -61,10 +62,14 @@ class Bench:
             )
         for tier, folder in self.folders.items():
             self.probes[tier] = probe(folder, max(written, key=lambda file: file.size))
-            if not self.probes[tier].cold and not mount_of(folder).in_memory:
+            mount = mount_of(folder)
+            if (mount.kind in _OWN_CACHES or not self.probes[tier].cold) and not mount.in_memory:
+                cause = "a file that was dropped from it read as fast as before"
+                if mount.kind in _OWN_CACHES:
+                    cause = f"{_OWN_CACHES[mount.kind]} keeps files that Linux is told to drop"
                 self.warnings.append(
-                    f"the cache could not be kept out of the times for {os.path.dirname(folder)}: a file that was "
-                    "dropped from it read as fast as before, so this tier may look faster than it is"
+                    f"the cache could not be kept out of the times for {os.path.dirname(folder)}: {cause}, "
+                    "so this tier may look faster than it is"
                 )
 
     def guess(self, case: Case) -> float:

@@ -79,12 +79,17 @@ def _show(directory: JobDirectory) -> None:
     for node, summary in summaries.items():
         misses = ", ".join(f"{number:,} {reason}" for reason, number in (summary.miss_reasons or {}).items())
         remarks = summary.remarks or [] if summary.finished else []
-        lines += [f"{node}: {text}" for text in (summary.warning, misses and f"misses: {misses}", *remarks) if text]
+        cause = summary.cause and f"{summary.state}: {summary.cause}"
+        lines += [
+            f"{node}: {text}" for text in (cause, summary.warning, misses and f"misses: {misses}", *remarks) if text
+        ]
     for line in lines:
         console.print(printable(line), soft_wrap=True)
 
 
 def _state(summary: Summary) -> str:
+    if summary.state:  # which the first release did not write
+        return printable(summary.state)
     if summary.finished:
         return "ended"
     if summary.copying:

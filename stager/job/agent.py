@@ -30,15 +30,18 @@ _STALLED_COPY_SECONDS = 20
 _STALLED_PLAN_SECONDS = 600
 
 Prepare = Callable[[Request], Request]
+LogIn = Callable[[], None]  # called before the copier first speaks to an object store
 
 
-def _start_copier(job: Job, prepare: Prepare | None, deliver: Deliver | None) -> Copier:
+def _start_copier(job: Job, prepare: Prepare | None, deliver: Deliver | None, log_in: LogIn | None) -> Copier:
     request = job.request
     open_pack_meanwhile(request, job.index)
     make_further_tiers(job.index)
     if not job.index.has_table():
         job.index.agent.state = AgentState.PLANNING
         load_plan(job, prepare(request) if prepare else request)
+    if log_in and job.index.has_objects():
+        log_in()
     job.index.agent.state = AgentState.COPYING
     trust_mounts(job.index, request.coherent_mounts)
     time.sleep(request.start_delay)
@@ -91,7 +94,9 @@ def _report(job: Job, path: str) -> None:
         pause = min(pause * 1.2, 30)
 
 
-def serve(folder: str, prepare: Prepare | None = None, deliver: Deliver | None = None) -> None:
+def serve(
+    folder: str, prepare: Prepare | None = None, deliver: Deliver | None = None, log_in: LogIn | None = None
+) -> None:
     """Be the job's agent, unless it has one. Does not return otherwise."""
     job = Job(folder)
     if not job.locks.become_agent():
@@ -115,7 +120,7 @@ def serve(folder: str, prepare: Prepare | None = None, deliver: Deliver | None =
         threading.Thread(target=_report, args=(job, job.request.status_file), daemon=True).start()
     try:
         os.chdir(job.request.work_folder)
-        copier = _start_copier(job, prepare, deliver)
+        copier = _start_copier(job, prepare, deliver, log_in)
         threading.Thread(target=follow_open_copies, args=(job.index,), daemon=True).start()
         import asyncio
 

@@ -20,6 +20,7 @@ from stager.store.table import publish_plan
 from stager.transfer.copier import Caps
 from stager.transfer.warming import Warmer
 from stager.util.errors import StagerError
+from stager.util.mounts import exists_now
 
 if TYPE_CHECKING:
     from stager.profiles import Profile
@@ -42,11 +43,11 @@ def _share(job: Job, path: str, entries: Iterable[Entry]) -> None:
 
 def _take_shared_plan(job: Job, path: str) -> None:
     started = time.monotonic()
-    while not os.path.exists(path):
+    while not exists_now(path):
         waited = time.monotonic() - started
         if waited > SHARED_PLAN_SECONDS:
             raise StagerError(f"{path}: no plan came from the node that plans in {SHARED_PLAN_SECONDS} s")
-        time.sleep(min(0.05 + waited / 10, 2))
+        time.sleep(min(0.05 + waited / 10, 1))
     limits = {}
     with contextlib.suppress(FileNotFoundError), open(f"{path}.limits") as file:
         limits = json.load(file)

@@ -43,6 +43,8 @@ def _warn_of_other_nodes(command: Sequence[str]) -> None:
         plain_srun = command[0] == "srun" and not "".join(command[1:2]).startswith("-")
         inner = command[1:] if plain_srun else command
         form = f"{shlex.join(['srun', 'stager', *options])} {without_values(shlex.join(inner))}"
+        if os.path.basename(command[0]).partition(".")[0] in ("mpirun", "mpiexec"):  # srun would start one per task
+            form = shlex.join([os.path.basename(command[0]), "OPTIONS", "stager", *options, "PROGRAM"])
         say(f"warning: this stages only on one of the job's {nodes} nodes; for all of them, use: {form}")
 
 

@@ -119,7 +119,8 @@ class Job:
         """Give up the lease. The last to do so ends the agent and, unless the store is to be kept, removes it."""
         if job_is_over:  # so the agent's own lease must not count
             self.stop_agent()
-        if not self.locks.leave():
+        # A killed agent that hangs in the source keeps its lease, but will never run again.
+        if not self.locks.leave() and not job_is_over:
             return self.summary()
         self.stop_agent()
         summary = self.summary()

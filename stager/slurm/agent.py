@@ -1,7 +1,10 @@
 """The agent under the plugin: started by the extern step, or by a later step if that one is gone."""
 
+import contextlib
 import dataclasses
 import os
+import re
+import select
 import signal
 import sys
 import threading
@@ -12,6 +15,7 @@ from stager.job.session import Job
 from stager.settings.config import load_config
 from stager.settings.request import Request, parse_wait
 from stager.slurm.job_record import JobRecord
+from stager.slurm.store_variables import StoreVariables
 from stager.store.index import AgentState
 from stager.util.errors import StagerError, unstaged_warning
 from stager.util.units import count
@@ -27,7 +31,7 @@ def exit_with(lifeline: int) -> None:
     """End this process and its children when the extern slurmstepd is gone."""
 
     def watch() -> None:
-        os.read(lifeline, 1)
+        select.select([lifeline], [], [])
         os.killpg(0, signal.SIGKILL)
 
     threading.Thread(target=watch, daemon=True).start()
@@ -37,10 +41,25 @@ def run_agent(job: Job, record: JobRecord, site_file: str) -> None:
     if not (job.locks.hold() and job.locks.become_agent()):
         return
     job.index.agent.heartbeat = int(time.time())
+    variables = StoreVariables(job, record.task)
     _mark(job, _STARTED)
     from stager.job.agent import serve
 
-    serve(job.folder, lambda request: _prepare(request, job, record, site_file), _broadcaster(job, record))
+    def prepare(request: Request) -> Request:
+        if any(map(_names_objects, request.profiles)):  # first, or a node that has no step yet could claim the planning
+            variables.receive()
+        return _prepare(request, job, record, site_file)
+
+    serve(job.folder, prepare, _broadcaster(job, record), variables.receive)
+
+
+def _names_objects(profile: str) -> bool:
+    """Whether it is a URL, or a list that has one near its start."""
+    with contextlib.suppress(OSError):
+        if os.path.isfile(profile):
+            with open(profile, "rb") as file:
+                return bool(re.search(rb"(?m)^[\w+.-]+://", file.read(2**16)))
+    return "://" in profile
 
 
 def _broadcaster(job: Job, record: JobRecord) -> "Deliver | None":
@@ -59,7 +78,7 @@ def leave_to_steps(job: Job) -> None:
 
 
 def dismiss_agent(job: Job) -> None:
-    """If Slurm has to kill the agent, it sleeps for over a second before it frees the node."""
+    """The job reads no more, so the source is spared at once, however long Slurm takes to end the job."""
     leave_to_steps(job)  # a step that the script left running must not report a death
     job.stop_agent()
 
@@ -69,7 +88,7 @@ def agent_died(job: Job) -> bool:
 
 
 def ensure_agent(job: Job, site_file: str) -> None:
-    """An agent that starts here ends with this step, so the extern step gets time to start its own."""
+    """The first step starts beside the agent that the plugin starts, and gives that one time."""
     deadline = time.monotonic() + _EXTERN_STEP_SECONDS
     while not (_marked(job, _STARTED) or _marked(job, _LEFT_TO_STEPS)) and time.monotonic() < deadline:
         time.sleep(0.005)
@@ -112,10 +131,10 @@ def _site_logs(job: Job, record: JobRecord, site_file: str) -> tuple[str, ...]:
     from stager.slurm.facts import batch_script
     from stager.store.scratch import expand
 
-    if not (record.has_script and (template := load_config(site_file).darshan_logs)):
+    if not ((template := load_config(site_file).darshan_logs) and (script := batch_script(record.job_id))):
         return ()
     folder = expand(template, os.environ)
-    found = find_logs(folder, os.environ["USER"], batch_script(record.job_id))
+    found = find_logs(folder, os.environ["USER"], script)
     if not found.logs and found.damaged:
         raise StagerError(f"no profile was found, and {found.damaged[0]} is damaged", "name one with --stage-profile")
     if not found.logs:

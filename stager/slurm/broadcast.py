@@ -18,6 +18,7 @@ from stager.slurm.job_record import JobRecord
 from stager.transfer.engine import Engine
 from stager.transfer.pack_backend import PackBackend
 from stager.util.errors import StagerError, describe
+from stager.util.mounts import exists_now
 from stager.util.units import format_size
 
 MAX_CALLS = 16
@@ -71,7 +72,7 @@ class Broadcast:
         return sum(self._sizes[shard] for shard in part)
 
     def _has_failed(self) -> bool:
-        return os.path.lexists(f"{self._shared}/failed")
+        return exists_now(f"{self._shared}/failed")
 
     def _fail(self, cause: str) -> None:
         """Ends the broadcast for all. Only the first node to do so says why."""
@@ -128,7 +129,7 @@ class Broadcast:
                     return
                 self._join(part, outgoing, heartbeat)
                 seconds = WATCHDOG_SECONDS + 3 + self._size_of(part) / _SLOWEST_BYTES_PER_SECOND
-                command = "sbcast", "--force", f"--jobid={self._record.job_id}", outgoing, f"{self._inbox}/{number}"
+                command = "sbcast", "--force", f"--jobid={self._record.sbcast_id}", outgoing, f"{self._inbox}/{number}"
                 ask_slurm(*command, seconds=seconds)
         except (StagerError, OSError) as error:
             self._fail(describe(error))

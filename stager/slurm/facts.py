@@ -1,4 +1,7 @@
-"""What Slurm knows of a job: through pyslurm where it is installed, else from scontrol, else from the environment."""
+"""What Slurm knows of a job: from the controller, through pyslurm or scontrol, or else from a task's variables.
+
+A prolog's variables will not do: they have no job name, array or memory.
+"""
 
 import contextlib
 import os
@@ -10,7 +13,7 @@ from stager.slurm.commands import ask_slurm
 from stager.util.errors import StagerError
 
 MIB = 2**20
-_TIMEOUT_SECONDS = 2  # a job is waiting to start
+_TIMEOUT_SECONDS = 60  # no step waits for this
 
 
 @dataclass(frozen=True)
@@ -23,16 +26,13 @@ class JobFacts:
     temporary_disk: int | None = None
     in_array: bool = False
     array_task: int | None = None
+    has_script: bool = False
 
 
-def job_facts(variables: Mapping[str, str]) -> JobFacts:
-    job_id = int(variables["SLURM_JOB_ID"])
+def from_controller(job_id: int) -> JobFacts:
     with contextlib.suppress(Exception):  # not installed, built for another release, or refused
         return from_pyslurm(job_id)
-    try:
-        return from_scontrol(job_id)
-    except StagerError:
-        return from_environment(variables)
+    return parse_scontrol(job_id, ask_slurm("scontrol", "show", "job", str(job_id), seconds=_TIMEOUT_SECONDS))
 
 
 def from_pyslurm(job_id: int) -> JobFacts:
@@ -42,6 +42,8 @@ def from_pyslurm(job_id: int) -> JobFacts:
     import pyslurm
 
     job = pyslurm.Job.load(job_id)
+    if job.memory_per_gpu:
+        raise StagerError("only scontrol tells how much memory that comes to")
     nodes = job.num_nodes or 1
     return JobFacts(
         name=job.name,
@@ -50,12 +52,12 @@ def from_pyslurm(job_id: int) -> JobFacts:
         temporary_disk=(job.temporary_disk_per_node or 0) * MIB or None,
         in_array=bool(job.array_id),
         array_task=job.array_task_id if job.array_id else None,
+        has_script=bool(job.is_batch_job),
     )
 
 
-def from_scontrol(job_id: int) -> JobFacts:
-    # The last task of an array has the array's own id, for which scontrol lists every task.
-    listing = ask_slurm("scontrol", "show", "job", str(job_id), seconds=_TIMEOUT_SECONDS)
+def parse_scontrol(job_id: int, listing: str) -> JobFacts:
+    # For the id of an array or a heterogeneous job, which one of its parts has too, scontrol lists every part.
     record = next((text for text in re.split(r"\n(?=JobId=)", listing) if text.startswith(f"JobId={job_id} ")), "")
 
     heading, _, details = record.partition("\n")
@@ -68,24 +70,34 @@ def from_scontrol(job_id: int) -> JobFacts:
     if not (nodes := int(field(r"^ +NumNodes=(\d+)") or 0)):
         raise StagerError(f"scontrol does not describe job {job_id}")
     per_cpu = _mebibytes(field(r" MinMemoryCPU=(\S+)")) * int(field(r" NumCPUs=(\d+)") or 0) // nodes
+    memory = _mebibytes(field(r" MinMemoryNode=(\S+)")) or per_cpu
+    if field(r"^ +MemPerTres=(\S+)"):  # --mem-per-gpu: MinMemoryNode, or from 24.11 MinMemoryTRES, is not per node
+        memory = _mebibytes(field(r"^ +(?:Alloc)?TRES=\S*\bmem=([^,\s]+)")) // nodes
     return JobFacts(
         name=name or None,
         nodes=nodes,
-        memory=(_mebibytes(field(r" MinMemoryNode=(\S+)")) or per_cpu) * MIB or None,
+        memory=memory * MIB or None,
         temporary_disk=_mebibytes(field(r" MinTmpDiskNode=(\S+)")) * MIB or None,
         in_array=" ArrayJobId=" in ids,
         array_task=_number(field(r" ArrayTaskId=(\S+)", ids)),
+        has_script=field(r" BatchFlag=(\d+)") not in ("", "0"),
     )
 
 
-def from_environment(variables: Mapping[str, str]) -> JobFacts:
-    per_cpu = int(variables.get("SLURM_MEM_PER_CPU", 0)) * int(variables.get("SLURM_CPUS_ON_NODE", 1))
+def from_task(variables: Mapping[str, str]) -> JobFacts:
+    """All but --tmp."""
+
+    def number(name: str) -> int:
+        return _number(variables.get(f"SLURM_{name}", "")) or 0
+
+    shares = number("MEM_PER_GPU") * number("GPUS_ON_NODE") or number("MEM_PER_CPU") * number("CPUS_ON_NODE")
     return JobFacts(
         name=variables.get("SLURM_JOB_NAME"),
-        nodes=int(variables.get("SLURM_JOB_NUM_NODES", 1)),
-        memory=(int(variables.get("SLURM_MEM_PER_NODE", 0)) or per_cpu) * MIB or None,
+        nodes=number("JOB_NUM_NODES") or 1,
+        memory=(number("MEM_PER_NODE") or shares) * MIB or None,
         in_array="SLURM_ARRAY_JOB_ID" in variables,
         array_task=_number(variables.get("SLURM_ARRAY_TASK_ID", "")),
+        has_script=variables.get("ENVIRONMENT") == "BATCH",
     )
 
 

@@ -1,6 +1,6 @@
 """What the SPANK plugin runs, always as the job's user: `python -m stager.slurm.hooks EVENT SITE_FILE`.
 
-Standard input is the record. Descriptor 3 is the user's standard error, or for the agent its lifeline.
+Standard input is the record. Descriptor 3 takes messages for the user, or is for the agent its lifeline.
 Each event imports only what it needs, because a job is waiting.
 """
 
@@ -9,10 +9,12 @@ import signal
 import sys
 
 from stager.slurm.job_record import JobRecord
+from stager.util.deadline import answer_within
 from stager.util.errors import StagerError, describe, say
 
 _CHANNEL = 3
 _REFUSED = 65
+_HOME_SECONDS = 3
 
 
 def _check(record: JobRecord, site_file: str) -> int:
@@ -30,6 +32,16 @@ def _check(record: JobRecord, site_file: str) -> int:
     return 0
 
 
+def _try_home(record: JobRecord) -> bool:
+    """A home folder that hangs is treated as a missing one, which staging can do without."""
+    try:
+        answer_within(_HOME_SECONDS, record.directory.create)
+    except TimeoutError:
+        os.environ["HOME"] = "/nonexistent"
+        return False
+    return True
+
+
 def _be_agent(event: str, record: JobRecord, site_file: str) -> None:
     from stager.slurm import agent
     from stager.slurm.node import open_job
@@ -37,7 +49,7 @@ def _be_agent(event: str, record: JobRecord, site_file: str) -> None:
     if event == "agent":
         agent.exit_with(_CHANNEL)
     job = open_job(record, site_file)  # what fails here fails in the next step too, which can tell the user
-    if event == "unadopted":
+    if event == "no-agent":
         agent.leave_to_steps(job)
     else:
         agent.run_agent(job, record, site_file)
@@ -54,6 +66,7 @@ def main(event: str, site_file: str) -> int:
     if event == "check":
         return _check(record, site_file)
     record.adopt_environment()
+    home_answers = event in ("agent", "no-agent") or _try_home(record)  # no one waits for those two
     if event == "step":
         from stager.slurm.steps import enter_step
 
@@ -63,11 +76,11 @@ def main(event: str, site_file: str) -> int:
     elif event in ("leave-step", "leave-script"):
         from stager.slurm.steps import leave_step
 
-        leave_step(record, site_file, is_script=event == "leave-script")
+        leave_step(record, site_file, event == "leave-script", home_answers)
     elif event == "end":
         from stager.slurm.node import end_job
 
-        end_job(record, site_file)
+        end_job(record, site_file, home_answers)
     else:
         _be_agent(event, record, site_file)
     return 0

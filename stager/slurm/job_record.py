@@ -10,7 +10,7 @@ from stager.slurm.job_directory import JobDirectory
 
 class JobRecord(NamedTuple):
     options: dict[str, str]  # without the leading `--stage-`
-    slurm: dict[str, str]  # as the prolog saw them; the user cannot set those that start with SLURM
+    slurm: dict[str, str]  # as the prolog saw them, or the first step where Slurm ran none
     task: dict[str, str]
 
     @classmethod
@@ -49,8 +49,9 @@ class JobRecord(NamedTuple):
         )
 
     @property
-    def has_script(self) -> bool:
-        return "SLURM_JOB_STDOUT" in self.slurm
+    def sbcast_id(self) -> str:
+        """The first component of a heterogeneous job has the id of the whole, which would mean every node."""
+        return self.job_id + "+0" * (self.slurm.get("SLURM_HET_JOB_ID") == self.job_id)
 
     @property
     def submit_folder(self) -> str:

@@ -4,8 +4,10 @@ import contextlib
 import dataclasses
 import os
 import re
+import threading
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from stager.job.session import Job
 from stager.settings.config import Tier, load_config
@@ -17,7 +19,11 @@ from stager.store.folders import remove_marked, store_path
 from stager.store.scratch import expand, known_folders
 from stager.util.errors import StagerError
 
+if TYPE_CHECKING:
+    from stager.slurm.facts import JobFacts
+
 _EXTERN_STEP_SECONDS = 3
+_HAS_SCRIPT = "has-script"
 
 
 def _key(record: JobRecord) -> str:
@@ -32,8 +38,12 @@ def find_job(record: JobRecord, site_file: str) -> Job | None:
     return Job.find(known_folders(load_config(site_file).scratch), _key(record))
 
 
+def has_script(job: Job) -> bool:
+    return os.path.lexists(f"{job.folder}/{_HAS_SCRIPT}")
+
+
 def join_job(record: JobRecord, site_file: str) -> Job:
-    """For a step. The first starts beside the extern step, and leaves it the work of making the folder."""
+    """For a step. The first starts beside the extern step, and makes the folder only if that is slow to."""
     link = record.directory.folder_link(record.node)
     deadline = time.monotonic() + (_EXTERN_STEP_SECONDS if record.directory.create() else 0)
     while not os.path.lexists(link) and time.monotonic() < deadline:
@@ -45,7 +55,7 @@ def open_job(record: JobRecord, site_file: str) -> Job:
     link = record.directory.folder_link(record.node)
     folder = "nowhere"  # which tells the steps not to wait
     try:
-        job = find_job(record, site_file) or _make_job(record, site_file)
+        job = find_job(record, site_file) or _new_job(record, site_file)
         folder = job.folder
         return job
     finally:
@@ -54,10 +64,31 @@ def open_job(record: JobRecord, site_file: str) -> Job:
             os.symlink(folder, link)
 
 
-def _make_job(record: JobRecord, site_file: str) -> Job:
-    from stager.slurm.facts import job_facts
+def _new_job(record: JobRecord, site_file: str) -> Job:
+    """The extern step has only the controller to ask. Until that answers, a step may come that knows enough."""
+    from stager.slurm.facts import from_controller, from_task
 
-    facts, directory = job_facts(record.slurm), record.directory
+    if record.task:
+        return _make_job(record, from_task(record.task | record.slurm), site_file)
+    answers: list[JobFacts] = []
+
+    def ask() -> None:
+        with contextlib.suppress(StagerError):
+            answers.append(from_controller(int(record.job_id)))
+
+    asking = threading.Thread(target=ask, daemon=True)
+    asking.start()
+    asking.join(_EXTERN_STEP_SECONDS)
+    while not answers:
+        if job := find_job(record, site_file):
+            return job
+        os.stat(record.slurm["STAGER_TICKET"])  # raises once the job has ended
+        time.sleep(0.25)
+    return _make_job(record, answers[0], site_file)
+
+
+def _make_job(record: JobRecord, facts: "JobFacts", site_file: str) -> Job:
+    directory = record.directory
     partition = record.slurm.get("SLURM_JOB_PARTITION", "")
     allocation = Allocation(
         facts.nodes, facts.array_task, facts.in_array, facts.memory, facts.temporary_disk, partition
@@ -70,6 +101,8 @@ def _make_job(record: JobRecord, site_file: str) -> Job:
     job = Job.attach(request, _key(record), may_use_memory=not _jobs_have_private_shm())
     links = {f"{job.folder}/job-record": record.slurm["STAGER_TICKET"]}
     links |= {f"{job.folder}/made-{number}": folder for number, folder in missing.items()}
+    if facts.has_script:
+        links[f"{job.folder}/{_HAS_SCRIPT}"] = "yes"
     for link, target in links.items():
         with contextlib.suppress(OSError):
             os.symlink(target, link)
@@ -102,12 +135,14 @@ def _find_or_remove(record: JobRecord, site_file: str) -> Job | None:
         return None
 
 
-def end_job(record: JobRecord, site_file: str) -> None:
+def end_job(record: JobRecord, site_file: str, home_answers: bool) -> None:
     import syslog
 
     directory, outcome = record.directory, "not staged"
     if job := _find_or_remove(record, site_file):
         made = [os.readlink(entry) for entry in os.scandir(job.folder) if entry.name.startswith("made-")]
+        if not home_answers:
+            job.request = dataclasses.replace(job.request, status_file=None)
         summary = job.detach(job_is_over=True)
         for folder in made:
             with contextlib.suppress(OSError):  # the job has put files of its own there

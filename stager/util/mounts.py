@@ -47,6 +47,12 @@ def _mount_table() -> dict[str, Mount]:
     return {os.path.join(row[1], ""): Mount(row[1], row[2], row[0]) for row in rows if len(row) == 3}
 
 
+def storage_mounts() -> list[Mount]:
+    """Those that may hold data. An automounter's triggers are left out, as a look would mount them."""
+    no_data = _KERNEL_TYPES | {"autofs", "nsfs", "hugetlbfs", "rpc_pipefs", "nfsd", "tmpfs", "ramfs"}
+    return [mount for mount in _mount_table().values() if mount.kind not in no_data]
+
+
 def _unescape(word: bytes) -> str:
     return os.fsdecode(re.sub(rb"\\([0-3][0-7]{2})", lambda code: bytes([int(code[1], 8)]), word))
 
@@ -61,6 +67,13 @@ def on_kernel_file_systems(paths: Sequence[bytes]) -> list[int]:
         b"".join(b"(?!%s)" % re.escape(other) for other in inside[top]) + re.escape(top) for top in kernel
     )
     return list(itertools.compress(itertools.count(), map(re.compile(pattern or b"(?!)").match, paths)))
+
+
+def exists_now(path: str) -> bool:
+    """For a name that another node makes. NFS repeats "no such file" for a minute, unless the folder is opened."""
+    with contextlib.suppress(OSError):
+        os.close(os.open(os.path.dirname(path), os.O_RDONLY | os.O_DIRECTORY))
+    return os.path.lexists(path)
 
 
 def is_mount_or_home(folder: bytes) -> bool:

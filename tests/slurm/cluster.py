@@ -26,13 +26,13 @@ def available():
 
 
 @contextmanager
-def started(folder, prefix, plugin=True, nodes=2, extra=""):
+def started(folder, prefix, plugin=True, nodes=2, extra="", **more):
     """`prefix` holds bin/stager and bin/python; every user must be able to read it and `folder`."""
     cluster = Cluster(folder, prefix, [f"n{number + 1}" for number in range(nodes)])
     if plugin:
         install = [cluster.stager, "slurm", "install", "--prefix", folder / "site", "--scratch", cluster.scratch]
         cluster.plugstack_line = run(*install).stdout.strip()
-    settings = {"PLUGSTACK": cluster.plugstack_line, "NODES": nodes, "EXTRA": extra}
+    settings = {"PLUGSTACK": cluster.plugstack_line, "NODES": nodes, "EXTRA": extra, **more}
     try:
         run(SCRIPT, "up", folder, env=settings, umask=0o022)
         yield cluster
@@ -49,6 +49,7 @@ class Cluster:
         self.scratch = folder / "local"  # a different folder on each node
         self.site_file = folder / "site/etc/stager/site.yaml"
         self.plugstack_line = ""
+        self.cgroup = f"stager-test-{folder.name}"
 
     def user(self, *command, user="user1", check=True):
         return run(SCRIPT, "user", self.folder, *command, env={"AS": user}, check=check, stdin=subprocess.DEVNULL)
@@ -68,14 +69,22 @@ class Cluster:
         self.root("scontrol", "update", "PartitionName=p", f"Nodes={','.join(self.nodes)}")
 
     @contextmanager
-    def without_setting(self, key):
-        """Takes a line out of slurm.conf for a while."""
+    def setting(self, key, value):
+        """Changes a line of slurm.conf for a while. None takes it out."""
         text = (self.folder / "slurm.conf").read_text()
         try:
-            self._reconfigure(re.sub(rf"(?m)^{key}=.*\n", "", text))
+            self._reconfigure(re.sub(rf"(?m)^{key}=.*\n", f"{key}={value}\n" if value else "", text))
             yield
         finally:
             self._reconfigure(text)
+
+    @contextmanager
+    def plugstack(self, text):
+        (self.folder / "plugstack.conf").write_text(text)
+        try:
+            yield
+        finally:
+            (self.folder / "plugstack.conf").write_text(self.plugstack_line)
 
     def _reconfigure(self, text):
         (self.folder / "slurm.conf").write_text(text)
@@ -91,13 +100,14 @@ class Cluster:
         folder.chmod(0o2775)
         return folder
 
-    def submit(self, body, *directives, user="user1"):
+    def submit(self, body, *directives, user="user1", variables=None):
         """In the script, `pause NAME` waits for `job.resume(NAME)`."""
         folder = self.new_folder()
         lines = ["#!/bin/bash", *(f"#SBATCH {directive}" for directive in directives)]
         lines += ['pause() { touch "$1.reached"; until [ -e "$1.go" ]; do sleep 0.05; done; }', body, ""]
         (folder / "job.sh").write_text("\n".join(lines))
-        command = ["env", "-C", folder, "sbatch", "--parsable", "--open-mode=append", "-o", "out", "job.sh"]
+        settings = [f"{name}={value}" for name, value in (variables or {}).items()]
+        command = ["env", "-C", folder, *settings, "sbatch", "--parsable", "--open-mode=append", "-o", "out", "job.sh"]
         return Job(self, self.user(*command, user=user).stdout.strip(), folder)
 
     def complete(self, body, *directives, user="user1"):
@@ -121,7 +131,8 @@ class Cluster:
         tickets = [path for node in self.nodes for path in (self.folder / node / "run").glob("stager/*")]
         users = ",".join(map(str, USERS.values()))
         processes = self.root("pgrep", "-a", "-U", users, check=False).stdout.splitlines()
-        return [*tickets, *processes, *(path for node in self.nodes for path in self.files_on(node))]
+        cgroups = self.root("find", "/sys/fs/cgroup", "-path", f"*/{self.cgroup}/*/stager", check=False).stdout.split()
+        return [*tickets, *cgroups, *processes, *(path for node in self.nodes for path in self.files_on(node))]
 
     def assert_clean(self):
         """No job, file or process is left, and every node takes jobs."""

@@ -8,24 +8,29 @@
 # `user` runs as $AS, or as user1. What is mounted later under a shared mount of the machine appears inside too.
 #
 # Settings for `up`:  NODES=2  FLAGS=Contain  EXTRA='more slurm.conf lines'  PLUGSTACK='optional /x/plugin.so'
+#   CLIENTS='/nfs/a /nfs/b'   each node sees its own of these mounts as DIR/shared, and the home folders lie there
+#
+# On a machine with only cgroup v2, Slurm uses that, and enforces --mem.
 set -eu
 action=$1
 dir=$(realpath -m "$2")
 shift 2
 self=$(realpath "$0")
-cgroup=/sys/fs/cgroup/freezer/stager-test-$(cksum <<<"$dir" | cut -d' ' -f1)
+export v2=$([ -d /sys/fs/cgroup/freezer ] || echo yes)
+cgroup=/sys/fs/cgroup$([ "$v2" ] || echo /freezer)/stager-test-$(basename "$dir")
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 
 enter() { exec nsenter -t "$(cat "$dir/init.pid")" -n -p -m -u -r -w -- "$@"; }
 
 await() {
-  for _ in $(seq 600); do "$@" 2>/dev/null && return; sleep 0.05; done
+  for _ in $(seq 1200); do "$@" 2>/dev/null && return; sleep 0.05; done
   echo "gave up on '$*'; see $dir/log" >&2
   return 1
 }
 
 all_idle() { [ "$(timeout 3 "$self" root "$dir" sinfo -h -t idle -o %D)" = "$NODES" ]; }
 controller_listens() { (: </dev/tcp/127.0.0.1/6817); }
+mount_client() { [ -z "${CLIENTS:-}" ] || mount --bind "$(cut -d' ' -f"$1" <<<"$CLIENTS")" "$dir/shared"; }
 remove_cgroup() { [ ! -d "$cgroup" ] || find "$cgroup" -depth -type d -exec rmdir {} +; }
 
 write_configuration() {
@@ -41,10 +46,10 @@ SlurmdPidFile=$dir/%n/pid
 SlurmctldLogFile=$dir/log/ctl.log
 SlurmdLogFile=$dir/log/%n.log
 ProctrackType=proctrack/cgroup
-TaskPlugin=task/none
+TaskPlugin=task/$([ "$v2" ] && echo cgroup || echo none)
 JobAcctGatherType=jobacct_gather/linux
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU${v2:+_Memory}
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
 MpiDefault=none
@@ -59,7 +64,11 @@ $(for i in $(seq "$NODES"); do
 PartitionName=p Nodes=ALL Default=YES State=UP
 ${EXTRA:-}
 END
-  echo CgroupPlugin=cgroup/v1 >"$dir/cgroup.conf"
+  if [ "$v2" ]; then
+    printf '%s\n' CgroupPlugin=cgroup/v2 IgnoreSystemd=yes ConstrainRAMSpace=yes
+  else
+    echo CgroupPlugin=cgroup/v1
+  fi >"$dir/cgroup.conf"
   echo "${PLUGSTACK:-}" >"$dir/plugstack.conf"
 }
 
@@ -74,9 +83,9 @@ case $action in
 up)
   [ ! -e "$dir/init.pid" ] || { echo "already up: $dir" >&2; exit 1; }
   export NODES=${NODES:-2} FLAGS=${FLAGS-Contain}
-  mkdir -p "$dir"/{log,state,local,munge,home}
+  mkdir -p "$dir"/{log,state,local,munge,shared}
+  if [ "${CLIENTS:-}" ]; then mkdir -p "${CLIENTS%% *}/home"; ln -s shared/home "$dir/home"; else mkdir "$dir/home"; fi
   install -d -o 4241 -g 4243 -m 2775 "$dir/work"
-  for u in 1 2; do install -d -o "424$u" -g "424$u" -m 700 "$dir/home/user$u"; done
   write_configuration
   setsid unshare --propagation slave -n -m -u -p -f --kill-child "$self" _init "$dir" </dev/null >"$dir/log/init.log" 2>&1 &
   await pgrep -P $! >"$dir/init.pid"
@@ -90,6 +99,8 @@ _init)
   mount -t proc proc /proc
   cd "$dir/work"
   add_users_and_hosts
+  mount_client 1
+  for u in 1 2; do install -d -o "424$u" -g "424$u" -m 700 "$dir/home/user$u"; done
   (umask 077; head -c 128 /dev/urandom >"$dir/munge/key")
   munged -f --key-file="$dir/munge/key" --socket="$dir/munge/sock" --pid-file="$dir/munge/pid" \
     --log-file="$dir/log/munge.log" --seed-file="$dir/munge/seed"
@@ -106,14 +117,26 @@ _node)
   install -d -m 1777 "$dir/$1/local"
   mount --bind "$dir/$1/local" "$dir/local"
   mount --bind "$dir/$1/run" /run
+  mount_client "${1#n}"
   # Slurm gets a new cgroup as its root, and sees none of the machine's.
   mkdir -p "$cgroup/$1"
+  # pids is there because Slurm 22.05 misreads the last controller in the list.
+  export controllers='+cpu +cpuset +memory +pids'
+  [ ! "$v2" ] || for group in "$cgroup"/{..,.}; do echo "$controllers" >"$group/cgroup.subtree_control"; done
   echo $$ >"$cgroup/$1/cgroup.procs"
   exec unshare -C bash -ec '
     umount -R /sys/fs/cgroup
-    mount -t tmpfs none /sys/fs/cgroup
-    mkdir /sys/fs/cgroup/freezer
-    mount -t cgroup -o freezer none /sys/fs/cgroup/freezer
+    if [ "$v2" ]; then
+      mount -t cgroup2 none /sys/fs/cgroup
+      slice=/sys/fs/cgroup/system.slice
+      mkdir -p $slice/slurmd.service
+      echo $$ >$slice/slurmd.service/cgroup.procs
+      for group in $slice/{..,.}; do echo "$controllers" >$group/cgroup.subtree_control; done
+    else
+      mount -t tmpfs none /sys/fs/cgroup
+      mkdir /sys/fs/cgroup/freezer
+      mount -t cgroup -o freezer none /sys/fs/cgroup/freezer
+    fi
     exec slurmd -D -N "$0" >/dev/null' "$1"
   ;;
 user)

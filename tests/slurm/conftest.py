@@ -51,9 +51,9 @@ def cluster_slowfs(shared_mounts):
     need(emulator.available(), emulator.REQUIREMENTS)
     with ExitStack() as mounts:
 
-        def mount(source, preset="pfs"):
+        def mount(source, preset="pfs", **options):
             folder = Path(tempfile.mkdtemp(dir=shared_mounts))
-            return mounts.enter_context(emulator.mounted(preset, source, folder))
+            return mounts.enter_context(emulator.mounted(preset, source, folder, **options))
 
         yield mount
 

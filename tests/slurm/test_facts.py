@@ -1,9 +1,12 @@
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
-from stager.slurm.facts import job_facts
+from stager.slurm.facts import JobFacts, from_controller, from_task, parse_scontrol
+from stager.slurm.job_record import JobRecord
+from stager.util.errors import StagerError
 
 ASK = """
 import dataclasses, json, sys
@@ -27,24 +30,41 @@ def ask(cluster, source, job):
 @pytest.fixture(params=JOBS)
 def case(request, cluster):
     directives, expected = JOBS[request.param]
-    job = cluster.submit("pause running", *directives)
+    job = cluster.submit("env -0 >variables; pause running", *directives)
     job.reach("running")
     return job, expected
 
 
-def test_scontrol_gives_the_facts_and_pyslurm_the_same_where_it_is_installed(cluster, case):
+def test_the_controller_and_a_tasks_variables_give_the_facts(cluster, case):
     job, expected = case
-    facts = ask(cluster, "from_scontrol", job)
+    facts = ask(cluster, "from_controller", job)
     assert expected.items() <= facts.items()
-    if cluster.user(cluster.python, "-c", "import pyslurm", check=False).returncode == 0:
-        assert ask(cluster, "from_pyslurm", job) == facts
+    variables = dict(entry.split("=", 1) for entry in (job.folder / "variables").read_text().split("\0")[:-1])
+    assert from_task(variables) == JobFacts(**facts | {"temporary_disk": None})
 
 
-def test_without_slurms_commands_the_environment_serves(monkeypatch):
-    monkeypatch.setenv("PATH", "/nowhere")
-    monkeypatch.setitem(sys.modules, "pyslurm", None)
-    facts = job_facts({"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "3", "SLURM_MEM_PER_NODE": "2"})
-    assert (facts.nodes, facts.memory) == (3, 2 << 20)
+@pytest.mark.parametrize("release", ["22.05", "24.11", "26.05"])
+def test_each_releases_scontrol_output(release):
+    """The samples are `scontrol show job` on a test cluster, for the jobs that these values describe."""
+    listing = Path(__file__).with_name("scontrol").joinpath(f"{release}.txt").read_text()
+    assert [parse_scontrol(job, listing) for job in range(1, 7)] == [
+        JobFacts("per-node", 2, 300 << 20, 200 << 20, has_script=True),
+        JobFacts("per-cpu", 1, 2 * 50 << 20, in_array=True, array_task=3, has_script=True),
+        JobFacts("per-gpu", 2, 2 * 100 << 20, has_script=True),
+        JobFacts("first-part", 1, 10 << 20, has_script=True),
+        JobFacts("second-part", 1, 20 << 20, has_script=True),
+        JobFacts("no-script", 1, 30 << 20),
+    ]
+
+
+def test_a_tasks_variables_may_give_memory_per_gpu_or_be_damaged():
+    facts = from_task({"SLURM_MEM_PER_GPU": "100", "SLURM_GPUS_ON_NODE": "2", "SLURM_JOB_NUM_NODES": "x"})
+    assert (facts.nodes, facts.memory) == (1, 200 << 20)
+
+
+@pytest.mark.parametrize(("whole", "expected"), [(None, "7"), ("7", "7+0"), ("6", "7")])
+def test_sbcast_is_aimed_at_one_part_of_a_heterogeneous_job(whole, expected):
+    assert JobRecord({}, {"SLURM_JOB_ID": "7", "SLURM_HET_JOB_ID": whole}, {}).sbcast_id == expected
 
 
 def test_pyslurm_is_imported_only_with_a_slurm_conf(monkeypatch, tmp_path):
@@ -53,9 +73,11 @@ def test_pyslurm_is_imported_only_with_a_slurm_conf(monkeypatch, tmp_path):
     monkeypatch.delitem(sys.modules, "pyslurm", raising=False)
     monkeypatch.setenv("PATH", "/nowhere")
     monkeypatch.delenv("SLURM_CONF", raising=False)
-    assert job_facts({"SLURM_JOB_ID": "7"}).nodes == 1
+    with pytest.raises(StagerError, match="scontrol"):
+        from_controller(7)
     monkeypatch.setenv("SLURM_CONF", str(tmp_path / "slurm.conf"))
-    assert job_facts({"SLURM_JOB_ID": "7"}).nodes == 1
+    with pytest.raises(StagerError, match="scontrol"):
+        from_controller(7)
     (tmp_path / "slurm.conf").touch()
     with pytest.raises(SystemExit):
-        job_facts({"SLURM_JOB_ID": "7"})
+        from_controller(7)

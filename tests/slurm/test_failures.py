@@ -45,12 +45,8 @@ def test_a_missing_manifest(cluster, data):
 
 @pytest.mark.parametrize("python", ["/no/such/python", "/usr/bin/python3"], ids=["no python", "no package"])
 def test_a_broken_install(cluster, data, python):
-    plugstack = cluster.folder / "plugstack.conf"
-    plugstack.write_text(cluster.plugstack_line.replace(str(cluster.python), python))
-    try:
+    with cluster.plugstack(cluster.plugstack_line.replace(str(cluster.python), python)):
         assert "stager doctor" in unstaged_warning(cluster, data, *data.staged)
-    finally:
-        plugstack.write_text(cluster.plugstack_line)
 
 
 def test_the_off_switch(cluster, data):
@@ -65,7 +61,7 @@ def test_a_partition_that_does_not_take_part(cluster, data):
 
 
 def test_a_site_with_no_extern_step_is_told_what_to_set(cluster, data):
-    with cluster.without_setting("PrologFlags"):
+    with cluster.setting("PrologFlags", None):
         assert "PrologFlags=Contain" in unstaged_warning(cluster, data, *data.staged)
         cluster.assert_clean()
         doctor = cluster.user(cluster.stager, "doctor", check=False)

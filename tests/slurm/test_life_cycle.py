@@ -32,13 +32,13 @@ def end_slurms_own_orphans(cluster, command):
     cluster.root("kill", "-9", *cluster.processes(f"^({command})$"), check=False)
 
 
-def test_the_agent_is_wholly_the_user_and_slurm_tracks_it(cluster, job, data):
+def test_the_agent_is_wholly_the_user_and_inside_the_jobs_cgroup(cluster, job, data):
     (agent,) = cluster.agents("n2")
     status = cluster.root("cat", f"/proc/{agent}/status").stdout
     assert "Uid:\t4241\t4241\t4241\t4241\nGid:\t4241\t4241\t4241\t4241\n" in status
     assert "Groups:\t4241 4243" in status
     assert "CapPrm:\t0000000000000000" in status
-    assert f"job_{job.id}/step_extern" in cluster.root("cat", f"/proc/{agent}/cgroup").stdout
+    assert f"job_{job.id}/stager" in cluster.root("cat", f"/proc/{agent}/cgroup").stdout
     finishes_staged(job, data)
     assert warnings(job.output) == []
 

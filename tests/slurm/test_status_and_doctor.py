@@ -1,7 +1,12 @@
 import json
+import re
 import shutil
 
+import pytest
+
+from stager.cli.doctor.cluster import check_settings
 from tests.support import CHECKOUT
+from tests.support.hanging import hung
 from tests.support.waiting import wait_until
 
 
@@ -78,3 +83,39 @@ def test_doctor_serves_a_user_without_slurm(stager, tmp_path):
     result = stager("doctor", env=environment, check=False)
     assert result.returncode == 1
     assert "did not read the copy" in result.stdout
+
+
+def test_status_gives_the_state_and_its_cause(cluster):
+    cluster.complete("true", "--stage-manifest=/no/manifest", "--stage-wait=all")
+    cluster.assert_clean()
+    assert "n1: degraded: /no/manifest" in cluster.user(cluster.stager, "status").stdout
+
+
+@pytest.mark.parametrize(
+    ("version", "settings", "said", "unsaid"),
+    [
+        ("23.11", {"JobContainerType": "job_container/tmpfs"}, "keep scratch outside", "contain_spank"),
+        ("24.05", {"JobContainerType": "job_container/tmpfs"}, "set SlurmdParameters=contain_spank", "RunInJob"),
+        ("25.11", {"NamespaceType": "namespace/linux"}, "set SlurmdParameters=contain_spank", "RunInJob"),
+        ("25.11", {"NamespaceType": "namespace/linux", "SlurmdParameters": "contain_spank"}, "shares", "outside"),
+        ("25.11", {"NamespaceType": "(null)", "PrologFlags": "Alloc,Contain,RunInJob"}, "first step", "/tmp"),
+        ("24.11", {"CgroupMountpoint": "/cgroup"}, "CgroupMountpoint=", "ProctrackType"),
+        ("22.05", {"ProctrackType": "proctrack/linuxproc"}, "proctrack/cgroup", "CgroupMountpoint"),
+    ],
+)
+def test_doctors_advice_fits_the_release(version, settings, said, unsaid):
+    usual = {"PrologFlags": "Alloc,Contain", "ProctrackType": "proctrack/cgroup"}
+    text = "\n".join(finding.text for finding in check_settings(usual | settings, version))
+    assert said in text
+    assert unsaid not in text
+
+
+def test_doctor_measures_the_check_on_each_mount_and_outlasts_one_that_hangs(stager, slowfs, tmp_path):
+    (tmp_path / "source").mkdir()
+    slow, listed, stuck = (slowfs(tmp_path / "source", preset=None, meta_us=20_000) for _ in range(3))
+    (tmp_path / "config.yaml").write_text(f"coherent_mounts: [{listed.path}]")
+    with hung(stuck):
+        text = stager("doctor", "--dest", tmp_path, env={"STAGER_CONFIG": tmp_path / "config.yaml"}).stdout
+    assert float(re.search(rf"{slow.path} \S+ does not count as coherent.* ([\d.]+) ms", text)[1]) >= 20
+    assert re.search(rf"{listed.path} \S+ counts as coherent", text)
+    assert re.search(rf"{stuck.path} \S+ did not answer", text)

@@ -4,6 +4,7 @@ import glob
 import os
 import shutil
 import subprocess
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from stager.slurm.trust import closed_to_users, open_to_users
 from stager.util.errors import StagerError, describe
 
 _OPTION_PREFIX = "SLURM_SPANK__SLURM_SPANK_OPTION_stager_"
+_SLOW_CONTROLLER_SECONDS = 2
 
 
 class PluginLine(NamedTuple):
@@ -46,11 +48,14 @@ def check_slurm() -> tuple[list[Finding], str | None]:
     if not shutil.which("sbatch"):
         return [Finding(Verdict.NOTE, "Slurm", "not on the PATH; `stager run` works without it")], None
     try:
-        findings = [Finding(Verdict.OK, "Slurm", f"release {release()}")]
+        findings = [Finding(Verdict.OK, "Slurm", f"release {(version := release())}")]
+        started = time.monotonic()
         settings = cluster_settings()
-        loaded = "--stage-policy" in ask_slurm("sbatch", "--help")
+        seconds = time.monotonic() - started
+        usage = ask_slurm("sbatch", "--help")
     except StagerError as error:
         return [Finding(Verdict.NOTE, "Slurm", f"not checked: {error}")], None
+    loaded = "--stage-policy" in usage
     folder = os.path.dirname(settings.get("SLURM_CONF", ""))
     plugstack = settings.get("PlugStackConfig", "(null)").replace("(null)", "plugstack.conf")
     line = find_plugin_line(os.path.join(folder, plugstack))
@@ -58,7 +63,13 @@ def check_slurm() -> tuple[list[Finding], str | None]:
         return [*findings, Finding(Verdict.NOTE, "plugin", "not installed; use `srun stager run -- COMMAND`")], None
     if line:
         findings += _check_line(line, loaded)
-    findings += _check_settings(settings)
+    if seconds > _SLOW_CONTROLLER_SECONDS:
+        effect = "until it does, a node waits for its first step, and the budget does not default to --tmp"
+        findings.append(Finding(Verdict.NOTE, "Slurm", f"the controller took {seconds:.0f} s to answer; {effect}"))
+    if "--container-image" in usage:
+        advice = "a step in a container is staged only if it mounts $STAGER_JOB and the library in $LD_PRELOAD"
+        findings.append(Finding(Verdict.NOTE, "pyxis", advice))
+    findings += check_settings(settings, version)
     return findings, line.arguments.get("config") if line else None
 
 
@@ -88,17 +99,35 @@ def _check_line(line: PluginLine, loaded: bool) -> Iterator[Finding]:
         yield Finding(Verdict.NOTE, "plugin", f"it runs {version}, and this is {__version__}")
 
 
-def _check_settings(settings: dict[str, str]) -> Iterator[Finding]:
-    if "contain" in settings.get("PrologFlags", "").lower():
+def check_settings(settings: dict[str, str], version: str) -> Iterator[Finding]:
+    flags = settings.get("PrologFlags", "").lower()
+    if "contain" in flags:
         yield Finding(Verdict.OK, "slurm.conf", "jobs have an extern step")
     else:
         yield Finding(Verdict.FAILED, "slurm.conf", "jobs have no extern step; set PrologFlags=Contain")
+    if "runinjob" in flags:
+        effect = "a node starts to copy at its first step, and not with the job; remove it for an earlier start"
+        yield Finding(Verdict.NOTE, "slurm.conf", f"with PrologFlags=RunInJob {effect}")
+    effect = "the agent starts only with a node's first step, and can drain the node if the source hangs"
     if "cgroup" not in settings.get("ProctrackType", ""):
-        yield Finding(Verdict.WARNING, "slurm.conf", "without ProctrackType=proctrack/cgroup Slurm can lose the agent")
-    private = "tmpfs" in settings.get("JobContainerType", "") + settings.get("NamespaceType", "")
-    if private and "contain_spank" not in settings.get("SlurmdParameters", ""):
-        advice = "keep scratch outside those folders, or set SlurmdParameters=contain_spank"
-        yield Finding(Verdict.WARNING, "slurm.conf", f"each job has its own /tmp and /dev/shm; {advice}")
+        yield Finding(Verdict.WARNING, "slurm.conf", f"{effect}; set ProctrackType=proctrack/cgroup")
+    elif settings.get("CgroupMountpoint", "(null)").rstrip("/") not in ("(null)", "/sys/fs/cgroup"):
+        yield Finding(Verdict.WARNING, "cgroup.conf", f"{effect}; set CgroupMountpoint=/sys/fs/cgroup")
+    if settings.get("ConstrainRAMSpace") == "no":
+        effect = "nothing holds the agent, or copies in a RAM disk, to the job's memory"
+        yield Finding(Verdict.NOTE, "cgroup.conf", f"without ConstrainRAMSpace=yes {effect}")
+    yield from _check_private_folders(settings, version)
+
+
+def _check_private_folders(settings: dict[str, str], version: str) -> Iterator[Finding]:
+    kind = settings.get("NamespaceType") or settings.get("JobContainerType", "")  # renamed in 25.11
+    if not kind.endswith(("tmpfs", "linux")):
+        return
+    if "contain_spank" in settings.get("SlurmdParameters", "").lower():
+        yield Finding(Verdict.OK, "slurm.conf", f"the agent shares the job's own folders under {kind}")
+        return
+    advice = "keep scratch outside them" + ", or set SlurmdParameters=contain_spank" * (version >= "24.05")
+    yield Finding(Verdict.WARNING, "slurm.conf", f"under {kind} each job has its own /tmp and /dev/shm; {advice}")
 
 
 def check_this_job() -> Iterator[Finding]:

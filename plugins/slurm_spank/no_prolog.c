@@ -1,0 +1,65 @@
+/* Jobs for which Slurm calls no SPANK prolog. Their first step on each node writes the job record.
+ *
+ * With PrologFlags=RunInJob, slurmstepd runs the prolog and the epilog, but only slurmd knows that a plugin has them.
+ * And slurmd runs no prolog for a job id that it remembers, as when a requeued job is released early.
+ */
+#include "plugin.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static const slurm_conf_t *configuration(void)
+{
+    return dlsym(RTLD_DEFAULT, "slurm_conf");
+}
+
+bool site_has_extern_step(void)
+{
+    return !configuration() || configuration()->prolog_flags & PROLOG_FLAG_CONTAIN;
+}
+
+bool site_runs_in_job(void)
+{
+#ifdef PROLOG_FLAG_RUN_IN_JOB
+    return configuration() && configuration()->prolog_flags & PROLOG_FLAG_RUN_IN_JOB;
+#else
+    return false;
+#endif
+}
+
+/* Also makes sure that something will clean up: the epilog, or in its place the extern step. */
+bool prolog_was_skipped(spank_t spank)
+{
+    char restarts[16];
+    find_job_cgroup();
+    if (site_runs_in_job())
+        return extern_step_runs();
+    return site_has_extern_step() && !spank_getenv(spank, "SLURM_RESTART_COUNT", restarts, sizeof restarts);
+}
+
+/* A prolog's variables, as far as a step has them. Its user can change those of the step. */
+void write_step_variables(spank_t spank, int record)
+{
+    static const char *const names[][2] = {
+        {"SLURM_JOB_ACCOUNT", "SLURM_JOB_ACCOUNT"},
+        {"SLURM_JOB_NUM_NODES", "SLURM_JOB_NUM_NODES"},
+        {"SLURM_JOB_PARTITION", "SLURM_JOB_PARTITION"},
+        {"SLURM_JOB_RESTART_COUNT", "SLURM_RESTART_COUNT"},
+        {"SLURM_JOB_USER", "SLURM_JOB_USER"},
+        {"SPANK_STAGER_SUBMIT_FOLDER", "SLURM_SPANK_STAGER_SUBMIT_FOLDER"},
+        {"SPANK_STAGER_SUBMIT_TIME", "SLURM_SPANK_STAGER_SUBMIT_TIME"},
+    };
+    char value[PATH_MAX];
+    uint32_t job = 0;
+    uid_t uid = 0;
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (spank_getenv(spank, names[i][1], value, sizeof value) == ESPANK_SUCCESS)
+            dprintf(record, "%s=%s%c", names[i][0], value, 0);
+    spank_get_item(spank, S_JOB_ID, &job);
+    spank_get_item(spank, S_JOB_UID, &uid);
+    dprintf(record, "SLURM_JOB_ID=%u%cSLURM_JOBID=%u%cSLURM_JOB_UID=%u%c", job, 0, job, 0, uid, 0);
+    if (configuration() && configuration()->cluster_name)
+        dprintf(record, "SLURM_CLUSTER_NAME=%s%c", configuration()->cluster_name, 0);
+}
