@@ -5,7 +5,7 @@ DEBIAN_13 ?= /var/tmp/stager-debian-13
 test-slurm-24.11: build $(VENV)/.dev
 	tests/slurm/in-debian.sh trixie $(DEBIAN_13) $(BIN)/pytest tests/slurm $(ARGS)
 
-# Two nodes with cgroup v2 and real NFS, on an emulated processor: too slow for CI. tests/vm/in-vm.sh says what it needs.
+# Two nodes with cgroup v2 and real NFS, emulated and so too slow for CI. tests/vm/in-vm.sh says what it needs.
 # Every user must be able to read this checkout.
 .PHONY: test-vm
 test-vm: build $(VENV)/.dev

@@ -15,6 +15,19 @@ static void drop_entries(const char *name, const char *separators, const char *w
     free(kept);
 }
 
+/* The library is PACKAGE/bundled/NAME, and the package is bound too. */
+static void drop_package_bind(void)
+{
+    const char *binds = getenv("APPTAINER_BIND"), *end = binds ? strstr(binds, "/bundled/" PRELOAD_LIBRARY) : NULL;
+    if (!end)
+        return;
+    const char *comma = memrchr(binds, ',', end - binds), *start = comma ? comma + 1 : binds;
+    char *package = strndup(start, end - start);
+    if (package && *package)
+        drop_entries("APPTAINER_BIND", ",", package);
+    free(package);
+}
+
 static bool starts_with(const char *text, const char *start)
 {
     return text && !strncmp(text, start, strlen(start));
@@ -26,7 +39,8 @@ static bool is_inherited(const char *variable, const char *folder, bool recorded
     if (starts_with(variable, "APPTAINERENV_"))
         variable += strlen("APPTAINERENV_");
     /* Slurm lets an inherited option beat the new script's own #SBATCH line. */
-    if (starts_with(variable, "SLURM_SPANK__SLURM_SPANK_OPTION_stager_") || starts_with(variable, "SLURM_SPANK_STAGER_"))
+    if (starts_with(variable, "SLURM_SPANK__SLURM_SPANK_OPTION_stager_") ||
+        starts_with(variable, "SLURM_SPANK_STAGER_"))
         return getenv("SLURM_JOB_ID");
     if (starts_with(variable, "STAGER_RECORD"))
         return folder && !recorded_by_hand;
@@ -39,21 +53,25 @@ void forget_parent_job(void)
     if (spank_context() != S_CTX_ALLOCATOR)
         return;
     const char *job = getenv("STAGER_JOB"), *recording = getenv("STAGER_RECORD");
-    char *folder = job && strstr(job, "/stager-") ? strdup(job) : NULL;
+    /* The job's folder is named stager-UID-KEY, and its other folders end in -KEY too. */
+    const char *name = job ? strstr(basename(job), "stager-") : NULL;
+    const char *key = name ? strchr(name + strlen("stager-"), '-') : NULL;
+    char *folder = key ? strdup(job) : NULL;
     bool recorded_by_hand = recording && !(folder && starts_with(recording, folder));
     if (folder) /* Apptainer refuses to start if a folder that it is to bind has gone */
-        drop_entries("APPTAINER_BIND", ",", strrchr(folder, '/'));
+        drop_entries("APPTAINER_BIND", ",", folder + (key - job));
     if (folder && !recorded_by_hand) {
+        drop_package_bind();
         drop_entries("APPTAINER_BIND", ",", PRELOAD_LIBRARY);
         drop_entries("LD_PRELOAD", ": ", PRELOAD_LIBRARY);
         drop_entries("APPTAINERENV_LD_PRELOAD", ": ", PRELOAD_LIBRARY);
     }
     for (int i = 0; environ[i];) {
         bool inherited = is_inherited(environ[i], folder, recorded_by_hand);
-        char *name = inherited ? strndup(environ[i], strcspn(environ[i], "=")) : NULL;
-        if (!name || !getenv(name) || unsetenv(name)) /* which moves the later variables up */
+        char *variable = inherited ? strndup(environ[i], strcspn(environ[i], "=")) : NULL;
+        if (!variable || !getenv(variable) || unsetenv(variable)) /* which moves the later variables up */
             i++;
-        free(name);
+        free(variable);
     }
     free(folder);
 }

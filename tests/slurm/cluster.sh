@@ -28,7 +28,7 @@ await() {
   return 1
 }
 
-all_idle() { [ "$(timeout 3 "$self" root "$dir" sinfo -h -t idle -o %D)" = "$NODES" ]; }
+all_idle() { [ "$(timeout 20 "$self" root "$dir" sinfo -h -t idle -o %D)" = "$NODES" ]; }
 controller_listens() { (: </dev/tcp/127.0.0.1/6817); }
 mount_client() { [ -z "${CLIENTS:-}" ] || mount --bind "$(cut -d' ' -f"$1" <<<"$CLIENTS")" "$dir/shared"; }
 remove_cgroup() { [ ! -d "$cgroup" ] || find "$cgroup" -depth -type d -exec rmdir {} +; }

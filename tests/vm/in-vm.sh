@@ -5,7 +5,8 @@
 #
 # The guest sees this machine's files, and its changes to them vanish. It has no network but loopback. The kernel's NFS
 # server exports /export, and /nfs/a and /nfs/b are two clients with separate caches. The processor is emulated, and
-# 10 to 20 times slower. Needs Debian's qemu-system-x86, busybox-static, nfs-kernel-server, cpio and kmod.
+# 10 to 20 times slower, but the guest's clock counts a nanosecond for each instruction, so no deadline there trips.
+# Needs Debian's qemu-system-x86, busybox-static, nfs-kernel-server, cpio and kmod.
 set -euo pipefail
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/in-vm
 version=${NFS:-4.2}
@@ -79,7 +80,7 @@ sleep 60
 END
 
 touch "$call/output"
-qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m "${MEMORY:-3G}" -nic none -display none -no-reboot \
+qemu-system-x86_64 -accel tcg -icount shift=0 -cpu max -m "${MEMORY:-3G}" -nic none -display none -no-reboot \
   -serial "file:$call/console" -kernel "$cache"/kernel/boot/vmlinuz-* -initrd "$cache/initrd" \
   -append 'console=ttyS0 quiet panic=-1 mitigations=off' \
   -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
