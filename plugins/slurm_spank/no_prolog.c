@@ -39,6 +39,20 @@ bool prolog_was_skipped(spank_t spank)
     return site_has_extern_step() && !spank_getenv(spank, "SLURM_RESTART_COUNT", restarts, sizeof restarts);
 }
 
+/* In a child, because slurmstepd's X11 clean-up runs beside this call, and lends the whole process the user's ids. */
+void end_job_without_epilog(spank_t spank)
+{
+    if (access(state_path(spank, ""), F_OK))
+        return;
+    pid_t child = fork();
+    if (child == 0) {
+        if (seteuid(0) == 0)
+            end_job(spank);
+        _exit(0);
+    }
+    await_child(child, 15);
+}
+
 /* A prolog's variables, as far as a step has them. Its user can change those of the step. */
 void write_step_variables(spank_t spank, int record)
 {

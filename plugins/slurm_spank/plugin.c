@@ -78,7 +78,7 @@ int slurm_spank_task_exit(spank_t spank, int count, char **arguments)
 int slurm_spank_exit(spank_t spank, int count, char **arguments)
 {
     if (spank_remote(spank) && in_extern_step(spank) && site_runs_in_job())
-        end_job(spank);
+        end_job_without_epilog(spank);
     return ESPANK_SUCCESS;
 }
 

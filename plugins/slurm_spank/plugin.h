@@ -75,6 +75,7 @@ void end_job(spank_t spank);
 bool site_has_extern_step(void);
 bool site_runs_in_job(void);
 bool prolog_was_skipped(spank_t spank);
+void end_job_without_epilog(spank_t spank);
 void write_step_variables(spank_t spank, int record);
 
 void prepare_agent(spank_t spank);
