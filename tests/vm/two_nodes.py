@@ -60,9 +60,10 @@ def copies_on(cluster, node):
 def check_end(cluster, job, how, *states):
     state = final_state(job)
     wait_until(lambda: not cluster.leftovers(), "the clean-up")
-    cgroups = list(Path("/sys/fs/cgroup").rglob("job_*"))
+    # Slurm leaves its own cgroups here, since slurmstepd cannot move to the root of a cgroup namespace.
+    cgroups = list(Path("/sys/fs/cgroup").rglob("stager"))
     free = cluster.root("sinfo", "-h", "-o", "%t").stdout.split() == ["idle"]
-    claim = f"after {how} ({state}), no file, process or cgroup is left, and both nodes are idle"
+    claim = f"after {how} ({state}), no file, process or cgroup of ours is left, and both nodes are idle"
     check(claim, state in states and free and not cgroups, f"{cgroups}\n{job.output}")
 
 
