@@ -5,8 +5,8 @@
 
 #include <stdbool.h>
 
-/* Call when a folder would not go for not being empty. Waits briefly while it holds only such names.
- * True if it is empty now. */
+/* Call when a folder would not go for not being empty. Waits briefly while it holds only such names, and
+ * removes the hidden store from it. True if it is empty now. */
 bool placeholders_went(int folder, const char *path);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "hidden_store.h"
 #include "recording.h"
 #include "sanitizers.h"
 
@@ -15,6 +16,7 @@ unsigned set_up_process(void)
     const char *folder = secure_getenv("STAGER_JOB");
     if (folder && *folder && index_attach(&job, folder) == 0) {
         atomic_fetch_add(&job.head->processes, 1);
+        note_store(folder);
         roles |= STAGED;
     }
     if (!sanitizer_objects()) {

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/sysmacros.h>
 
+#include "hidden_store.h"
 #include "table.h"
 
 /* The start-up list has a letter, a path and a NUL for each thing that a process asked for. See docs/formats.md. */
@@ -148,13 +149,14 @@ WRAP(int, closedir, (DIR * folder))
     return NEXT(closedir)(folder);
 }
 
-#define READDIR(name)                                      \
-    WRAP(void *, name, (DIR * folder))                     \
-    {                                                      \
-        int64_t started = begin_request_on(dirfd(folder)); \
-        void *item = NEXT(name)(folder);                   \
-        count_read(dirfd(folder), 0, started);             \
-        return item;                                       \
+#define READDIR(name)                                                         \
+    WRAP(struct dirent64 *, name, (DIR * folder))                             \
+    {                                                                         \
+        int64_t started = begin_request_on(dirfd(folder));                    \
+        struct dirent64 *item = NEXT(name)(folder);                           \
+        if (item && is_hidden_store(item->d_name)) item = NEXT(name)(folder); \
+        count_read(dirfd(folder), 0, started);                                \
+        return item;                                                          \
     }
 
 READDIR(readdir)

@@ -89,7 +89,7 @@ def keep_from_purge(folder: str) -> None:
 
 
 def store_path(scratch: str, key: str, hidden: bool = False) -> str:
-    """In the job's own temporary folder it is hidden, so that `$TMPDIR/*` matches only the job's files."""
+    """In the job's own temporary folder it is hidden, and the preload library leaves it out of listings."""
     names = [os.path.join(scratch, start + folder_name(key)) for start in ("", HIDDEN)]
     return next(filter(os.path.lexists, names), names[hidden and not is_named(names[0], "staged-")])
 

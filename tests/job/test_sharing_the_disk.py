@@ -116,6 +116,18 @@ def test_a_job_that_saves_and_sweeps_its_tmpdir(stager, dataset, manifest, dest,
     assert not os.listdir(dest)
 
 
+def test_a_job_that_walks_its_tmpdir_finds_only_its_own_files(stager, dataset, manifest, dest, tmp_path):
+    data = dataset(2)
+    script = '''touch $TMPDIR/.model; cp -r $TMPDIR saved; tar -cf saved.tar -C $TMPDIR .; find $TMPDIR -mindepth 1
+    rmdir --ignore-fail-on-non-empty $TMPDIR; cksum <"$0" >before
+    rm -r $TMPDIR; cksum <"$0" | cmp before -; mkdir $TMPDIR'''
+    options = ["--manifest", manifest(data), "--wait", "all", "--", "sh", "-ec", script, data[0]]
+    result = stager("run", *options, cwd=tmp_path, env={"TMPDIR": dest})
+    assert result.stdout == f"{dest}/.model\n" and "served 1 of 2" in result.stderr
+    assert os.listdir(tmp_path / "saved") == [".model"]
+    assert run("tar", "-tf", tmp_path / "saved.tar").stdout.split() == ["./", "./.model"]
+
+
 def test_what_is_kept_outlives_a_purge(stager, dataset, manifest, dest, tmp_path):
     plan, cache = manifest(dataset(3)), tmp_path / "cache"
     job = ["run", "--manifest", plan, "--dest", dest, "--cache", cache, "--wait", "all", "--", "true"]
