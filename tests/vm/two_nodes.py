@@ -8,6 +8,7 @@ import zlib
 from pathlib import Path
 
 from benchmarks import slowfs
+from stager.store.manifest import Entry, write_manifest
 from tests.slurm import cluster as clusters
 from tests.support import CHECKOUT
 from tests.support.commands import run
@@ -42,6 +43,11 @@ def final_state(job):
 def report(node, copies):
     checksum = zlib.crc32(b"".join((EXPORT / f"data/{number}.bin").read_bytes() for number in range(FILES)))
     return f"{node} read {checksum} with {copies} copies"
+
+
+def save_manifest(name, paths):
+    write_manifest(FOLDER / name, [Entry(path.encode(), 5000) for path in paths])
+    (FOLDER / name).chmod(0o644)
 
 
 def start(cluster, body, *directives):
@@ -114,7 +120,7 @@ def out_of_memory(cluster):
 
 
 def hung_source(cluster, mount):
-    (FOLDER / "slow").write_text(f"{mount.path}/data/1.bin\n")
+    save_manifest("slow", [f"{mount.path}/data/1.bin"])
     job = start(cluster, "srun true; pause copying", f"--stage-manifest={FOLDER}/slow")
     reach(job, "copying")
     wait_until(lambda: mount.counters()["opens"] >= 2, "the agents to read")
@@ -128,14 +134,14 @@ def hung_source(cluster, mount):
     check(claim, stuck and state == "COMPLETED" and nodes == ["idle"], job.output)
 
 
-def main(plugstack):
+def main(plugstack, *chosen):
     plugin = Path(plugstack).read_text()  # built outside, where that is quick
     FOLDER.mkdir()
     (EXPORT / "data").mkdir()
     for number in range(FILES):
         (EXPORT / f"data/{number}.bin").write_bytes(random.Random(number).randbytes(5000))
-    for name in ("list", "manifest"):
-        (FOLDER / name).write_text("".join(f"{DATA}/{number}.bin\n" for number in range(FILES)))
+    (FOLDER / "list").write_text("".join(f"{DATA}/{number}.bin\n" for number in range(FILES)))
+    save_manifest("manifest", (FOLDER / "list").read_text().split())
     run("chown", "-R", "4241", EXPORT / "data")
     shutil.copy(CHECKOUT / "tests/slurm/reader.py", FOLDER)
     with (
@@ -143,10 +149,14 @@ def main(plugstack):
         clusters.started(FOLDER, Path(sys.prefix), plugin=False, PLUGSTACK=plugin, CLIENTS="/nfs/a /nfs/b") as cluster,
     ):
         print(cluster.root("sbatch", "--version").stdout.strip(), "on Linux", run("uname", "-r").stdout.strip())
-        normal_end(cluster)
-        cancel(cluster)
-        out_of_memory(cluster)
-        hung_source(cluster, mount)
+        cases = {
+            "end": normal_end,
+            "cancel": cancel,
+            "oom": out_of_memory,
+            "hang": lambda cluster: hung_source(cluster, mount),
+        }
+        for name in chosen or cases:
+            cases[name](cluster)
 
 
 if __name__ == "__main__":
