@@ -13,7 +13,7 @@ if [ ! -e "$root/.ready" ]; then
   chmod +x "$root/usr/sbin/policy-rc.d"
   DEBIAN_FRONTEND=noninteractive chroot "$root" apt-get install -y --no-install-recommends \
     slurmctld slurmd slurm-client libslurm-dev munge iproute2 procps \
-    gcc libc6-dev make ninja-build pkg-config libfuse3-dev fuse3 libexpat1 libffi8 libstdc++6 ca-certificates
+    gcc musl-tools libc6-dev make ninja-build pkg-config libfuse3-dev fuse3 libexpat1 libffi8 libstdc++6 ca-certificates
   # The checkout's venv points at this machine's Python, and PyDarshan has no wheel for Debian 13's.
   python=$(basename "$(realpath /usr/bin/python3)")
   cp -a "/usr/bin/$python" "$root/usr/bin/"
