@@ -10,7 +10,8 @@ INDEX_API uint32_t index_give_back(struct index *index, uint32_t tier, int64_t b
     for (uint32_t id = index->head->entry_count; id-- && (bytes > 0 || inodes > evicted);) {
         struct entry *entry = index_entry(index, id);
         int64_t charged = entry->charged;
-        if (entry->tier != tier || !index_evict(index, id)) continue;
+        bool has_source = entry->source.device != ABSENT_DEVICE; /* else the job has nothing to fall back on */
+        if (entry->tier != tier || !has_source || !index_evict(index, id)) continue;
         uint32_t planned = (entry->status & ~STATE_MASK) | PLANNED;
         atomic_compare_exchange_strong(&entry->status, &planned, (planned & ~STATE_MASK) | NO_SPACE);
         bytes -= charged;

@@ -105,6 +105,7 @@ def serve(
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, signal.SIG_IGN)
     os.umask(0o077)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or numpy starts a thread for each core, within the job's limits
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
         file.write("1000")  # if memory runs out, the agent goes before the job
     space = None

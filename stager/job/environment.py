@@ -39,10 +39,9 @@ def preload_variables(base: Mapping[str, str], settings: Mapping[str, str], fold
     """Loads the library with its `settings`, in Apptainer containers too, which must also see `folders`."""
     library = loadable_library(folders[0])
     binds = [*filter(None, base.get("APPTAINER_BIND", base.get("SINGULARITY_BIND", "")).split(","))]
-    binds += [path for path in (library, PACKAGE, *folders) if not re.search("[,:]", path)]  # its separators
     # Another node's is not here, and Apptainer refuses to start without a folder that it is to bind.
     binds = [path for path in binds if not path.startswith(memory_folder.prefix())]
-    binds += [path for path in (library, *folders) if not re.search("[,:]", path)]  # its separators
+    binds += [path for path in (library, PACKAGE, *folders) if not re.search("[,:]", path)]  # its separators
     return {
         **settings,
         **{f"APPTAINERENV_{name}": value for name, value in settings.items()},

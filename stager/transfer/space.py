@@ -94,10 +94,13 @@ class Space:
             return False
         step = min(excess, usage.bytes // _STEP + 1, _LARGEST_RESERVE)
         freed = library().index_give_back(self._index.handle, number, step, min(excess_inodes, 4096))
-        if disk.free < usage.reserve or not freed:  # a copy that the cache links to frees nothing by itself
-            freed += self._shrink_cache(usage.device, max(excess, usage.reserve - disk.free))
+        # The cache pays only for a full disk, not for a budget or for a limit that has yet to grow again.
+        lacking = max(usage.bytes - _share(usage.bytes, disk.free, usage.reserve), usage.reserve - disk.free)
+        if lacking > 0 and (disk.free < usage.reserve or not freed):  # a copy that the cache links to frees nothing
+            freed += self._shrink_cache(usage.device, lacking)
         now = time.monotonic()
-        self._grow_at = now + self._rest
-        if not freed:  # all that is left is open or pinned
+        if freed:
+            self._grow_at = now + self._rest
+        else:  # all that is left is open or pinned
             self._evict_at = now + 10 * (now - began)
         return bool(freed)

@@ -10,18 +10,14 @@ from collections import deque
 from collections.abc import Callable
 
 from stager.transfer.copier import Caps
+from stager.util.processes import affordable_threads
 
 _BURST_SECONDS = 0.1
+_LIMITS_SECONDS = 0.25
 _BLOCK = 2**20
 _PIECE = 32 * _BLOCK  # of a large file, which several threads then read
 
 Tasks = deque[Callable[[], object]]
-
-
-def _work_off(first: Tasks, second: Tasks) -> None:
-    while first or second:
-        with contextlib.suppress(OSError, IndexError):  # the file is gone, or another thread took the task
-            (first or second).popleft()()
 
 
 class Warmer:
@@ -32,6 +28,7 @@ class Warmer:
         self._spent_until = 0.0  # the caps, as a token bucket
         self._names: Tasks = deque()
         self._contents: Tasks = deque()
+        self._threads, self._limits_read = 0, 0.0
 
     def look_up(self, path: bytes) -> None:
         self._names.append(functools.partial(self._ask, os.stat, path))
@@ -45,9 +42,23 @@ class Warmer:
     def start(self, threads: int, delay: float) -> None:
         """A quarter of the threads begin with contents, and the others with names."""
         self._spent_until = time.monotonic() + delay if delay else 0
-        for number in range(threads):
-            queues = (self._contents, self._names) if number % 4 == 3 else (self._names, self._contents)
-            threading.Thread(target=_work_off, args=queues, daemon=True).start()
+        self._threads = threads
+        with contextlib.suppress(RuntimeError):  # the job has taken the last thread
+            for number in range(self._follow_limits()):
+                queues = (self._contents, self._names) if number % 4 == 3 else (self._names, self._contents)
+                threading.Thread(target=self._work_off, args=(number, *queues), daemon=True).start()
+
+    def _follow_limits(self) -> int:
+        """How many threads may go on. They count against the job's limit on processes."""
+        if self._threads > 1 and (now := time.monotonic()) - self._limits_read > _LIMITS_SECONDS:
+            self._limits_read = now
+            self._threads = affordable_threads(self._threads)
+        return self._threads
+
+    def _work_off(self, number: int, first: Tasks, second: Tasks) -> None:
+        while (first or second) and number < self._follow_limits():
+            with contextlib.suppress(OSError, IndexError):  # the file is gone, or another thread took the task
+                (first or second).popleft()()
 
     def _pace(self, size: int) -> None:
         now, cost = time.monotonic(), size / self._caps.bytes_per_second or 1 / self._caps.opens_per_second

@@ -38,5 +38,5 @@ def spare_tasks() -> int:
 
 
 def affordable_threads(wanted: int) -> int:
-    """For one pool of threads. Three may run at once, so each gets a quarter of what the job can spare."""
+    """For one pool of threads. Several run at once, so each gets a quarter of what the job can spare."""
     return max(min(wanted, (spare_tasks() - _LEFT_TO_THE_JOB) // 4), 1)

@@ -4,12 +4,17 @@ import bisect
 import contextlib
 import os
 import sys
+import threading
 
 import pytest
 
+from stager.job.session import Job
+from stager.settings.request import Request, scratch_at
 from stager.store import memory
+from stager.transfer.copier import Caps
 from stager.transfer.cores import Cores
 from stager.transfer.space import Space
+from stager.transfer.warming import Warmer
 from stager.util import cgroups, processes
 from tests.support.commands import run
 from tests.support.jobs import STAGER, checksum, warnings_in
@@ -86,6 +91,34 @@ def test_threads_follow_the_pids_group(cgroup2):
     for current, threads in ((4, 60), (204, 10), (499, 1)):
         (cgroup2 / "pids.current").write_text(f"{current}\n")
         assert processes.affordable_threads(128) == threads
+
+
+def test_the_warmers_threads_follow_it_too(cgroup2, wait_until):
+    (cgroup2 / "pids.max").write_text("500\n")
+    (cgroup2 / "pids.current").write_text("204\n")
+    warmer, before = Warmer(0, Caps(100, 10**9)), set(threading.enumerate())
+    for _ in range(10_000):
+        warmer.look_up(b"/")
+    try:
+        warmer.start(32, 0)
+        threads = set(threading.enumerate()) - before
+        assert len(threads) == 10
+        (cgroup2 / "pids.current").write_text("499\n")
+        wait_until(lambda: sum(thread.is_alive() for thread in threads) == 1)
+    finally:
+        warmer._names.clear()
+
+
+def test_an_idle_agent_keeps_no_threads_of_numpys(dataset, dest, monkeypatch, wait_until):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)  # as under the plugin
+    root = str(dataset(3).root)
+    job = Job.attach(Request(profiles=(root,), scratch=scratch_at(str(dest)), work_folder=root), "key")
+    try:
+        job.ensure_agent()
+        wait_until(lambda: job.index.head.ready_files == 3, 60)
+        wait_until(lambda: len(os.listdir(f"/proc/{job.started_agent}/task")) == 3, 15)
+    finally:
+        job.detach()
 
 
 def test_the_copier_has_the_jobs_priority_only_while_the_job_waits(

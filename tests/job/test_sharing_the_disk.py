@@ -1,6 +1,7 @@
 """The job's own files come before copies, whoever's they are."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -68,6 +69,23 @@ def test_a_write_that_is_faster_than_the_agent(stager, dataset, manifest, small_
     assert (disk / "own").stat().st_blocks * 512 == 17 * 2**20
 
 
+def test_copies_without_a_source_stay(stager, dataset, manifest, small_disk, tmp_path):
+    data, disk = dataset(20, 200_000), small_disk("size=20m")
+    expected = run("cksum", *data).stdout
+    stager("pack", manifest(data), "-o", tmp_path / "pack")
+    shutil.rmtree(data.root)
+    options = ["--manifest", tmp_path / "pack", "--dest", disk, "--check", "never"]
+    script = 'dd if=/dev/zero of=own bs=1M; rm own; cksum "$@"'
+    assert stager("run", *options, "--", "sh", "-c", script, "-", *data, cwd=disk).stdout == expected
+
+
+def test_a_job_beyond_its_budget_leaves_the_cache_alone(stager, dataset, manifest, dest, tmp_path):
+    options = ["--manifest", manifest(dataset(3)), "--dest", dest, "--cache", tmp_path / "cache", "--wait", "all"]
+    stager("run", *options, "--", "true")
+    stager("run", *options, "--budget", "1KB", "--", "sleep", "0.5")
+    assert "3 from the cache" in stager("run", *options, "--", "true").stderr
+
+
 def test_a_profiled_region_keeps_the_budget(stager, dataset, manifest, dest, tmp_path):
     data = dataset(100, 20_000)
     code = """if True:
@@ -118,9 +136,9 @@ def test_a_job_that_saves_and_sweeps_its_tmpdir(stager, dataset, manifest, dest,
 
 def test_a_job_that_walks_its_tmpdir_finds_only_its_own_files(stager, dataset, manifest, dest, tmp_path):
     data = dataset(2)
-    script = '''touch $TMPDIR/.model; cp -r $TMPDIR saved; tar -cf saved.tar -C $TMPDIR .; find $TMPDIR -mindepth 1
+    script = """touch $TMPDIR/.model; cp -r $TMPDIR saved; tar -cf saved.tar -C $TMPDIR .; find $TMPDIR -mindepth 1
     rmdir --ignore-fail-on-non-empty $TMPDIR; cksum <"$0" >before
-    rm -r $TMPDIR; cksum <"$0" | cmp before -; mkdir $TMPDIR'''
+    rm -r $TMPDIR; cksum <"$0" | cmp before -; mkdir $TMPDIR"""
     options = ["--manifest", manifest(data), "--wait", "all", "--", "sh", "-ec", script, data[0]]
     result = stager("run", *options, cwd=tmp_path, env={"TMPDIR": dest})
     assert result.stdout == f"{dest}/.model\n" and "served 1 of 2" in result.stderr
