@@ -2,6 +2,8 @@
  * other jobs to. */
 #include "full_disk.h"
 
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
 #include <time.h>
 
 #include "libc.h"
@@ -25,6 +27,19 @@ static bool wait_for_others(unsigned *waits)
     if (++*waits == MOST_WAITS) resting_until = clock_ns(CLOCK_MONOTONIC) + REST_NS;
     KERNEL(nanosleep, &WAIT, NULL);
     return true;
+}
+
+void expect_write(int fd, size_t size)
+{
+    struct statx known; /* fstat would have NFS flush what was written before */
+    if (!process_is(STAGED) || KERNEL(statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &known)) return;
+    uint64_t device = makedev(known.stx_dev_major, known.stx_dev_minor);
+    if (!S_ISREG(known.stx_mode) || !is_scratch(device)) return;
+    int errno_at_first = errno;
+    struct statfs disk;
+    while (!KERNEL(fstatfs, fd, &disk) && disk.f_blocks && disk.f_bavail * disk.f_frsize < size + LARGE_WRITE)
+        if (!index_relieve(&job, device)) break;
+    errno = errno_at_first;
 }
 
 bool make_space(int fd, unsigned *waits)

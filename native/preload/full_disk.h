@@ -3,6 +3,13 @@
 
 #include <errno.h>
 #include <stdbool.h>
+#include <stddef.h>
+
+#define LARGE_WRITE (1 << 20)
+
+/* Call before a large write, and copies make way for all of it. A full disk would cut it short without an error, which
+ * many programs take for a failure. */
+void expect_write(int fd, size_t size);
 
 /* For a call that found no space. Returns whether to try it again. Keeps errno. */
 bool make_space(int fd, unsigned *waits);

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "failures.h"
+#include "full_disk.h"
 #include "recorder.h"
 #include "rewrites.h"
 #include "rwlock.h"
@@ -118,6 +119,8 @@ static void unmark_stream(FILE *stream, const struct stream_mark *mark)
         int64_t started = recorded ? wall_clock() : 0;                                           \
         struct seat *seat = kind == CALL_READ ? begin_stream_read(stream, wanted, end) : NULL;   \
         int64_t requested = kind == CALL_READ ? begin_request_on(stream_descriptor(stream)) : 0; \
+        if (kind == CALL_WRITE && (size_t)(wanted) >= LARGE_WRITE)                               \
+            expect_write(stream_descriptor(stream), wanted);                                     \
         type result = USE_STREAM(seat, NEXT(name) arguments);                                    \
         if (requested) count_read(stream_descriptor(stream), bytes, requested);                  \
         if (recorded) record_transfer(recorded, kind, AT_POSITION, bytes, started);              \

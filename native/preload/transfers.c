@@ -19,6 +19,12 @@ static size_t total_size(const struct iovec *parts, int count)
     return size;
 }
 
+static inline size_t expected(enum call_kind kind, int fd, size_t size)
+{
+    if (kind == CALL_WRITE && size >= LARGE_WRITE) expect_write(fd, size);
+    return size;
+}
+
 #define TRANSFER(name, kind, parameters, offset, size, arguments)                                                  \
     WRAP(ssize_t, name, parameters)                                                                                \
     {                                                                                                              \
@@ -33,8 +39,10 @@ static size_t total_size(const struct iovec *parts, int count)
         follow_rewrites(); /* it may have waited for the writer */                                                 \
         return count;                                                                                              \
     }
-#define PLAIN(name, kind) TRANSFER(name, kind, (int fd, void *data, size_t size), AT_POSITION, size, (fd, data, size))
-#define PLACED(name, kind) TRANSFER(name, kind, (int fd, void *data, size_t size, off_t at), at, size, (fd, data, size, at))
+#define PLAIN(name, kind) \
+    TRANSFER(name, kind, (int fd, void *data, size_t size), AT_POSITION, size, (fd, data, expected(kind, fd, size)))
+#define PLACED(name, kind) \
+    TRANSFER(name, kind, (int fd, void *data, size_t size, off_t at), at, size, (fd, data, expected(kind, fd, size), at))
 #define VECTOR(name, kind) \
     TRANSFER(name, kind, (int fd, const struct iovec *parts, int n), AT_POSITION, total_size(parts, n), (fd, parts, n))
 #define PLACED_VECTOR(name, kind) \

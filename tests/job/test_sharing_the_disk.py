@@ -69,6 +69,14 @@ def test_a_write_that_is_faster_than_the_agent(stager, dataset, manifest, small_
     assert (disk / "own").stat().st_blocks * 512 == 17 * 2**20
 
 
+@pytest.mark.parametrize("call", ["open('own', 'wb', 0).write(bytes(15 << 20))", "numpy.ones(15 << 17).tofile('own')"])
+def test_one_large_write_is_not_cut_short(stager, dataset, manifest, small_disk, call):
+    data, disk = dataset(80, 200_000), small_disk("size=20m")
+    options = ["--manifest", manifest(data), "--dest", disk, "--wait", "all"]
+    stager("run", *options, "--", sys.executable, "-c", f"import numpy; {call}", cwd=disk)
+    assert (disk / "own").stat().st_size == 15 << 20
+
+
 def test_copies_without_a_source_stay(stager, dataset, manifest, small_disk, tmp_path):
     data, disk = dataset(20, 200_000), small_disk("size=20m")
     expected = run("cksum", *data).stdout
