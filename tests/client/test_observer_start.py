@@ -1,12 +1,15 @@
 """How the observer gets into a job's Python. A stand-in for torch lets that be tried on several versions."""
 
+import gc
 import os
 import sys
+import weakref
 from pathlib import Path
 
 import pandas
 import pytest
 
+from stager.client.observer import hooks
 from stager.client.observer.patterns import find_patterns, path_of
 from tests.support.commands import run
 from tests.support.needs import need
@@ -80,3 +83,17 @@ def test_names_are_found_in_a_data_frame():
     opened = {f"/data/{n % 7}/img_{n * 31:06d}.png" for n in range(20, 40)}
     (pattern,) = find_patterns([(table, n) for n in range(20, 40)], opened | {"/etc/localtime"})
     assert path_of(pattern, (table, 90)) == "/data/6/img_002790.png"
+
+
+def test_a_failed_observer_does_not_keep_the_jobs_iterator_and_so_its_workers_alive():
+    class Iterator:
+        pass
+
+    alive = weakref.ref(iterator := Iterator())
+    gc.disable()
+    try:
+        hooks._Observers(lambda _: 1 / 0).tell(iterator, None)
+        del iterator
+        assert alive() is None
+    finally:
+        gc.enable()

@@ -15,7 +15,8 @@ _MAP_STYLE = 0  # torch.utils.data._DatasetKind.Map
 
 def _is_from_signal_handler(error: Exception) -> bool:
     """Such an error is the job's own, wherever it arrives. A handler is known by being given its caller's frame."""
-    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    # Not the frame that caught it: its f_locals would hold the error in a cycle, and with it the job's iterator.
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
     return any(
         argument is frame.f_back
         for frame in frames
