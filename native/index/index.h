@@ -147,6 +147,7 @@ struct agent_status {
     int64_t messages_taken;
     int64_t stalled; /* the source has stopped answering */
     int64_t first_run; /* the job has a name and no history, so no plan is due */
+    int64_t no_data_known; /* its earlier runs read no data */
     char cause[1024];  /* of the first fault */
 };
 
@@ -187,6 +188,7 @@ struct head {
     _Atomic int64_t shared_hits;      /* the hits whose source is not local */
     _Atomic int64_t quickest_read_ns; /* the least that the copier took to open and read a file there */
     _Atomic int64_t startup_space;    /* bytes by which the start-up list may still grow */
+    int64_t startup_began_ns;         /* a file that changed later is the job's output, on whichever node */
     struct agent_status agent;
     struct tier tiers[MAX_TIERS];
     struct alias aliases[MAX_ALIASES];

@@ -8,7 +8,7 @@
 #include "table.h"
 
 /* The start-up list has a letter, a path and a NUL for each thing that a process asked for. See docs/formats.md. */
-enum use { LOOKED_UP = 'S', NOT_FOUND = 'N', LISTED = 'L', OPENED = 'O', OPENED_TO_UPDATE = 'U', LOADED = 'X' };
+enum use { LOOKED_UP = 'S', NOT_FOUND = 'N', LISTED = 'L', OPENED = 'O', OPENED_TO_UPDATE = 'U', LOADED = 'X', MADE = 'M' };
 
 #define LISTED_SLOTS (1 << 17)
 #define LIBRARIES_EVERY_NS (SECOND / 2)
@@ -84,24 +84,31 @@ static void note_use(enum use use, int folder, const char *path)
     list_libraries();
 }
 
+static enum use unless_made(enum use use, const struct stat *status)
+{
+    return status->st_ctim.tv_sec * SECOND + status->st_ctim.tv_nsec >= job.head->startup_began_ns ? MADE : use;
+}
+
 void count_look_up(int folder, const char *path, const struct stat *status, int64_t started)
 {
     if (!started || !path || !*path) return;
     if (status ? !is_on_shared_storage(folder, path, status) : errno != ENOENT) return;
     bool is_slow = clock_ns(CLOCK_MONOTONIC) - started > SLOW_FAILURE_NS;
     if (status || (is_slow && job.head->waiting[WAIT_LOOK_UPS].requests)) count(WAIT_LOOK_UPS, 1, 0, started);
-    if (status || libraries_due_ns) note_use(status ? LOOKED_UP : NOT_FOUND, folder, path);
+    if (status || libraries_due_ns) note_use(status ? unless_made(LOOKED_UP, status) : NOT_FOUND, folder, path);
 }
 
 /* Spares the server a request, unless the client may not know the size yet, as on Lustre. */
 static bool stat_opened(int fd, struct stat *status)
 {
     struct statx known;
-    if (KERNEL(statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_SIZE, &known) || !known.stx_size)
+    unsigned wanted = STATX_TYPE | STATX_SIZE | STATX_CTIME;
+    if (KERNEL(statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, wanted, &known) || !known.stx_size)
         return stat_descriptor(fd, status);
     status->st_dev = makedev(known.stx_dev_major, known.stx_dev_minor);
     status->st_mode = known.stx_mode;
     status->st_size = known.stx_size;
+    status->st_ctim = (struct timespec){known.stx_ctime.tv_sec, known.stx_ctime.tv_nsec};
     return true;
 }
 
@@ -125,7 +132,7 @@ void count_open(int fd, int folder, const char *path, int flags, uint32_t id, in
     count(cause, 1, 0, started);
     struct descriptor *known = descriptor_to_note(fd);
     if (known) known->wait_cause = cause + 1;
-    note_use(is_folder ? LISTED : updates ? OPENED_TO_UPDATE : OPENED, folder, path);
+    note_use(unless_made(is_folder ? LISTED : updates ? OPENED_TO_UPDATE : OPENED, &status), folder, path);
 }
 
 void count_read(int fd, int64_t bytes, int64_t started)

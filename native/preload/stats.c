@@ -157,6 +157,7 @@ WRAP(int, statx, (int folder, const char *path, int flags, unsigned wanted, stru
             .st_mode = answer->stx_mode,
             .st_nlink = answer->stx_nlink,
             .st_size = answer->stx_size,
+            .st_ctim = {answer->stx_ctime.tv_sec, answer->stx_ctime.tv_nsec},
         };
         count_look_up(folder, path, &status, requested);
         /* The answer need not hold the times, by which a copy is known. */

@@ -11,7 +11,7 @@ from stager.util.errors import refuse_newer
 from stager.util.paths import is_code, is_installed
 
 VERSION = 1
-LOOKED_UP, NOT_FOUND, LISTED, OPENED, OPENED_TO_UPDATE, LOADED = b"SNLOUX"
+LOOKED_UP, NOT_FOUND, LISTED, OPENED, OPENED_TO_UPDATE, LOADED, MADE = b"SNLOUXM"
 
 
 class Use(NamedTuple):
@@ -28,6 +28,8 @@ def save(history: History, recorded: str) -> None:
     """Keeps what the preload library listed, in place of an earlier run's list."""
     with contextlib.suppress(FileNotFoundError), open(recorded, "rb") as file:
         uses = _uses(file.read(STARTUP_LIST_LIMIT))
+        made = {path for kind, path in uses if kind == MADE}
+        uses = [use for use in uses if use.path not in made]
         found = {path for kind, path in uses if kind != NOT_FOUND}
         with history.new_file(STARTUP) as saved:
             saved.write(b"stager-startup %d\n" % VERSION)
@@ -36,7 +38,7 @@ def save(history: History, recorded: str) -> None:
 
 def _is_worth_keeping(use: Use, found: set[bytes]) -> bool:
     """Data files are the plan's business. A client remembers that a name was absent, which would hide a file that
-    another node is about to make, so only failed searches for code are repeated."""
+    another node is about to make, so only failed searches for code are repeated, and nothing that the run made."""
     if use.kind not in (OPENED, NOT_FOUND):
         return True
     return (is_code(use.path) or is_installed(use.path)) and (use.kind == OPENED or use.path not in found)

@@ -3,6 +3,7 @@
 import os
 import select
 import signal
+import time
 from collections.abc import Callable
 
 from stager.job.environment import NOT_RECORDED
@@ -25,7 +26,10 @@ def begin(request: Request, index: Index, recovered: bool, post: Post) -> None:
 
     space = min(STARTUP_LIST_LIMIT, index.head.recording_limit // 4)  # out of the recording's share of the budget
     index.head.startup_space, index.head.recording_limit = space, index.head.recording_limit - space
-    if not History.of(request).runs(request.array_task):
+    index.head.startup_began_ns = time.time_ns()
+    runs = History.of(request).runs(request.array_task)
+    index.agent.no_data_known = bool(runs) and not any(part.files for run in runs for part in run.parts)
+    if not runs:
         index.agent.first_run = True
         post(first_run_message(request.name))
     elif recovered:

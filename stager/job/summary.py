@@ -204,7 +204,7 @@ def _remarks(index: Index, states: dict[State, int], gone: int, learnt: bool) ->
         yield f"programs that cannot be served, and read the source: {', '.join(names)}{more}"
     if head.entry_count and not head.hits and not any(head.misses) and not unloaded:
         yield f"no hits: {_why_no_hits(index)}"
-    elif not head.size:
+    elif not head.size and not agent.no_data_known:
         source = "it was planned from its history" if learnt else "its plan was ready"
         yield f"the job ended before {source}; --wait or --stage-wait holds it back"
     if states[State.NO_SPACE] or head.entry_count > agent.planned_files:

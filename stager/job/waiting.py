@@ -21,7 +21,8 @@ def account(index: Index) -> dict[str, Any]:
     files = [head.waiting[cause] for cause in WaitCause if cause != WaitCause.LOOK_UPS]
     opens, ns = sum(each.requests for each in files), sum(each.ns for each in files)
     # What an open and its reads cost there: as the job found it, or else at the least.
-    ns_per_open = ns / opens if head.waiting[WaitCause.MISSES].requests >= _ENOUGH_OPENS else head.quickest_read_ns
+    misses = head.waiting[WaitCause.MISSES]
+    ns_per_open = misses.ns / misses.requests if misses.requests >= _ENOUGH_OPENS else head.quickest_read_ns
     return {
         "source_opens": opens,
         "source_bytes": sum(each.bytes for each in files),

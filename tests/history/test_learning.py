@@ -115,3 +115,10 @@ def test_the_job_reads_the_same_bytes_after_a_file_changed(stager, dataset, tmp_
     stager(*command, cwd=tmp_path)
     data[0].write_bytes(b"longer than before" * 1000)
     assert int(stager(*command, cwd=tmp_path).stdout) == zlib.crc32(b"".join(path.read_bytes() for path in data))
+
+
+def test_a_short_job_whose_history_has_no_data_is_not_told_to_wait(stager, tmp_path, scratch):
+    (tmp_path / "job.sh").write_text("true")
+    command = ["run", "--name=x", "--dest", scratch, "--", "sh", "job.sh"]
+    assert "recorded 0 files" in stager(*command, cwd=tmp_path).stderr
+    assert "ended before" not in stager(*command, cwd=tmp_path).stderr

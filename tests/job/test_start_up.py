@@ -3,13 +3,16 @@
 import json
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from benchmarks import slowfs as emulator
 from stager.history import History, startup
+from stager.job import waiting
 from stager.settings.request import history_root
+from stager.store.bindings import Head, WaitCause
 from tests.support.commands import run
 
 
@@ -91,14 +94,14 @@ def test_a_scan_and_a_file_opened_to_update_are_warmed(named, slowfs, tmp_path):
 
 
 def test_large_files_that_are_mapped_or_read_at_random_are_staged_by_default(named, tmp_path):
-    for name in ("mapped", "random", "streamed"):
+    for name in ("mapped.bin", "random.bin", "streamed.bin"):
         np.arange(1_000_000, dtype=np.uint32).tofile(tmp_path / name)
     script = """if True:
         import mmap, os
-        mmap.mmap(os.open("mapped", os.O_RDONLY), 0, prot=mmap.PROT_READ)
-        fd = os.open("random", os.O_RDONLY)
+        mmap.mmap(os.open("mapped.bin", os.O_RDONLY), 0, prot=mmap.PROT_READ)
+        fd = os.open("random.bin", os.O_RDONLY)
         [os.pread(fd, 100, number * 7919 * 101 % 4_000_000) for number in range(100)]
-        with open("streamed", "rb", 0) as file:
+        with open("streamed.bin", "rb", 0) as file:
             while file.read(4096): pass"""
     named(script)
     _, stats = named(script)
@@ -114,3 +117,32 @@ def test_the_summary_names_the_longest_wait(stager, dataset, manifest, slowfs, d
     stats = json.loads((tmp_path / "stats").read_text())
     assert (stats["hits"], stats["source_opens"], stats["source_bytes"]) == (20, 80, 80 * 4096)
     assert stats["waited_seconds"] >= 80 * 0.01 and "was for files that were not in the plan" in done.stderr
+
+
+AFTER_ANOTHER_NODE = """
+import os, subprocess, sys, time
+mount, store = sys.argv[1:]
+time.sleep(0.05)
+subprocess.run(["/bin/sh", "-c", f"echo new | /usr/bin/tee {store}/out/stated > {store}/out/updated"], env={})
+print(os.path.exists(mount + "/out/stated"), os.path.exists(mount + "/old"))
+open(mount + "/out/updated", "r+").close()
+"""
+
+
+def test_what_another_node_made_is_not_looked_up_before_it_is_made_again(named, history, tmp_path):
+    (made := tmp_path / "data/out").mkdir(parents=True)
+    (made.parent / "old").write_text("x")
+    (point := tmp_path / "mount").mkdir()
+    for _ in range(2):
+        with emulator.mounted(None, made.parent, point, keep_cache=1):  # this client remembers absent names
+            assert named(AFTER_ANOTHER_NODE, point, made.parent)[0].stdout == "True True\n"
+        for file in made.iterdir():
+            file.unlink()
+    assert startup.load(history) == [(startup.LOOKED_UP, bytes(point / "old"))]
+
+
+def test_reading_an_unplanned_file_does_not_raise_the_time_saved():
+    head = Head(shared_hits=1000)
+    head.waiting[WaitCause.MISSES].requests, head.waiting[WaitCause.MISSES].ns = 10, 10 * 10**6
+    head.waiting[WaitCause.UNPLANNED].requests, head.waiting[WaitCause.UNPLANNED].ns = 1, 100 * 10**9
+    assert waiting.account(SimpleNamespace(head=head))["saved_seconds"] == 1
