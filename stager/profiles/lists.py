@@ -41,7 +41,7 @@ def read_file_list(path: str, remap: Remap) -> list[bytes]:
     # Relative names start at the working folder, as for `tar -T`, or beside the list. fairseq's first line says where.
     folders = [os.fsencode(working_folder()), os.path.dirname(os.fsencode(os.path.abspath(path)))]
     has_root = len(names) > 1 and b"\t" in names[1] and b"\t" not in names[0] and names[0].startswith(b"/")
-    if has_root:
+    if has_root and not any(map(os.path.isfile, remap.apply(names[:1]))):
         folders = [names.pop(0)]
 
     def is_file(name: bytes) -> bool:

@@ -167,3 +167,9 @@ def test_a_folder_takes_everything_once_however_its_links_nest(tmp_path, inner, 
     files = read(tmp_path / "root").files.path.tolist()
     assert sorted(map(os.path.basename, files)) == [b"1", b"2", b"3", b"4"]
     assert os.fsencode(tmp_path / "root/own/1") in files
+
+
+def test_a_first_file_without_a_label_is_not_taken_for_a_root_folder(dataset, tmp_path):
+    data = dataset(3)
+    (tmp_path / "list").write_text(f"{data[0]}\n{data[1]}\t1\n{data[2]}\t2\n")
+    assert planned(everything(tmp_path / "list")) == list(map(str, data))
