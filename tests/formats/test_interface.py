@@ -15,6 +15,7 @@ PROFILE = {"files", "files_read", "bytes_read", "reads", "bytes_written", "parti
 def argument(action):
     name = " ".join(action.option_strings) or action.metavar
     kind = type(action).__name__.strip("_").removesuffix("Action").lower()
+    kind = {"onlyonce": "store"}.get(kind, kind)  # it takes the same words, and refuses a second value
     facts = {"nargs": action.nargs, "choices": action.choices, "default": action.default}
     told = [f"{key}={value}" for key, value in facts.items() if value and value != "==SUPPRESS=="]
     return ", ".join([f"{name}: {kind}", *["required"] * bool(action.required and action.option_strings), *told])
