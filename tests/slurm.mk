@@ -3,7 +3,7 @@ DEBIAN_13 ?= /var/tmp/stager-debian-13
 # The Slurm tests on Slurm 24.11. Needs root and debootstrap.
 .PHONY: test-slurm-24.11
 test-slurm-24.11: build $(VENV)/.dev
-	tests/slurm/in-debian.sh trixie $(DEBIAN_13) $(BIN)/pytest tests/slurm $(ARGS)
+	tests/slurm/in-debian.sh trixie $(DEBIAN_13) $(BIN)/pytest -o 'python_files=test_*.py since_*.py' tests/slurm $(ARGS)
 
 # Two nodes with cgroup v2 and real NFS, emulated and so too slow for CI. tests/vm/in-vm.sh says what it needs.
 # Every user must be able to read this checkout. ARGS may choose among end, cancel, oom and hang.

@@ -51,8 +51,8 @@ def test_every_task_of_every_step_reads_copies(cluster, data):
 
 def test_srun_and_salloc_take_the_options(cluster, data):
     for start in (["srun", "-N2", *data.staged], ["salloc", "-N2", *data.staged, "srun"]):
-        output = cluster.user(*start, *data.read.split()).stdout
-        assert sorted(output.splitlines()) == [data.report("n1"), data.report("n2")]
+        result = cluster.user(*start, *data.read.split())
+        assert sorted(result.stdout.splitlines()) == [data.report("n1"), data.report("n2")], result.stderr
 
 
 def test_relative_paths_start_where_the_job_was_submitted(cluster, data):

@@ -3,8 +3,6 @@
 import json
 import os
 
-import pytest
-
 from benchmarks import s3_server
 from tests.slurm.cluster import USERS, warnings
 from tests.slurm.darshan_logs import logged_names, write_log
@@ -27,20 +25,6 @@ def test_after_a_plugin_that_enters_a_container(cluster, data):
     assert "ld.so" not in without_library
     (warning,) = warnings(without_library)
     assert "must mount" in warning
-
-
-def test_run_in_job(cluster, data):
-    if cluster.root("sbatch", "--version").stdout.split()[-1] < "24.05":
-        pytest.skip("PrologFlags=RunInJob came with Slurm 24.05")
-    with cluster.setting("PrologFlags", "RunInJob"):
-        job = cluster.submit(f"srun {data.read}\npause running\nsrun {data.read}", "-N2", *data.staged)
-        job.reach("running")
-        assert [len(cluster.agents(node)) for node in cluster.nodes] == [1, 1]
-        job.resume("running")
-        assert job.wait() == "COMPLETED"
-        cluster.assert_clean()
-    assert [job.output.count(data.report(node)) for node in cluster.nodes] == [2, 2]
-    assert warnings(job.output) == []
 
 
 def test_a_requeued_job_that_is_released_at_once_is_staged(cluster, data):
