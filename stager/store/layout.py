@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+import weakref
 from collections.abc import Sequence
 
 from stager.settings.request import Request
@@ -60,6 +61,7 @@ def make_job_folder(
         mapped = draft
         if may_use_memory and memory_folder.is_worthwhile(draft):
             mapped = stack.enter_context(memory_folder.made_for(folders[0]))
+            weakref.finalize(locks, os.close, memory_folder.lease(mapped))  # the caller's own lease comes later
             for name in ("index", RECORDING):
                 os.symlink(f"{mapped}/{name}", f"{draft}/{name}")
             memory = min(memory_limit(os.environ), request.memory or sys.maxsize, memory_folder.free_bytes())

@@ -11,7 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from stager.settings.request import Request
 from stager.store import memory_folder
+from stager.store.index import folder_name
+from stager.store.layout import make_job_folder
+from stager.store.scratch import inspect
 from tests.support.commands import run
 from tests.support.jobs import STAGER, checksum, warnings_in
 from tests.support.needs import need
@@ -119,6 +123,18 @@ def test_the_folder_in_memory_lasts_as_long_as_its_job(live_job, stager, dataset
     assert len(memory_folders_of(dest)) == 1
     shutil.rmtree(dest)
     stager("clean", "--dest", tmp_path)
+    assert not memory_folders_of(dest)
+
+
+def test_a_new_folder_in_memory_is_safe_from_a_job_that_cannot_see_its_store(dest, tmp_path):
+    need(memory_folder.is_worthwhile(str(dest)), "a /dev/shm with 1 GiB free")
+    locks = make_job_folder(Request(check="open"), [inspect(str(dest))], folder_name("new"))
+    dest.rename(tmp_path / "out-of-sight")
+    memory_folder.remove_orphans()
+    assert len(memory_folders_of(dest)) == 1
+    locks.close()
+    del locks
+    memory_folder.remove_orphans()
     assert not memory_folders_of(dest)
 
 
