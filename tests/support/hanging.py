@@ -12,6 +12,6 @@ def hung(mount):
     (server,) = map(int, run("pgrep", "-f", f"slowfs-.* {mount.path}$").stdout.split())
     os.kill(server, signal.SIGSTOP)
     try:
-        yield
+        yield server
     finally:
         os.kill(server, signal.SIGCONT)

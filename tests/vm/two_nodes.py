@@ -1,7 +1,9 @@
 """Staged two-node jobs under cgroup v2, with the data and the home folders on NFS. For `make test-vm`."""
 
+import os
 import random
 import shutil
+import signal
 import sys
 import time
 import zlib
@@ -124,12 +126,13 @@ def hung_source(cluster, mount):
     job = start(cluster, "srun true; pause copying", f"--stage-manifest={FOLDER}/slow")
     reach(job, "copying")
     wait_until(lambda: mount.counters()["opens"] >= 2, "the agents to read")
-    with hung(mount):
+    with hung(mount) as server:
         job.resume("copying")
         state = final_state(job)
         wait_until(lambda: not any(map(cluster.files_on, cluster.nodes)), "the clean-up")
         stuck = cluster.root("ps", "-L", "-o", "state=", "-U", "user1").stdout.split().count("D")
         nodes = cluster.root("sinfo", "-h", "-o", "%t").stdout.split()
+    os.kill(server, signal.SIGKILL)  # or the cluster's end waits for the slow reads
     claim = f"with {stuck} of the agents' threads unkillable in the source, the job ends and both nodes are idle"
     check(claim, stuck and state == "COMPLETED" and nodes == ["idle"], job.output)
 
