@@ -62,7 +62,8 @@ def paths_in_columns(list_name: str, lines: Sequence[bytes], is_file: Exists) ->
         return None
     found = [(split, _found([split(line) for line in sample], is_file)) for split in _FORMATS]
     order = [
-        (max(columns.values(), default=0), any(len(split(line)) > 1 for line in sample)) for split, columns in found
+        (max(columns.values(), default=0), split is _json_row or any(len(split(line)) > 1 for line in sample))
+        for split, columns in found
     ]
     if max(order)[0] <= max(whole, 0):
         return None
