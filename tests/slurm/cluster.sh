@@ -9,6 +9,7 @@
 #
 # Settings for `up`:  NODES=2  FLAGS=Contain  EXTRA='more slurm.conf lines'  PLUGSTACK='optional /x/plugin.so'
 #   CLIENTS='/nfs/a /nfs/b'   each node sees its own of these mounts as DIR/shared, and the home folders lie there
+#   OWN_SHM=yes               each node has its own /dev/shm, so that none takes another's index for an orphan
 #
 # On a machine with only cgroup v2, Slurm uses that, and enforces --mem.
 set -eu
@@ -118,6 +119,7 @@ _node)
   mount --bind "$dir/$1/local" "$dir/local"
   mount --bind "$dir/$1/run" /run
   mount_client "${1#n}"
+  [ -z "${OWN_SHM:-}" ] || mount -t tmpfs none /dev/shm
   # Slurm gets a new cgroup as its root, and sees none of the machine's.
   mkdir -p "$cgroup/$1"
   # pids is there because Slurm 22.05 misreads the last controller in the list.

@@ -27,7 +27,8 @@ def shared_mounts(public_folder):
 def shared_cluster(request, public_folder, shared_mounts):
     """STAGER_TEST_PREFIX may name a world-readable venv to use."""
     prefix = Path(os.environ.get("STAGER_TEST_PREFIX") or request.getfixturevalue("installed"))
-    with clusters.started(public_folder(), prefix, nodes=4, extra="PartitionName=other Nodes=n[1-2]") as cluster:
+    extra = "PartitionName=other Nodes=n[1-2]"
+    with clusters.started(public_folder(), prefix, nodes=4, extra=extra, OWN_SHM="yes") as cluster:
         yield cluster
 
 
