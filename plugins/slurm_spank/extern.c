@@ -26,6 +26,7 @@ void prepare_late_agent(spank_t spank)
 {
     record = open_job_record(spank);
     lifeline = eventfd(0, EFD_CLOEXEC);
+    leave_record_unfinished(spank);
 }
 
 void start_agent(spank_t spank)
@@ -35,6 +36,7 @@ void start_agent(spank_t spank)
     if (fork_orphan()) {
         /* Without the job's cgroup nothing would limit the agent, so it is left to the job's first task. */
         const char *event = lifeline >= 0 && join_cgroup(spank) ? "agent" : "no-agent";
+        await_record();
         become_user(spank);
         exec_hook((struct hook){event, record, -1, lifeline, 0});
     }

@@ -6,9 +6,21 @@
 #include "plugin.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
+
+static int unfinished_record = -1, record_finished = -1;
+
+static bool in_batch_step(spank_t spank)
+{
+    uint32_t step;
+    return spank_get_item(spank, S_JOB_STEPID, &step) == ESPANK_SUCCESS && step == SLURM_BATCH_SCRIPT;
+}
 
 static const slurm_conf_t *configuration(void)
 {
@@ -36,7 +48,9 @@ bool prolog_was_skipped(spank_t spank)
     find_job_cgroup();
     if (site_runs_in_job())
         return extern_step_runs();
-    return site_has_extern_step() && !spank_getenv(spank, "SLURM_RESTART_COUNT", restarts, sizeof restarts);
+    /* A script's options are sbatch's, which a prolog would have seen. */
+    return site_has_extern_step() &&
+           (in_batch_step(spank) || !spank_getenv(spank, "SLURM_RESTART_COUNT", restarts, sizeof restarts));
 }
 
 /* In a child, because slurmstepd's X11 clean-up runs beside this call, and lends the whole process the user's ids. */
@@ -74,6 +88,33 @@ void write_step_variables(spank_t spank, int record)
     spank_get_item(spank, S_JOB_ID, &job);
     spank_get_item(spank, S_JOB_UID, &uid);
     dprintf(record, "SLURM_JOB_ID=%u%cSLURM_JOBID=%u%cSLURM_JOB_UID=%u%c", job, 0, job, 0, uid, 0);
+    if (getenv("SLURMD_NODENAME"))
+        dprintf(record, "SLURMD_NODENAME=%s%c", getenv("SLURMD_NODENAME"), 0);
     if (configuration() && configuration()->cluster_name)
         dprintf(record, "SLURM_CLUSTER_NAME=%s%c", configuration()->cluster_name, 0);
+}
+
+/* Slurm gives a script its restart count and user name only after root's last call, so the script's task adds them. */
+void leave_record_unfinished(spank_t spank)
+{
+    if (!in_batch_step(spank))
+        return;
+    unfinished_record = open(state_path(spank, ""), O_WRONLY | O_APPEND | O_CLOEXEC);
+    record_finished = eventfd(0, EFD_CLOEXEC);
+}
+
+/* Called as the user, before the script starts. */
+void finish_record(spank_t spank)
+{
+    if (unfinished_record < 0)
+        return;
+    write_step_variables(spank, unfinished_record);
+    close(unfinished_record);
+    eventfd_write(record_finished, 1);
+}
+
+void await_record(void)
+{
+    if (unfinished_record >= 0)
+        poll(&(struct pollfd){.fd = record_finished, .events = POLLIN}, 1, STEP_HOOK_SECONDS * 1000);
 }

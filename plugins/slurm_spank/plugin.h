@@ -4,7 +4,7 @@
  *   options.c     sbatch, salloc, srun: the --stage-* options          the user
  *   parent.c      sbatch, salloc inside a job: drops its variables     the user
  *   job_script.c  prolog and epilog: the job record, cleaning up       root
- *   no_prolog.c   what a step does where Slurm skips the prolog        root
+ *   no_prolog.c   what a step does where Slurm skips the prolog        root, but for finish_record
  *   extern.c      the extern step: starts this node's agent            root
  *   step.c        every other step: opens the job record, reports      root
  *   task.c        a task's environment                                 the user
@@ -77,6 +77,9 @@ bool site_runs_in_job(void);
 bool prolog_was_skipped(spank_t spank);
 void end_job_without_epilog(spank_t spank);
 void write_step_variables(spank_t spank, int record);
+void leave_record_unfinished(spank_t spank);
+void finish_record(spank_t spank);
+void await_record(void);
 
 void prepare_agent(spank_t spank);
 void prepare_late_agent(spank_t spank);

@@ -99,6 +99,7 @@ static void stage_task(spank_t spank)
 
 void start_task(spank_t spank)
 {
+    finish_record(spank);
     if (step_record >= 0 || option_given)
         stage_task(spank);
     if (task_hook >= 0)

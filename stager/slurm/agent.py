@@ -38,10 +38,12 @@ def exit_with(lifeline: int) -> None:
 
 
 def run_agent(job: Job, record: JobRecord, site_file: str) -> None:
+    variables = StoreVariables(job, record.task)
+    if not record.task and _marked(job, _LEFT_TO_STEPS):  # that step may have sent its variables before we listened
+        return
     if not (job.locks.hold() and job.locks.become_agent()):
         return
     job.index.agent.heartbeat = int(time.time())
-    variables = StoreVariables(job, record.task)
     _mark(job, _STARTED)
     from stager.job.agent import serve
 
@@ -54,11 +56,11 @@ def run_agent(job: Job, record: JobRecord, site_file: str) -> None:
 
 
 def _names_objects(profile: str) -> bool:
-    """Whether it is a URL, or a list that has one near its start."""
+    """Whether it is a URL, or a list that has one in any column near its start."""
     with contextlib.suppress(OSError):
         if os.path.isfile(profile):
             with open(profile, "rb") as file:
-                return bool(re.search(rb"(?m)^[\w+.-]+://", file.read(2**16)))
+                return bool(re.search(rb"(?m)^[^#\n]*://", file.read(2**16)))
     return "://" in profile
 
 

@@ -1,6 +1,7 @@
 """Settings that Debian 12's Slurm lacks. Only `make test-slurm-24.11` collects this file."""
 
 from tests.slurm.cluster import warnings
+from tests.slurm.test_sites import requeue_at_once
 
 
 def test_run_in_job(cluster, data):
@@ -10,6 +11,8 @@ def test_run_in_job(cluster, data):
         assert [len(cluster.agents(node)) for node in cluster.nodes] == [1, 1]
         job.resume("running")
         assert job.wait() == "COMPLETED"
+        cluster.assert_clean()
+        requeue_at_once(cluster, data)
         cluster.assert_clean()
     assert [job.output.count(data.report(node)) for node in cluster.nodes] == [2, 2]
     assert warnings(job.output) == []

@@ -29,14 +29,22 @@ def test_after_a_plugin_that_enters_a_container(cluster, data):
 
 def test_a_requeued_job_that_is_released_at_once_is_staged(cluster, data):
     """slurmd may still remember the job, and then runs no prolog."""
-    job = cluster.submit(f"pause running\nsrun {data.read}", "-N2", *data.staged)
+    requeue_at_once(cluster, data)
+
+
+def requeue_at_once(cluster, data):
+    cluster.configure(scratch=[{"path": f"{cluster.scratch}/$SLURMD_NODENAME-$SLURM_JOB_USER-$SLURM_JOB_ID"}])
+    job = cluster.submit(f"pause running\n{data.read}\nsrun {data.read}", "-N2", *data.staged)
     job.reach("running")
     cluster.root("scontrol", "requeue", job.id)
     wait_until(lambda: cluster.root("squeue", "-h", "-o", "%T").stdout.strip() == "PENDING")
     cluster.root("scontrol", "update", f"JobId={job.id}", "StartTime=now")
     job.resume("running")
     assert job.wait() == "COMPLETED"
-    assert all(data.report(node) in job.output for node in cluster.nodes), job.output
+    assert [job.output.count(data.report(node)) for node in cluster.nodes] == [2, 1], job.output
+    assert warnings(job.output) == []
+    status = json.loads(cluster.user(cluster.stager, "status", "--json", job.id).stdout)
+    assert (status["attempt"], list(status["nodes"])) == (1, cluster.nodes)
 
 
 def test_a_job_without_an_output_option_finds_its_darshan_logs(cluster, data, public_folder):
@@ -63,17 +71,21 @@ def test_a_controller_that_does_not_answer_costs_the_job_neither_its_name_nor_it
     assert '"name": "resnet", "array_task": 5' in output
 
 
-def test_the_agents_use_the_jobs_object_store_variables(cluster, data):
+@pytest.mark.parametrize("line", ["URL", '{"image": "URL", "label": 1}'], ids=["plain", "JSON Lines"])
+def test_the_agents_use_the_jobs_object_store_variables(cluster, data, line):
     """The store is a web server on the cluster's loopback, which wants a key in a header."""
     folder = cluster.new_folder()
     secret = s3_server.SECRET
     settings = json.dumps({"headers": {"Key": secret}})
-    (folder / "urls.txt").write_text("".join(f"http://127.0.0.1:8123/{number}\n" for number in range(3)))
+    lines = [line.replace("URL", f"http://127.0.0.1:8123/{number}") for number in range(3)]
+    (folder / "urls.txt").write_text("\n".join(lines))
+    (folder / "sizes.yaml").write_text("version: 1\ninclude: [size: {at-least: 2}]")  # so planning asks the store too
     (folder / "server.py").write_text((CHECKOUT / "tests/slurm/locked_server.py").read_text())
     cluster.root("sh", "-c", f"{cluster.python} {folder}/server.py 8123 {secret} {folder}/pid >/dev/null 2>&1 &")
     wait_until((folder / "pid").exists)
     try:
         options = ["-N2", f"--stage-profile={folder}/urls.txt", "--stage-wait=all"]
+        options.append(f"--stage-policy={folder}/sizes.yaml")
         job = cluster.submit("srun true; pause running", *options, variables={"FSSPEC_HTTP": settings})
         job.reach("running")
         places = [cluster.folder / name for name in ("n1/local", "n2/local", "n1/run", "n2/run", "home")]
