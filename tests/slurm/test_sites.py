@@ -3,6 +3,8 @@
 import json
 import os
 
+import pytest
+
 from benchmarks import s3_server
 from tests.slurm.cluster import USERS, warnings
 from tests.slurm.darshan_logs import logged_names, write_log
@@ -38,9 +40,10 @@ def requeue_at_once(cluster, data):
     job.reach("running")
     cluster.root("scontrol", "requeue", job.id)
     wait_until(lambda: cluster.root("squeue", "-h", "-o", "%T").stdout.strip() == "PENDING")
-    cluster.root("scontrol", "update", f"JobId={job.id}", "StartTime=now")
+    # slurmd refuses a credential of the same second in which it revoked the last.
+    cluster.root("scontrol", "update", f"JobId={job.id}", "StartTime=now+2")
     job.resume("running")
-    assert job.wait() == "COMPLETED"
+    assert job.wait() == "COMPLETED", job.output
     assert [job.output.count(data.report(node)) for node in cluster.nodes] == [2, 1], job.output
     assert warnings(job.output) == []
     status = json.loads(cluster.user(cluster.stager, "status", "--json", job.id).stdout)
