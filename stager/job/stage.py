@@ -26,7 +26,8 @@ def stage_only(manifest: str, dest: str, budget: int | None) -> int:
     if not as_tar(manifest):  # which is listed later, and only once
         read_plan(manifest, lambda _: None)
     path = os.path.join(working_folder(), os.path.expanduser(manifest))
-    flags = Request(path, scratch=scratch_at(dest), budget=budget, wait="all", keep=True, work_folder=working_folder())
+    start = working_folder() if as_tar(manifest) else "/"  # of the relative folder in TAR=FOLDER
+    flags = Request(path, scratch=scratch_at(dest), budget=budget, wait="all", keep=True, work_folder=start)
     request = resolve(flags, Allocation())
     with contextlib.suppress(FileExistsError):
         make_place(dest, parents=True)

@@ -110,8 +110,7 @@ def wait(data, _):
 
 
 def scontrol(data, _):
-    with mock.patch.object(facts, "ask_slurm", lambda *_, **__: os.fsdecode(data)):
-        assert facts.from_scontrol(7).nodes > 0
+    assert facts.parse_scontrol(7, os.fsdecode(data)).nodes > 0
 
 
 def script(data, _):

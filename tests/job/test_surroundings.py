@@ -54,7 +54,7 @@ def test_a_removed_working_folder(shell):
 
 
 def test_a_pipe_is_named_as_the_cause(shell):
-    result = shell("staged --manifest <(cat $M) -- echo ran")
+    result = shell(f"{STAGER} run --manifest <(cat $M) --dest $D -- echo ran")
     assert result.stdout == "ran\n" and "pipe" in warnings_in(result.stderr)[0]
 
 

@@ -38,7 +38,7 @@ def test_wheel_holds_the_templates_of_the_report(members, name):
 
 
 def test_wheel_holds_the_licence_and_one_package(members):
-    assert {name.split("/")[0] for name in members if ".dist-info/" not in name} == {"stager"}
+    assert {name.split("/")[0] for name in members if not name.startswith("slurm_stager-")} == {"stager"}
     assert any(name.endswith(".dist-info/licenses/LICENSE") for name in members)
 
 

@@ -31,7 +31,7 @@ REPORTS = {
     "llnl/UnifyFS/issues/769": ["contract/entry_points::same_outcome_from_a_copy"],
     # glibc 2.33 changed the stat functions.
     "llnl/UnifyFS/issues/687": [
-        "preload/old_glibc::a_program_on_glibc_2_28_reads_copies_and_sees_the_sources_attributes",
+        "preload/any_program::is_served_on_glibc_2_17",
         "contract/entry_points::same_outcome_from_a_copy",
     ],
     # fstat shows the copy, and errno is wrong.
@@ -95,8 +95,8 @@ REPORTS = {
     ],
     # The library needs a newer glibc than the container has.
     "EESSI/software-layer/issues/777": [
-        "preload/library::needs_no_glibc_newer_than_2_28",
-        "preload/old_glibc::a_program_on_glibc_2_28_reads_copies_and_sees_the_sources_attributes",
+        "preload/library::needs_no_glibc_newer_than_2_17",
+        "preload/any_program::is_served_on_glibc_2_17",
     ],
     # Each forked worker duplicates a large table.
     "pytorch/pytorch/pull/191555": ["client/worker_memory::a_workers_own_memory_does_not_grow_with_the_plan"],
@@ -112,7 +112,7 @@ REPORTS = {
     # A user's variables reach root's prolog.
     "openhpc/ohpc/issues/591": [
         "slurm/harmlessness::the_users_variables_reach_nothing_that_the_plugin_starts",
-        "slurm/life_cycle::the_agent_is_wholly_the_user_and_slurm_tracks_it",
+        "slurm/life_cycle::the_agent_is_wholly_the_user_and_inside_the_jobs_cgroup",
         "slurm/sharing::naming_a_file_that_the_user_may_not_read_gains_nothing",
         "slurm/sharing::a_job_folder_replaced_by_a_link_is_not_followed",
     ],

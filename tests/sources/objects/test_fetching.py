@@ -127,11 +127,19 @@ def test_a_connection_that_broke_is_not_used_again(python):
 def test_without_a_job_the_fetcher_keeps_its_priority(listing, python, tmp_path):
     Path("a").write_text("data")
     listing([f"file://{tmp_path}/a"])
-    done = python("""
-        import threading
+    python("""
+        import fsspec
+        from fsspec.implementations.local import LocalFileSystem
         from stager.cli import main
+
+        class Noting(LocalFileSystem):
+            def _open(self, *arguments, **options):
+                with open(f"{here}/priority", "w") as file:
+                    print(os.nice(0) - usual, file=file)
+                return super()._open(*arguments, **options)
+
+        here, usual = os.getcwd(), os.nice(0)
+        fsspec.register_implementation("file", Noting, clobber=True)
         main(["stage", "m", "--dest", "dest"])
-        [fetcher] = (thread for thread in threading.enumerate() if thread.name == "stager-objects")
-        print(os.getpriority(os.PRIO_PROCESS, fetcher.native_id) - os.nice(0))
     """)
-    assert done.stdout == "0\n"
+    assert Path("priority").read_text() == "0\n"
