@@ -87,6 +87,8 @@ bool join_cgroup(spank_t spank)
 
 static void kill_members(void)
 {
+    if (put(inside(job_cgroup, OURS "/cgroup.kill"), "1")) /* v2 from Linux 5.14; no fork outruns it */
+        return;
     FILE *members = fopen(inside(job_cgroup, OURS "/cgroup.procs"), "re");
     for (int process; members && fscanf(members, "%d", &process) == 1;)
         if (process > 0)

@@ -34,7 +34,7 @@ void start_agent(spank_t spank)
     if (record < 0)
         return;
     if (fork_orphan()) {
-        /* Without the job's cgroup nothing would limit the agent, so it is left to the job's first task. */
+        /* Without the job's cgroup, no agent runs on a node until a step needs it. */
         const char *event = lifeline >= 0 && join_cgroup(spank) ? "agent" : "no-agent";
         await_record();
         become_user(spank);

@@ -108,7 +108,7 @@ def check_settings(settings: dict[str, str], version: str) -> Iterator[Finding]:
     if "runinjob" in flags:
         effect = "a node starts to copy at its first step, and not with the job; remove it for an earlier start"
         yield Finding(Verdict.NOTE, "slurm.conf", f"with PrologFlags=RunInJob {effect}")
-    effect = "the agent starts only with a node's first step, and can drain the node if the source hangs"
+    effect = "the agent starts only with a node's first step, and outside the job's limits"
     if "cgroup" not in settings.get("ProctrackType", ""):
         yield Finding(Verdict.WARNING, "slurm.conf", f"{effect}; set ProctrackType=proctrack/cgroup")
     elif settings.get("CgroupMountpoint", "(null)").rstrip("/") not in ("(null)", "/sys/fs/cgroup"):
