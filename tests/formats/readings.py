@@ -30,7 +30,7 @@ def columns(frame):
 
 def recording():
     run = stager.load_profile(RECORDING)
-    return {"records": columns(run.records), "calls": columns(run.calls)}
+    return {"records": columns(run.records.round(9)), "calls": columns(run.calls.round(9))}  # to the nanosecond
 
 
 READINGS = {

@@ -56,7 +56,7 @@ def test_every_front_end_gets_the_same(home, tmp_path, manifest, monkeypatch, si
     monkeypatch.setattr(config, "SITE_FILE", str(site_file))
     monkeypatch.setattr(Job, "attach", attach)
     monkeypatch.setattr("stager.job.run.say", give_up)
-    monkeypatch.setattr(facts, "from_scontrol", lambda _: facts.from_environment({}))
+    monkeypatch.setattr(facts, "from_controller", lambda _: facts.from_task({}))
     plan, options = manifest([]), ["--budget", budget] if budget else []
     record = JobRecord({"manifest": str(plan)} | ({"budget": budget} if budget else {}), {"SLURM_JOB_ID": "1"}, {})
 

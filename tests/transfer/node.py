@@ -10,7 +10,6 @@ from stager.store.hint_queue import HintWriter
 from stager.store.index import State
 from stager.store.layout import make_further_tiers
 from stager.store.manifest import Entry
-from stager.store.scratch import choose_tiers
 from stager.store.table import publish_plan
 from stager.transfer.engine import Engine
 from stager.transfer.window import Window
@@ -23,10 +22,9 @@ def shuffled(items, seed):
 class Node:
     def __init__(self, scratch, files, budget, planned=True, sizes_known=True, inodes=10**6):
         self.paths = [str(path) for path in files]
-        (tier,) = choose_tiers((), dest=str(scratch), budget=budget)
-        tier = tier._replace(inode_limit=inodes)
         self.job = Job.attach(Request(scratch=scratch_at(str(scratch)), budget=budget), "test")
         self.index = self.job.index
+        self.index.tiers[0].inode_limit = inodes
         make_further_tiers(self.index)
         self.engine = None
         self.now = 0.0
