@@ -84,7 +84,9 @@ def _part(log: Log, hosts: NDArray[np.object_], seconds: float, first_process: i
         "command": np.full(len(ranks), log.command.strip(), object),
         "seconds": np.full(len(ranks), float(seconds)),
     }
-    return Part(log.path, log.start, seconds, log.partial, first_process, processes, log=log.without_names())
+    return Part(
+        log.path, log.start, seconds, log.partial, first_process, processes, "Darshan log", log=log.without_names()
+    )
 
 
 def _posix(records: Records) -> Columns:

@@ -1,4 +1,7 @@
-"""What one Darshan log or one recording holds, in the columns that both share."""
+"""What one Darshan log, recording or trace holds, in the columns that all share.
+
+What a source cannot tell is MISSING or NaN, or a column left out; 0 says that it looked and there was none.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,18 +23,23 @@ SIZE_LABELS = (
 )
 READ_BINS = tuple(f"reads_to_{top}" for top in ("100", "1k", "10k", "100k", "1m", "4m", "10m", "100m", "1g"))
 READ_BINS += ("reads_over_1g",)
+WRITE_BINS = tuple(name.replace("reads", "writes") for name in READ_BINS)  # empty writes are in the first
 COUNTS = (
     *("opens", "hits", "reads", "empty_reads", "writes", "seeks", "stats", "mmaps", "write_mmaps", "syncs"),
     *("bytes_read", "bytes_written", "consecutive_reads", "sequential_reads", "consecutive_writes"),
     "sequential_writes",
 )
-SIZES = ("size", "extent")
+LIBRARY_COUNTS = ("collective_reads", "collective_writes", "views")  # of MPI-IO and HDF5
+SIZES = ("size", "extent", "write_extent")  # an extent is the highest byte read or written, plus one
 DURATIONS = ("read_seconds", "write_seconds", "metadata_seconds", "open_seconds")
 FIRST_MOMENTS = ("first_open", "first_read", "first_write")
 LAST_MOMENTS = ("last_read", "last_write")
 _FLOATS = {*DURATIONS, *FIRST_MOMENTS, *LAST_MOMENTS, "slowest_seconds", "start", "seconds"}
-OPERATIONS = ("open", "read", "write", "mmap", "stat", "seek", "sync", "close")
+OPERATIONS = ("open", "read", "write", "mmap", "stat", "seek", "sync", "close", "other")
 READ, WRITE = OPERATIONS.index("read"), OPERATIONS.index("write")
+# A row's `layer`, from the top. libc is POSIX or stdio, for a source that does not tell them apart, and the default.
+LAYERS = ("HDF5", "MPI-IO", "STDIO", "POSIX", "libc")
+HDF5, MPI_IO, STDIO, POSIX, LIBC = range(len(LAYERS))
 
 
 @dataclass
@@ -44,6 +52,7 @@ class Part:
     truncated: bool
     first_process: int  # in the spool
     processes: Columns  # rank, members, host, pid, command, seconds
+    kind: str = "recording"  # as the report names it, such as "Recorder trace"
     shift: float = 0
     staged: bool = False
     log: Log | None = None
@@ -51,7 +60,7 @@ class Part:
 
 
 def blank(name: str, rows: int) -> NDArray[Any]:
-    return np.full(rows, np.nan if name in _FLOATS else MISSING)
+    return np.full(rows, np.nan if name in _FLOATS else LIBC if name == "layer" else MISSING)
 
 
 def is_missing(column: NDArray[Any]) -> NDArray[np.bool_]:
@@ -71,5 +80,5 @@ def stack(tables: list[Columns], name: str, missing: Any) -> NDArray[Any]:
 
 
 def join(tables: list[Columns]) -> Columns:
-    examples = {name: column for table in tables for name, column in table.items()}
-    return {name: stack(tables, name, np.nan if each.dtype.kind == "f" else MISSING) for name, each in examples.items()}
+    names = dict.fromkeys(name for table in tables for name in table)
+    return {name: stack(tables, name, blank(name, 1)[0]) for name in names}

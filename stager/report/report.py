@@ -1,5 +1,6 @@
 """Everything that a report says, before it is printed or drawn."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -73,9 +74,7 @@ def _use_one_step(runs: list[Run]) -> None:
 
 def _subject(label: str, name: str, parts: list[Part], spool: Spool) -> Subject:
     facts = Facts(Run(tabulate(parts, spool)))
-    logs = sum(part.log is not None for part in parts)
-    amounts = ((logs, "Darshan log"), (len(parts) - logs, "recording"))
-    about = " and ".join(count(amount, noun) for amount, noun in amounts if amount)
+    about = " and ".join(count(amount, noun) for noun, amount in sorted(Counter(part.kind for part in parts).items()))
     if facts.run.seconds:
         about += f", started {facts.run.start:%Y-%m-%d %H:%M} UTC"
     commands = facts.run._tables.processes["command"]

@@ -22,6 +22,11 @@ class Rows:
     files: Mask  # which belong to the run
     numbers: Integers  # the run's number for each process of the spool, or -1
     shifts: Floats  # for each process of the run: from its part's clock to the run's
+    layers: NDArray[np.uint8]  # for each file, a bit for each layer whose rows belong
+
+    def at(self, layers: int) -> "Rows":
+        """The rows of these layers, a bit for each, whether or not they count in totals."""
+        return replace(self, layers=np.broadcast_to(np.uint8(layers), len(self.files)))
 
     def only(self, files: "pd.Index[int] | None" = None, processes: "pd.Index[int] | None" = None) -> "Rows":
         rows = self
@@ -32,10 +37,12 @@ class Rows:
         return rows
 
     def batches(self, *names: str) -> Iterator[Columns]:
-        """These columns, with `file` and `process`."""
-        for batch in self.table.batches(*{"file", "process", *names}):
+        """These columns, with `file`, `process` and `layer`."""
+        layers = self.layers * self.files
+        for batch in self.table.batches(*{"file", "process", "layer", *names}):
             batch["process"] = self.numbers[batch["process"]]
-            if not (wanted := (batch["process"] >= 0) & self.files[batch["file"]]).all():
+            wanted = (batch["process"] >= 0) & (layers[batch["file"]] >> batch["layer"] & 1 > 0)
+            if not wanted.all():
                 batch = {name: column[wanted] for name, column in batch.items()}
             for name in batch.keys() & _ON_THE_CLOCK:
                 batch[name] = np.maximum(batch[name] + self.shifts[batch["process"]], 0)

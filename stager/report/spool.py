@@ -63,14 +63,23 @@ class SpooledTable:
 
 
 class Spool:
-    """The rows of all parts. Their `file` is a number in the catalog, and `process` counts on from part to part."""
+    """The rows of all parts. Their `file` is a number in the catalog, and `process` counts on from part to part.
+
+    A reader adds the rows of every layer, each with its `layer`. `layers.py` decides which of them count in totals.
+    A file and process may have several rows in a layer, which add up.
+    """
 
     def __init__(self) -> None:
         self.catalog = Catalog()
         self.processes = 0
-        self.records = SpooledTable()  # file, process, changed (other than by writes), and the columns in `parts`
-        self.calls = SpooledTable()  # file, process, operation, offset, bytes, start, seconds
+        self.records = SpooledTable()  # file, process, layer, changed (other than by writes), the columns in `parts`
+        self.calls = SpooledTable()  # file, process, layer, function, operation, offset, bytes, start, seconds
         self.heat = SpooledTable()  # Darshan's heat map, with the same columns
+        self.functions: dict[str, int] = {}
+
+    def number_function(self, name: str) -> int:
+        """A call's `function`, for a name such as pwrite64 or H5Dwrite."""
+        return self.functions.setdefault(name, len(self.functions))
 
     def flush(self) -> None:
         for table in (self.records, self.calls, self.heat):

@@ -1,7 +1,7 @@
 """Joins the parts of one run, on one clock and with one number for each file and process."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stager.profiles.darshan.gaps import TRUNCATED, log_warnings
 from stager.profiles.table import Files, lie_under
+from stager.report.layers import counted_layers
 from stager.report.parts import FIRST_MOMENTS, LAST_MOMENTS, MISSING, NO_RANK, Part, rows_in, stack
 from stager.report.rows import Rows, nullable
 from stager.report.spool import Spool
@@ -41,9 +42,9 @@ def tabulate(parts: list[Part], spool: Spool) -> Tables:
     numbers = np.full(spool.processes, -1)
     numbers[in_spool] = np.arange(len(in_spool))
     shifts = np.repeat([part.start - start + part.shift for part in parts], counts)
-    records, calls, heat = (
-        Rows(table, np.ones(len(paths), bool), numbers, shifts) for table in (spool.records, spool.calls, spool.heat)
-    )
+    records = Rows(spool.records, np.ones(len(paths), bool), numbers, shifts, np.zeros(0, np.uint8))
+    records = replace(records, layers=counted_layers(records))
+    calls, heat = (replace(records, table=table) for table in (spool.calls, spool.heat))
 
     processes = _processes(parts)
     programs = {os.fsencode(command.partition(" ")[0]) for command in set(processes["command"])}
