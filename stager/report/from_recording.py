@@ -8,7 +8,17 @@ from numpy.typing import NDArray
 
 from stager.recording import read_batches
 from stager.recording.rows import CALL_KINDS, Catalog, Rows
-from stager.report.parts import COUNTS, FIRST_MOMENTS, LAST_MOMENTS, NO_RANK, OPERATIONS, READ_BINS, Columns, Part
+from stager.report.parts import (
+    COUNTS,
+    FIRST_MOMENTS,
+    LAST_MOMENTS,
+    NO_RANK,
+    OPERATIONS,
+    READ_BINS,
+    WRITE_BINS,
+    Columns,
+    Part,
+)
 from stager.report.spool import Spool
 from stager.store.index import LIVE_SUFFIX
 
@@ -98,9 +108,11 @@ def _records(files: Rows, first_process: int, origin_ns: int) -> Columns:
         "process": files["process"].astype(np.int64) + first_process,
         **{name: files[name] for name in ("size", *COUNTS)},
         **dict(zip(READ_BINS, read_sizes.T, strict=True)),
+        **dict(zip(WRITE_BINS, files["write_sizes"].T, strict=True)),
         **{name: np.where(each > 0, (each - origin_ns) / 1e9, np.nan) for name, each in stamps.items()},
         "changed": _changed(files).astype(np.int64),
         "extent": files["read_end"],
+        "write_extent": files["write_end"],
         "read_seconds": files["read_ns"] / 1e9,
         "write_seconds": files["write_ns"] / 1e9,
         "open_seconds": files["open_ns"] / 1e9,

@@ -25,4 +25,6 @@ def counted_layers(records: Rows) -> NDArray[np.uint8]:
 
 
 def _moved(records: Rows) -> NDArray[np.float64]:
-    return np.sum([records.sums(name, "file")[0] for name in ("bytes_read", "bytes_written")], axis=0, dtype=float)
+    read, written = (records.sums(name, "file")[0].astype(float) for name in ("bytes_read", "bytes_written"))
+    moved: NDArray[np.float64] = read + written
+    return moved

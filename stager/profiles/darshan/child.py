@@ -1,9 +1,9 @@
 """A script that reads Darshan logs with PyDarshan's C library, which may abort the process that calls it.
 
-It takes the library's path and `jobs`, `records` or `traces` as arguments, and NUL-ended log paths on standard input.
-For each log it writes frames, each a tag, a length and bytes: J the job as JSON, I and N the ids and names, P and S
-whole POSIX and STDIO records in the current layout, and E the end. With `traces`, D and H hold the heads of DXT and
-heat-map records, each followed by a T with their tails. X gives the reason why a log is refused, and is the last frame.
+It takes the library's path and the tags of the wanted modules as arguments, and NUL-ended log paths on standard input.
+For each log it writes frames, each a tag, a length and bytes: J the job as JSON (and no more if no module is wanted),
+I and N the ids and names, the modules, and E the end. Records of one size come whole, in the current layout; traces and
+heat maps come in pieces, as they lie in the log. X gives the reason why a log is refused, and is the last frame.
 It imports nothing of stager, to start quickly.
 """
 
@@ -18,18 +18,34 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
+
+class Module(NamedTuple):
+    name: str
+    number: int  # Darshan's
+    version: int  # the newest that is known
+    record_bytes: int = 0  # in that version; 0 if they vary
+
+
+LIBRARY_VERSION = "3.5.0"
+MODULES = {
+    b"P": Module("POSIX", 1, 4, 704),
+    b"S": Module("STDIO", 9, 2, 248),
+    b"M": Module("MPI-IO", 2, 3, 560),
+    b"F": Module("H5F", 3, 3, 80),
+    b"V": Module("H5D", 4, 2, 912),
+    # The next version of each adds a thread to every call, which then takes 40 bytes and not 32.
+    b"D": Module("DXT_POSIX", 10, 1),
+    b"Y": Module("DXT_MPIIO", 11, 2),
+    b"H": Module("HEATMAP", 15, 1),
+}
 FRAME = struct.Struct("=cQ")
-RECORD_BYTES = {b"P": 704, b"S": 248}
 MAX_UNZIPPED_BYTES = 16 << 30
 MAX_PROCESSES = 5_000_000
 MAX_NAME = 32768
 MAX_NAMES = 50_000_000
 
-_MODULES = {b"P": (1, 4), b"S": (9, 2)}  # Darshan's number for each, and the version of the current layout
-# Darshan's number, the size of a record's head, where it counts the items that follow, and the size of one.
-_TRACES = {b"D": (10, 104, struct.Struct("=88x2q"), 32), b"H": (15, 48, struct.Struct("=24xq"), 16)}
 _ZLIB, _BZIP2, _UNCOMPRESSED = 0, 1, 2
 _NAMES = 1  # their region
 _NAME = re.compile(rb"(.{8})([^\0]*)\0|(.+)", re.DOTALL)  # an id and its name, or else all that is left
@@ -134,7 +150,7 @@ def _open(library: ctypes.CDLL, file: BinaryIO) -> _Log:
     return log
 
 
-def _send_job(library: ctypes.CDLL, log: _Log) -> None:
+def _send_job(library: ctypes.CDLL, log: _Log, left_out: list[str]) -> None:
     job, command = _Job(), ctypes.create_string_buffer(8192)
     handle = ctypes.byref(log)
     if library.darshan_log_get_job(handle, ctypes.byref(job)) < 0 or library.darshan_log_get_exe(handle, command) < 0:
@@ -143,6 +159,7 @@ def _send_job(library: ctypes.CDLL, log: _Log) -> None:
         raise Refused(f"{_DAMAGED}, or over the limit of {MAX_PROCESSES:,} processes")
     if not 0 <= job.start < 2**32 or not 0 <= job.end < 2**32 or max(abs(job.start_ns), abs(job.end_ns)) > 10**9:
         raise Refused(f"{_DAMAGED}: its times are impossible")
+    incomplete = [module.name for module in MODULES.values() if log.partial >> module.number & 1]
     facts = {
         "job": job.id,
         "start": job.start + job.start_ns / 1e9,
@@ -150,8 +167,11 @@ def _send_job(library: ctypes.CDLL, log: _Log) -> None:
         "processes": job.nprocs,
         "command": os.fsdecode(command.value),
         "metadata": dict(line.partition("=")[::2] for line in os.fsdecode(job.metadata).splitlines()),
-        "partial": any(log.partial >> number & 1 for number, _ in _MODULES.values()),
-        "partial_trace": bool(log.partial >> _TRACES[b"D"][0] & 1),
+        "partial": "POSIX" in incomplete or "STDIO" in incomplete,
+        "incomplete": incomplete,
+        "left_out": left_out,
+        "versions": {module.name: log.versions[module.number] for module in MODULES.values()},
+        "swapped": bool(log.swapped),
     }
     _send(b"J", json.dumps(facts).encode())
 
@@ -187,84 +207,96 @@ def _send_converted_names(library: ctypes.CDLL, log: _Log) -> None:
         library.darshan_free(ctypes.c_void_p(address))
 
 
-def _converted_records(library: ctypes.CDLL, log: _Log, tag: bytes) -> Iterator[bytes]:
-    record = ctypes.create_string_buffer(RECORD_BYTES[tag])
+def _converted_records(library: ctypes.CDLL, log: _Log, module: Module) -> Iterator[bytes]:
+    record = ctypes.create_string_buffer(module.record_bytes)
     pointer, records = ctypes.pointer(ctypes.pointer(record)), []
-    while (status := library.darshan_log_get_record(ctypes.byref(log), _MODULES[tag][0], pointer)) > 0:
+    while (status := library.darshan_log_get_record(ctypes.byref(log), module.number, pointer)) > 0:
         records.append(record.raw)
         if len(records) == _RECORDS_PER_FRAME:
             yield b"".join(records)
             records = []
     if status < 0:
-        raise Refused(f"{_DAMAGED}, or newer than PyDarshan 3.5")
+        raise Refused(_DAMAGED)
     yield b"".join(records)
 
 
-def _send_traces(library: ctypes.CDLL, log: _Log, tag: bytes) -> None:
-    number, head_size, counts, item_size = _TRACES[tag]
-    heads, tails, status = bytearray(), bytearray(), 1
-    while status:
-        record = ctypes.c_void_p()  # the library allocates it
-        if (status := library.darshan_log_get_record(ctypes.byref(log), number, ctypes.byref(record))) < 0:
-            raise Refused(f"{_DAMAGED}, or newer than PyDarshan 3.5")
-        if status and record.value:
-            head = ctypes.string_at(record, head_size)
-            heads += head
-            tails += ctypes.string_at(record.value + head_size, sum(counts.unpack_from(head)) * item_size)
-            library.darshan_free(record)
-        if heads and (not status or len(tails) > 1 << 22):
-            _send(tag, bytes(heads))
-            _send(b"T", bytes(tails))
-            heads, tails = bytearray(), bytearray()
+def _readable(log: _Log, wanted: list[bytes]) -> tuple[dict[bytes, Module], list[str]]:
+    """The wanted modules that the log has, and why some are left out. No total depends on a trace or a heat map."""
+    modules, left_out = {}, []
+    for tag in wanted:
+        module = MODULES[tag]
+        if not log.regions[2 + module.number][1]:
+            continue
+        if not 0 < (version := log.versions[module.number]) <= module.version:
+            reason = f"its {module.name} module has version {version}, and stager reads only up to {module.version}"
+            if module.record_bytes:
+                raise Refused(reason)
+            left_out.append(reason)
+        elif log.compression == _BZIP2 and not module.record_bytes:
+            left_out.append(f"its {module.name} module is compressed with bzip2")
+        else:
+            modules[tag] = module
+    return modules, left_out
 
 
-def _send_log(library: ctypes.CDLL, file: BinaryIO, log: _Log, traces: bool) -> None:
+def _send_log(library: ctypes.CDLL, file: BinaryIO, log: _Log, wanted: list[bytes]) -> None:
     zipped = log.compression == _ZLIB
     pieces = _inflate if zipped else _copy
+    modules, left_out = _readable(log, wanted)
     # Regions in the current layout need no converting, so they are read only once, and not by the library.
     native = log.compression in (_ZLIB, _UNCOMPRESSED) and not log.swapped
     ready = {
-        tag: 2 + number for tag, (number, version) in _MODULES.items() if native and log.versions[number] == version
+        tag: 2 + module.number
+        for tag, module in modules.items()
+        if not module.record_bytes or (native and log.versions[module.number] == module.version)
     }
     if native and log.version != b"3.00":
         ready[b"N"] = _NAMES
+    read_once = [index for tag, index in ready.items() if tag == b"N" or modules[tag].record_bytes]
     for index, (offset, length) in enumerate(log.regions):
-        if zipped and index not in ready.values():
+        if zipped and index not in read_once:
             for pieces_read, _ in enumerate(_inflate(file, offset, length, 1 << 20)):
                 if pieces_read << 20 > MAX_UNZIPPED_BYTES:
                     raise Refused(f"it unzips to over the limit of {MAX_UNZIPPED_BYTES >> 30} GiB")
-    _send_job(library, log)
+    _send_job(library, log, left_out)
     if b"N" in ready:
         _send_names(pieces(file, log.regions[_NAMES][0], log.regions[_NAMES][1], 1 << 20))
     else:
         _send_converted_names(library, log)
-    for tag, size in RECORD_BYTES.items():
+    for tag, module in modules.items():
         if tag in ready:
             offset, length = log.regions[ready[tag]]
-            frames = pieces(file, offset, length, size * _RECORDS_PER_FRAME)
+            frames = pieces(file, offset, length, module.record_bytes * _RECORDS_PER_FRAME or 1 << 20)
         else:
-            frames = _converted_records(library, log, tag)
+            frames = _converted_records(library, log, module)
         for records in frames:
-            if len(records) % size:
+            if len(records) % (module.record_bytes or 1):
                 raise Refused(_DAMAGED)
             _send(tag, records)
-    for tag in _TRACES if traces else ():
-        _send_traces(library, log, tag)
     _send(b"E", b"")
+
+
+def _load(path: str) -> ctypes.CDLL:
+    """The library converts old records to its own layout, into buffers that have the size of this release's."""
+    library = ctypes.CDLL(path)
+    library.darshan_log_get_lib_version.restype = ctypes.c_char_p
+    if (version := library.darshan_log_get_lib_version().decode()) != LIBRARY_VERSION:
+        raise Refused(f"Darshan's library is {version}, not {LIBRARY_VERSION}; pip install darshan=={LIBRARY_VERSION}")
+    return library
 
 
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     paths = sys.stdin.buffer.read().split(b"\0")[:-1]
     try:
-        library = ctypes.CDLL(sys.argv[1])
+        library = _load(sys.argv[1])
         for path in paths:
             with open(path, "rb") as file, _unzip(file) if file.peek(2)[:2] == b"\x1f\x8b" else file as plain:
                 log = _open(library, plain)
-                if sys.argv[2] == "jobs":
-                    _send_job(library, log)
+                if wanted := [tag.encode() for tag in sys.argv[2]]:
+                    _send_log(library, plain, log, wanted)
                 else:
-                    _send_log(library, plain, log, sys.argv[2] == "traces")
+                    _send_job(library, log, [])
                 library.darshan_log_close(ctypes.byref(log))
     except (zlib.error, EOFError):
         _send(b"X", _DAMAGED.encode())

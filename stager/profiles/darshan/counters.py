@@ -1,7 +1,9 @@
-"""The indices of the counters in a POSIX or STDIO record, and the figures derived from several counters.
+"""The indices of the counters in Darshan's records, and the figures derived from several counters.
 
-The indices are those of Darshan's `darshan-posix-log-format.h` and `darshan-stdio-log-format.h`.
+The indices are those of Darshan's `darshan-*-log-format.h`.
 """
+
+from typing import Final
 
 import numpy as np
 
@@ -16,7 +18,7 @@ class Posix:
 
     OPENS, FILENOS, DUPS, READS, WRITES, SEEKS, STATS, MMAPS, FSYNCS, FDSYNCS = range(10)
     RENAME_SOURCES, RENAME_TARGETS = 10, 11
-    BYTES_READ, BYTES_WRITTEN, MAX_BYTE_READ = 14, 15, 16
+    BYTES_READ, BYTES_WRITTEN, MAX_BYTE_READ, MAX_BYTE_WRITTEN = 14, 15, 16, 17
     CONSEC_READS, CONSEC_WRITES, SEQ_READS, SEQ_WRITES = 18, 19, 20, 21
     SIZE_READ_0_100, SIZE_WRITE_0_100 = 29, 39
     READ_SIZES = slice(29, 39)
@@ -28,15 +30,41 @@ class Stdio:
     """Indices into `counters`."""
 
     OPENS, FDOPENS, READS, WRITES, SEEKS = range(5)
-    BYTES_WRITTEN, BYTES_READ, MAX_BYTE_READ = 6, 7, 8
+    BYTES_WRITTEN, BYTES_READ, MAX_BYTE_READ, MAX_BYTE_WRITTEN = 6, 7, 8, 9
     SLOWEST_RANK = 12
 
 
-# Indices into `times`.
+class MpiIo:
+    """Indices into `counters`. Reads and writes are counted apart as independent, collective, split and nonblocking."""
+
+    COUNTS: Final = {
+        **{"opens": (0, 1), "reads": (2, 4, 6, 8), "writes": (3, 5, 7, 9), "syncs": (10,), "views": (12,)},
+        **{"collective_reads": (4, 6), "collective_writes": (5, 7), "bytes_read": (14,), "bytes_written": (15,)},
+    }
+    SIZE_READ_0_100, SIZE_WRITE_0_100 = 19, 29
+    SLOWEST_RANK = 49
+
+
+class H5F:
+    """Indices into `counters`, for an HDF5 file."""
+
+    OPENS, FLUSHES = 0, 1
+
+
+class H5D:
+    """Indices into `counters`, for an HDF5 data set."""
+
+    COUNTS: Final = {"reads": (1,), "writes": (2,), "syncs": (3,), "bytes_read": (4,), "bytes_written": (5,)}
+    SIZE_READ_0_100, SIZE_WRITE_0_100 = 12, 22
+    USE_MPIIO_COLLECTIVE, SLOWEST_RANK = 88, 92
+
+
+# Indices into `times`. MPI-IO and H5D have the same as POSIX.
 POSIX_TIMES = {"first_open": 0, "first_read": 1, "first_write": 2, "last_read": 5, "last_write": 6}
 POSIX_TIMES |= {"read_seconds": 8, "write_seconds": 9, "metadata_seconds": 10, "slowest_seconds": 14}
 STDIO_TIMES = {"first_open": 3, "first_write": 5, "first_read": 6, "last_write": 9, "last_read": 10}
 STDIO_TIMES |= {"metadata_seconds": 0, "write_seconds": 1, "read_seconds": 2, "slowest_seconds": 12}
+H5F_TIMES = {"first_open": 0, "metadata_seconds": 4}
 
 
 def posix_opens(counters: Integers) -> Integers:

@@ -4,11 +4,12 @@ import contextlib
 import fcntl
 import glob
 import importlib.util
+import itertools
 import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -21,8 +22,10 @@ _HEAD = [("id", "u8"), ("rank", "i8")]
 RECORDS = {
     "POSIX": np.dtype([*_HEAD, ("counters", "i8", 69), ("times", "f8", 17)]),
     "STDIO": np.dtype([*_HEAD, ("counters", "i8", 14), ("times", "f8", 15)]),
+    "MPI-IO": np.dtype([*_HEAD, ("counters", "i8", 51), ("times", "f8", 17)]),
+    "H5F": np.dtype([*_HEAD, ("counters", "i8", 3), ("times", "f8", 5)]),
+    "H5D": np.dtype([*_HEAD, ("file_id", "u8"), ("counters", "i8", 94), ("times", "f8", 17)]),
 }
-_MODULES = {b"P": "POSIX", b"S": "STDIO"}
 
 
 class Log(NamedTuple):
@@ -33,8 +36,11 @@ class Log(NamedTuple):
     processes: int
     command: str
     metadata: dict[str, str]
-    partial: bool
-    partial_trace: bool
+    partial: bool  # POSIX or STDIO ran out of records
+    incomplete: list[str]  # all modules that did
+    left_out: list[str]  # why traces or heat maps that were asked for cannot be read
+    versions: dict[str, int]  # of the modules
+    swapped: bool  # its byte order is not this machine's
     ids: NDArray[np.uint64]
     names: NDArray[np.object_]  # bytes, one for each id
     id_order: NDArray[np.intp]  # sorts the ids
@@ -48,6 +54,11 @@ class Log(NamedTuple):
 
     def without_names(self) -> "Log":
         return self._replace(ids=self.ids[:0].copy(), names=self.names[:0].copy(), id_order=self.id_order[:0].copy())
+
+    def has(self, ids: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        ranks = np.minimum(np.searchsorted(self.ids, ids, sorter=self.id_order), len(self.ids) - 1)
+        found: NDArray[np.bool_] = self.ids[self.id_order[ranks]] == ids if len(self.ids) else np.zeros(len(ids), bool)
+        return found
 
     def places(self, ids: NDArray[np.uint64]) -> NDArray[np.intp]:
         ranks = np.searchsorted(self.ids, ids, sorter=self.id_order)
@@ -68,14 +79,16 @@ def find_library() -> str | None:
     return in_wheel[0] if in_wheel else "libdarshan-util.so"
 
 
-def read_logs(paths: Sequence[str], with_traces: bool = False) -> Iterator[tuple[Log, Batches]]:
+def read_logs(paths: Sequence[str], modules: Collection[str] = ("POSIX", "STDIO")) -> Iterator[tuple[Log, Batches]]:
     """Each log with its records, as a module's name and an array of RECORDS. Consume them before the next log.
 
-    `with_traces` adds the modules DXT and HEATMAP, as arrays of `traces.TRANSFER`.
+    The modules DXT_POSIX, DXT_MPIIO and HEATMAP give arrays of `traces.TRANSFER`.
     """
-    with _child(paths, "traces" if with_traces else "records") as frames:
+    tags = b"".join(tag for tag, module in child.MODULES.items() if module.name in modules)
+    with _child(paths, tags.decode()) as frames:
         for path in paths:
-            yield _receive_log(frames, path), _receive_records(frames, path)
+            log = _receive_log(frames, path)
+            yield log, _receive_records(frames, log)
 
 
 def read_commands(paths: Sequence[str]) -> dict[str, str]:
@@ -83,7 +96,7 @@ def read_commands(paths: Sequence[str]) -> dict[str, str]:
     commands = {}
     remaining = list(paths)
     while remaining:
-        with _child(remaining, "jobs") as frames, contextlib.suppress(StagerError):
+        with _child(remaining, "") as frames, contextlib.suppress(StagerError):
             while remaining:
                 path = remaining.pop(0)
                 commands[path] = json.loads(_receive(frames, path)[1])["command"]
@@ -91,7 +104,7 @@ def read_commands(paths: Sequence[str]) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def _child(paths: Sequence[str], parts: str) -> Iterator[IO[bytes]]:
+def _child(paths: Sequence[str], tags: str) -> Iterator[IO[bytes]]:
     library = find_library()
     if library is None:
         raise StagerError(
@@ -100,7 +113,7 @@ def _child(paths: Sequence[str], parts: str) -> Iterator[IO[bytes]]:
         )
     # A site may preload Darshan into everything, and this child's log would join the job's.
     environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-    command = [sys.executable, "-I", "-S", child.__file__, library, parts]
+    command = [sys.executable, "-I", "-S", child.__file__, library, tags]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment) as process:
         assert process.stdin and process.stdout
@@ -133,12 +146,15 @@ def _receive_log(stream: IO[bytes], path: str) -> Log:
     return Log(path, ids=ids, names=names, id_order=np.argsort(ids), **facts)
 
 
-def _receive_records(stream: IO[bytes], path: str) -> Batches:
-    while (frame := _receive(stream, path))[0] != b"E":
-        tag, data = frame
-        if tag == b"D":
-            yield "DXT", traces.calls(data, _receive(stream, path)[1])
-        elif tag == b"H":
-            yield "HEATMAP", traces.heat(data, _receive(stream, path)[1])
-        else:
-            yield _MODULES[tag], np.frombuffer(data, RECORDS[_MODULES[tag]])
+def _receive_records(stream: IO[bytes], log: Log) -> Batches:
+    order: traces.ByteOrder = "<" if (sys.byteorder == "little") != log.swapped else ">"
+    frames = iter(lambda: _receive(stream, log.path), (b"E", b""))
+    for tag, group in itertools.groupby(frames, key=lambda frame: frame[0]):
+        module, pieces = child.MODULES[tag].name, (data for _, data in group)
+        if module in RECORDS:
+            batches: Iterator[NDArray[np.void]] = (np.frombuffer(data, RECORDS[module]) for data in pieces)
+        elif module == "HEATMAP":
+            batches = traces.heat(log.path, pieces, order)
+        else:  # the first version of DXT_MPIIO left its offsets unset
+            batches = traces.calls(log.path, pieces, order, (module, log.versions[module]) != ("DXT_MPIIO", 1))
+        yield from ((module, batch) for batch in batches)
