@@ -100,6 +100,19 @@ def _status(path: bytes) -> tuple[int, int, int, int]:
     return found.st_mode, found.st_size, found.st_dev, found.st_ino
 
 
+def sizes_unchanged_since(paths: Sequence[bytes], moment: float) -> list[int]:
+    """The size of each regular file that has not changed since then, and -1 for the others."""
+
+    def size(path: bytes) -> int:
+        try:
+            found = os.stat(path)
+        except OSError:
+            return -1
+        return found.st_size if stat.S_ISREG(found.st_mode) and found.st_size and found.st_ctime < moment else -1
+
+    return [each for sizes in _in_rounds(size, paths) for each in sizes]
+
+
 def is_regular(status: NDArray[np.void]) -> NDArray[np.bool_]:
     regular: NDArray[np.bool_] = status["mode"] & 0o170000 == stat.S_IFREG
     return regular
