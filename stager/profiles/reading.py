@@ -13,6 +13,8 @@ from stager.profiles.extend import extend
 from stager.profiles.lists import check_list_is_reachable, expand_folders, listed_profile, read_file_list
 from stager.profiles.recordings import read_recordings
 from stager.profiles.table import UNKNOWN, Files, Profile, Totals
+from stager.profiles.traces.finding import HEAD_BYTES, Kind, read_traces, trace_of_file, traces_among
+from stager.profiles.traces.profile import trace_profile
 from stager.recording import is_recording
 from stager.recording.saved import SAVED_SUFFIX
 from stager.settings.remap import Remap
@@ -43,10 +45,12 @@ _RECORDING_SUFFIXES = (LIVE_SUFFIX.encode(), SAVED_SUFFIX.encode())
 
 
 def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) -> Profile:
-    """One row a file, from any mix of logs, folders of logs, data folders, URLs, file lists and manifests."""
+    """One row a file, from any mix of logs, traces, folders of them, data folders, URLs, file lists and manifests."""
     remapping = Remap(remap)
     found = Sources(sources, remap)
     parts = [reader.read(list(paths.values())) for reader, paths in found.logs.items()]
+    if found.traces:
+        parts.append(trace_profile(list(read_traces(found.traces))))
     if found.listed:
         parts.append(listed_profile(found.listed))
     files, totals = parts[0].files, parts[0].totals
@@ -68,7 +72,12 @@ def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) 
         partial=found.lacks_logs or any(part.partial for part in parts),
         anonymised=all(part.anonymised for part in parts),
         pace=max((part.pace for part in parts), key=lambda pace: pace.seconds),
-        sources=[*map(os.path.expanduser, sources), *(log for logs in found.logs.values() for log in logs.values())],
+        sources=[
+            *map(os.path.expanduser, sources),
+            *(log for logs in found.logs.values() for log in logs.values()),
+            *found.traces,
+        ],
+        traces=[trace for part in parts for trace in part.traces],
     )
     return extend(profile) if profile.partial else profile
 
@@ -78,11 +87,13 @@ class Sources:
 
     def __init__(self, sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) -> None:
         self.logs: dict[Reader, dict[str, str]] = {}
+        self.traces: dict[str, Kind] = {}
         self.listed: list[bytes] = []
         self.sizes: dict[bytes, int] = {}  # of the objects that a store listed
         self.warnings: list[str] = []
         self.lacks_logs = False
         self._remapping = Remap(remap)
+        self._real_traces: set[str] = set()
         if not sources:
             raise UsageError("no profile was given")
         for source in map(os.path.expanduser, sources):
@@ -102,6 +113,12 @@ class Sources:
         # Named twice, or lying beside its own zipped copy, a log still counts once.
         self.logs.setdefault(reader, {}).setdefault(os.path.realpath(path).removesuffix(".gz"), path)
 
+    def _add_traces(self, files: dict[bytes, Kind]) -> None:
+        for path, kind in files.items():
+            if (real := os.path.realpath(os.fsdecode(path)).removesuffix(".gz")) not in self._real_traces:
+                self._real_traces.add(real)
+                self.traces[os.fsdecode(path)] = kind
+
     def _add_url(self, url: str) -> None:
         from stager.sources.objects.access import list_objects  # asyncio would delay the first copy of local files
 
@@ -115,10 +132,12 @@ class Sources:
         head = b""
         if os.path.isfile(path):  # a pipe can be read only once
             with open(path, "rb") as file:
-                head = file.read(64)
+                head = file.read(HEAD_BYTES)
         for reader in READERS:
             if reader.recognises(head) or (os.path.isfile(path) and os.fsencode(path).endswith(reader.suffixes)):
                 return self._add_log(reader, path)
+        if os.path.isfile(path) and (traced := trace_of_file(os.path.abspath(os.fsencode(path)), head)):
+            return self._add_traces(traced)
         if head and manifest.is_manifest(path):
             self.listed += (entry.path for entry in manifest.read_manifest(path))
             if not self.listed:
@@ -138,12 +157,14 @@ class Sources:
         if any(map(is_recording, named[:3])) and (recorded := list(filter(is_recording, named))):
             for recording in recorded:
                 self._add_log(_RECORDINGS, recording)
-            if not any(path.endswith(READERS[0].suffixes) for path in files):
+            if not any(path.endswith(READERS[0].suffixes) for path in files) and not traces_among(files)[0]:
                 return
         suffixes = (_UNFINISHED, *(suffix for reader in READERS for suffix in reader.suffixes))
         logs = [path for path in files if path.endswith(suffixes)]
+        traced, exports = traces_among(files)
+        logs += traced
         # Logs often lie among a job's scripts and output, and now and then a log lies among the data.
-        if not logs or len(files) > 20 + 10 * len(logs):
+        if not logs or (len(files) - exports > 20 + 10 * len(logs) and not _is_recorder_folder(folder, traced)):
             if logs:
                 example = os.fsdecode(logs[0])
                 self.warnings.append(f"{folder} was read as a data folder; to plan from {example}, name the log itself")
@@ -156,7 +177,12 @@ class Sources:
             self.lacks_logs = True
             number = count(len(unfinished), "unfinished log")
             self.warnings.append(f"left out {number}, such as {unfinished[0]}; {_UNFINISHED_HINT}")
+        self._add_traces(traced)
         for reader in READERS:
             for path in logs:
                 if path.endswith(reader.suffixes):
                     self._add_log(reader, os.fsdecode(path))
+
+
+def _is_recorder_folder(folder: str, traced: dict[bytes, Kind]) -> bool:
+    return traced.get(os.path.abspath(os.fsencode(folder)) + b"/recorder.mt") == "Recorder"

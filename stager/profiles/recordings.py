@@ -52,7 +52,9 @@ def _as_files(rows: Rows, catalog: Catalog) -> Files:
     def positive(name: str) -> Mask:
         return rows[name] > 0
 
-    mapped = np.minimum(rows["mapped_bytes"], np.maximum(rows["size"], 0) * rows["mmaps"])
+    mapped = np.where(
+        rows["size"] < 0, rows["mapped_bytes"], np.minimum(rows["mapped_bytes"], rows["size"] * rows["mmaps"])
+    )
     read_sizes = rows["read_sizes"].astype(np.int64)
     read_sizes[:, 0] = np.maximum(read_sizes[:, 0] - rows["empty_reads"], 0)
     began = np.where(positive("first_read_ns"), rows["first_read_ns"], rows["first_open_ns"])

@@ -4,7 +4,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from stager.profiles.pace import Pace
 from stager.recording.rows import SIZE_BIN_TOPS
 from stager.util.paths import is_code
+
+if TYPE_CHECKING:
+    from stager.profiles.traces import Trace
 
 UNKNOWN = -1
 
@@ -215,3 +218,4 @@ class Profile:
     anonymised: bool = False  # the names lead to no file
     pace: Pace = field(default_factory=Pace)
     sources: Sequence[str] = ()  # the logs, lists and folders that it was read from
+    traces: Sequence["Trace"] = ()  # those among the sources, with their single calls and their own, unmapped paths

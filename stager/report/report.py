@@ -49,7 +49,7 @@ class Report:
 
 def make_report(sources: Sequence[str], rule: Rule = "guess") -> Report:
     spool = Spool()
-    reading = choose_runs(read_sources(sources, spool), rule)
+    reading = choose_runs(read_sources(sources, spool, apart=rule == "compare"), rule)
     labels = ["Before", "After"] if len(reading.runs) == 2 else [""]
     subjects = [_subject(*each, spool) for each in zip(labels, reading.names, reading.runs, strict=True)]
     runs = [subject.facts for subject in subjects]

@@ -97,7 +97,7 @@ def test_dxt_and_heat_maps_equal_pydarshans():
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("missing", "No such file"), ("list.txt", "not a Darshan log"), ("data", "no Darshan log or recording")],
+    [("missing", "No such file"), ("list.txt", "not a Darshan log"), ("data", "no Darshan log, recording")],
 )
 def test_other_sources_are_refused(tmp_path, name, reason):
     folder("mixed")

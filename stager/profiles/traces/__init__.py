@@ -1,7 +1,7 @@
 """Recorder's and DFTracer's traces, as one table of calls.
 
-trace = read_recorder(folder)            parses once, into a temporary file
-for calls in trace.calls(): ...          as often as needed, in chunks of bounded size
+A trace is parsed once, into a temporary file. `Trace.calls` then gives its calls in chunks of bounded size, as often
+as needed. `read_profile(sources).traces` holds the traces among the sources.
 """
 
 from stager.profiles.traces.calls import FUNCTIONS, MISSING, Calls, Layer, Operation

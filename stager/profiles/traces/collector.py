@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from stager.profiles.table import Integers
 from stager.profiles.traces.calls import LAYER_OF, MISSING, OPERATION_OF, Layer, Operation, is_among
 from stager.util.limits import MAX_FILES, refuse_over
+from stager.util.units import count
 
 CHUNK_ROWS = 1 << 16
+BLOCK_BYTES = 1 << 20  # of a file, read at a time. It also bounds a line or a record.
 MAX_CALLS = 1 << 32
 MAX_RENAMES = 5_000_000
 MAX_NUMBER = 1 << 56  # a larger offset is damage
@@ -29,6 +31,14 @@ MAX_BYTES = 1 << 44  # likewise, for one call
 #   flags     open's flags, or lseek's whence
 Parsed = dict[str, NDArray[Any]]
 Key = TypeVar("Key", bound=Hashable)
+
+
+class Damage(Exception):
+    """Says which of a trace's files is damaged, and how. What came before it still counts."""
+
+    @classmethod
+    def of_lines(cls, path: str, lines: int) -> "Damage":
+        return cls(f"{os.path.basename(path)} has {count(lines, 'damaged or cut-off line')}")
 
 
 class Numbering(dict[Key, int], Generic[Key]):
@@ -53,8 +63,8 @@ def open_flags(mode: str) -> int:
 
 
 class Collector:
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, source: str, tracer: str) -> None:
+        self.source, self.tracer = source, tracer
         self.rows = 0
         self.first, self.last = np.inf, -np.inf
         self.renames: list[tuple[float, int, int]] = []  # when, the old name and the new

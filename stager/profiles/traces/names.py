@@ -12,9 +12,30 @@ from stager.profiles.table import Floats, Integers
 from stager.profiles.traces.calls import MISSING
 from stager.profiles.traces.collector import MAX_RENAMES, Collector, Numbering
 from stager.sources.local import stat_files
-from stager.util.limits import refuse_over
+from stager.util.limits import MAX_LINE, refuse_over
+from stager.util.paths import working_folder
+from stager.util.units import count
 
 _PATH_MAX = 4096
+
+
+def anchor(names: Sequence[bytes], source: str) -> tuple[list[bytes], str]:
+    """Normalises the names. Relative ones start at the working folder or near the trace, where most of them exist.
+
+    Also gives a warning, if there are any.
+    """
+    relative = [name for name in names if name and not name.startswith(b"/")]
+    home = os.fsencode(source if os.path.isdir(source) else os.path.dirname(source))
+    start, warning = b"", ""
+    if relative:
+        sample = [name for name in relative[:: len(relative) // 50 + 1] if name.strip(b"./")]
+        folders = (os.fsencode(working_folder()), home, os.path.dirname(home))
+        hits = {folder: sum(os.path.isfile(os.path.join(folder, name)) for name in sample) for folder in folders}
+        start = max(hits, key=hits.__getitem__) if any(hits.values()) else b""
+        warning = f"the trace does not say where {count(len(relative), 'relative name')} start, "
+        warning += f"so {os.fsdecode(start)} is assumed" if start else "and none is found; work in the job's own folder"
+    usable = (name if len(name) <= MAX_LINE and b"\0" not in name else b"" for name in names)
+    return [name and os.path.normpath(os.path.join(start, name)) for name in usable], warning
 
 
 def respell(names: Sequence[bytes], lost: bytes, shown: bytes) -> list[bytes]:

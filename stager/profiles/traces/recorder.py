@@ -1,9 +1,10 @@
 """Recorder's trace folders, of versions 2.1 to 2.5, and their text exports."""
 
+import contextlib
 import os
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +12,9 @@ import numpy as np
 
 from stager.profiles.traces import recorder_files
 from stager.profiles.traces.calls import MISSING
-from stager.profiles.traces.collector import Collector, Parsed
-from stager.profiles.traces.names import respell
+from stager.profiles.traces.collector import Collector, Damage, Parsed
 from stager.profiles.traces.recorder_arguments import FUNCTION_NUMBERS, Arguments, look_up
-from stager.profiles.traces.recorder_files import Damage, Metadata
+from stager.profiles.traces.recorder_files import Metadata
 from stager.profiles.traces.trace import Process, Trace
 from stager.recording.rows import MAX_PROCESSES
 from stager.util.errors import StagerError
@@ -37,14 +37,16 @@ def read_recorder(folder: str) -> Trace:
     suffix = ".itf" if metadata.version < (2, 3) else ".ts"
     there = sorted(int(name[: -len(suffix)]) for name in os.listdir(folder) if re.fullmatch(rf"\d+\{suffix}", name))
     there = [rank for rank in there if rank < metadata.ranks]
-    if metadata.version < (2, 3):
-        origin = recorder_files.start_of_run(folder)
-        read: Callable[[int], Iterator[Parsed]] = lambda rank: recorder_files.records(folder, rank, metadata, arguments)  # noqa: E731
-    else:
-        origin, read = metadata.start, recorder_files.Compressed(folder, metadata, arguments).calls
+    compressed = recorder_files.Compressed(folder, metadata, arguments)
+    ranks = [
+        _Rank(
+            rank,
+            compressed.calls(rank) if suffix == ".ts" else recorder_files.records(folder, rank, metadata, arguments),
+        )
+        for rank in there
+    ]
     lacking = [f"{metadata.ranks - len(there):,} of {metadata.ranks:,} ranks have no {suffix} file"]
-    ranks = [_Rank(rank, read(rank)) for rank in there]
-    return _collect(folder, ranks, arguments, origin, lacking * (len(there) < metadata.ranks))
+    return _collect(folder, ranks, arguments, metadata.start or None, lacking * (len(there) < metadata.ranks))
 
 
 def read_recorder_text(source: str, paths: list[str]) -> Trace:
@@ -53,12 +55,16 @@ def read_recorder_text(source: str, paths: list[str]) -> Trace:
     stems = {path: re.search(r"\d{1,9}|$", os.path.basename(path)) for path in paths}
     numbered = sorted((int(stem[0]) if stem and stem[0] else MISSING, path) for path, stem in stems.items())
     ranks = [_Rank(rank, recorder_files.exported(path, arguments)) for rank, path in numbered]
-    return _collect(source, ranks, arguments, None, [])
+    origin = None
+    if (folder := Path(paths[0]).parent).name == "_text":
+        with contextlib.suppress(StagerError, OSError):
+            origin = _metadata(str(folder.parent)).start or None
+    return _collect(source, ranks, arguments, origin, [])
 
 
 def _collect(source: str, ranks: list[_Rank], arguments: Arguments, origin: float | None, damage: list[str]) -> Trace:
     refuse_over(source, len(ranks), MAX_PROCESSES, "processes")
-    collector = Collector(source)
+    collector = Collector(source, "Recorder")
     for process, rank in enumerate(ranks):
         try:
             for calls in rank.calls:
@@ -71,11 +77,13 @@ def _collect(source: str, ranks: list[_Rank], arguments: Arguments, origin: floa
     if not collector.rows:
         raise StagerError(f"{source}: the Recorder trace holds no calls" + "".join(f": {each}" for each in damage[:1]))
     # Recorder writes ??? where it could not make a path absolute.
-    names = [os.path.normpath(name) if name.startswith(b"/") and b"\0" not in name else b"" for name in arguments.names]
-    trace = Trace(collector, respell(names, b" ", b"_"), [Process(rank.number) for rank in ranks], origin)
-    trace.bound_reads_by_sizes()
+    names = [b"" if name == b"???" else name.removeprefix(b"???/") for name in arguments.names]
+    trace = Trace(collector, names, [Process(rank.number) for rank in ranks], origin)
     trace.cut_off(damage)
     trace.warn(_NO_RESULTS)
+    if origin is None:
+        trace.start = os.stat(source).st_mtime
+        trace.warn("the trace does not say when the run began, so the time shown is that of its files")
     return trace
 
 
@@ -101,7 +109,7 @@ def _metadata(folder: str) -> Metadata:
         )
     if version < (2, 3):
         tick, ranks, mode = struct.unpack_from("<dii", data)
-        start, merged, names = 0.0, False, data[24:]
+        start, merged, names = recorder_files.start_of_run(folder), False, data[24:]
         if mode not in (1, 2):
             raise StagerError(f"{folder}: RECORDER_COMPRESSION_MODE={mode} cannot be read", "trace without it")
     else:

@@ -13,11 +13,10 @@ import numpy as np
 
 from stager.profiles.table import Floats, Integers
 from stager.profiles.traces.calls import MISSING
-from stager.profiles.traces.collector import CHUNK_ROWS, Parsed, take
+from stager.profiles.traces.collector import BLOCK_BYTES, CHUNK_ROWS, Damage, Parsed, take
 from stager.profiles.traces.grammar import Grammar
 from stager.profiles.traces.recorder_arguments import FUNCTION_NUMBERS, Arguments, Words, look_up, numbers, split
 
-BLOCK_BYTES = 1 << 20  # which also bounds a line, a record and a signature
 EXPORTED_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*\d+\.\d+ \d+\.\d+ (?:\S+ \d+ \d|-?\d+ \w+) \(")
 
 _KEY = 15  # bytes before a signature's arguments: thread, function, depth, their number and their length
@@ -26,10 +25,6 @@ _RECORD = re.compile(rb"(.{14}) ?([^\n]*)\n", re.DOTALL)
 _RECORD_HEAD = np.dtype([("status", "u1"), ("start", "<u4"), ("end", "<u4"), ("result", "<i4"), ("function", "u1")])
 _CHANGED = [[place for place in range(7) if status >> place & 1] for status in range(256)]
 _BACKWARDS = 2**32 - 2**26  # threads log out of order, and a step back wraps around
-
-
-class Damage(Exception):
-    """Says which file is damaged, and how."""
 
 
 class Metadata(NamedTuple):
@@ -123,14 +118,14 @@ def _entries(data: bytes, head: struct.Struct) -> tuple[list[int], list[int], li
     return ids, places, texts, at
 
 
-def start_of_run(folder: str) -> float | None:
+def start_of_run(folder: str) -> float:
     """Up to 2.2, each rank has its own .mt, which is written as the job ends."""
     try:
         with _open(folder, "0.mt") as file:
             (start,) = struct.unpack("<d", file.read(8))
     except (Damage, struct.error):
-        return None
-    return start if 0 <= start < 2**32 else None
+        return 0
+    return start if 0 <= start < 2**32 else 0
 
 
 def records(folder: str, rank: int, metadata: Metadata, arguments: Arguments) -> Iterator[Parsed]:
@@ -198,7 +193,7 @@ def exported(path: str, arguments: Arguments) -> Iterator[Parsed]:
                     bad += int(np.isnan(calls["start"] + calls["end"]).sum())
                     yield calls
     if bad:
-        raise Damage(f"{os.path.basename(path)} has {bad:,} damaged or cut-off line{'s' * (bad > 1)}")
+        raise Damage.of_lines(path, bad)
 
 
 def _seconds(words: Words) -> Floats:

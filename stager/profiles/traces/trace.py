@@ -19,12 +19,14 @@ from stager.profiles.traces.calls import (
     is_among,
 )
 from stager.profiles.traces.collector import MAX_BYTES, MAX_NUMBER, Collector, Parsed, take
-from stager.profiles.traces.names import Renames
+from stager.profiles.traces.names import Renames, anchor, respell
 from stager.sources.local import sizes_unchanged_since
 from stager.util.units import count
 
 _CHANGES = (Operation.WRITE, Operation.ALLOCATE, Operation.TRUNCATE, Operation.RENAME, Operation.REMOVE)
 _SHARED_POINTER = np.array([name.endswith(("_shared", "_ordered", "_ordered_begin")) for name in FUNCTIONS])
+# In a name, a tracer writes the second for each of the first.
+_RESPELT = {"Recorder": (b" ", b"_"), "DFTracer": (b"\"\\'|" + bytes(range(1, 32)), b" ")}
 _LOST = -(1 << 62)  # a file position that cannot be told, and that no transfer brings back to 0
 
 
@@ -40,18 +42,22 @@ class Trace:
         self, collector: Collector, names: Sequence[bytes], processes: list[Process], origin: float | None
     ) -> None:
         """The collector's moments are seconds after `origin`, which a text export does not have."""
-        self.source = collector.source
+        self.source, self.tracer = collector.source, collector.tracer
         self.processes = processes
         self._collector = collector
         self._first = float(collector.first) if collector.first <= collector.last else 0.0
         self.start = 0.0 if origin is None else origin + self._first  # seconds since 1970
         self.seconds = max(float(collector.last) - self._first, 0)
-        self._renames = Renames(collector, names)
+        names, relative = anchor(names, os.path.abspath(self.source))
+        self._renames = Renames(collector, respell(names, *_RESPELT[self.tracer]))
         self.paths = self._renames.paths  # a name that was renamed away has no calls
-        self.sizes = np.full(len(self.paths), MISSING)
+        # No trace has sizes. A file that has not changed since before the run tells its own, and where reads ended.
+        self.sizes = np.array(sizes_unchanged_since(self.paths, self.start), np.int64)
         self.truncated = False  # it was cut off, or is damaged
-        self.exact_bytes = True  # if not, `bytes` is what a call asked for
+        self.exact_bytes = self.tracer != "Recorder"  # if not, `bytes` is what a call asked for
         self.warnings: list[str] = []
+        if relative:
+            self.warn(relative)
         if collector.unnamed:
             self.warn(f"left out {count(collector.unnamed, 'transfer')} on files that the trace does not name")
 
@@ -63,12 +69,6 @@ class Trace:
             self.truncated = True
             more = f", and {len(causes) - 1:,} more" * (len(causes) > 1)
             self.warn(f"the trace is incomplete ({causes[0]}{more}), so the figures cover only what it holds")
-
-    def bound_reads_by_sizes(self) -> None:
-        """For a trace without results. A file that has not changed since before the run tells where reads ended."""
-        self.exact_bytes = False
-        if self.start:
-            self.sizes = np.array(sizes_unchanged_since(self.paths, self.start), np.int64)
 
     def calls(self) -> Iterator[Calls]:
         ranks = np.array([process.rank for process in self.processes], np.int64)
@@ -93,7 +93,9 @@ class Trace:
         if len(viewed):  # its offsets count elements of the view
             told &= (layer != Layer.MPIIO) | ~np.isin(file, viewed)
         offset = np.where(told, offset, MISSING)
-        bounded = (size >= 0) & (operation != Operation.WRITE)
+        bounded = (
+            (size >= 0) & (operation != Operation.WRITE) & ((operation == Operation.MMAP) | (not self.exact_bytes))
+        )
         length = np.where(bounded, np.minimum(length, np.maximum(size - np.maximum(offset, 0), 0)), length)
         for_writing = (operation == Operation.OPEN) & (chunk["flags"] > 0) & (chunk["flags"] & os.O_ACCMODE > 0)
         start = chunk["start"] - self._first
