@@ -1,18 +1,19 @@
-"""The report's bar charts and lists as plain data, which the page and TensorBoard each draw in their way."""
+"""The report's bar charts as plain data, which the page and TensorBoard each draw in their way."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from stager.report.facts import Facts, io_seconds
+from stager.report.layers import LIBRARIES
+from stager.report.listings import MOST_ROWS
 from stager.report.parts import ALL_RANKS, SIZE_LABELS
-from stager.report.wording import duration, known, number
+from stager.report.wording import duration, known, number, rate
 from stager.util.errors import printable
 from stager.util.units import format_size
-
-_MOST_ROWS = 10
 
 
 class Bars(NamedTuple):
@@ -45,31 +46,81 @@ def bar_charts(runs: list[Facts]) -> list[Bars]:
         used[bins.index] = bins.cummax() & bins[::-1].cummax()[::-1]
         return Bars(title, caption, table[used], write)
 
-    estimated = any(facts.run._tables.from_darshan for facts in runs)
-    sizes = "Darshan records no sizes: this is how far each file was read." if estimated else "All files used."
     by = "rank" if any(facts.ranks > 1 for facts in runs) else "process"
     charts = [
         bars("Time in I/O", "Inside calls, over all processes.", lambda facts: facts.run.times, duration),
         bars("Operations", "Reads include the empty ones.", _operations),
-        bars("File sizes", sizes, lambda facts: facts.run.file_sizes["by_extent" if estimated else "by_size"]),
-        bars("Read sizes", "Reads by the bytes that they returned.", lambda facts: facts.run.read_sizes),
+    ]
+    if any(facts.run._tables.layers & LIBRARIES for facts in runs):
+        charts += [
+            bars("Time by layer", "Each includes the layers below it.", partial(_by_layer, _TIMES), duration),
+            bars("Bytes by layer", "Totals count each byte once.", partial(_by_layer, _BYTES), format_size),
+            bars("Bandwidth by layer", "Of one process, while in a call.", partial(_by_layer, _RATES), rate),
+            bars("MPI-IO calls", "In a collective call, all ranks take part.", _collective),
+        ]
+    if any(facts.run.files["size"].isna().all() for facts in runs):
+        charts += [
+            bars("File sizes", "How far each file was read.", lambda facts: facts.run.file_sizes["by_extent"]),
+            bars("Output sizes", "How far each was written.", lambda facts: facts.run.file_sizes["by_write_extent"]),
+        ]
+    else:
+        charts.append(bars("File sizes", "All files used.", lambda facts: facts.run.file_sizes["by_size"]))
+    sampled = " Estimated from a sample." * any(facts.run.read_write_patterns.attrs["sampled"] for facts in runs)
+    stdio = " Darshan cannot tell for stdio." * any(facts.run._tables.from_darshan for facts in runs)
+    charts += [
+        bars("Read sizes", "Reads by their bytes.", lambda facts: facts.run.read_sizes),
+        bars("Write sizes", "Writes by their bytes.", lambda facts: facts.run.write_sizes),
         bars("Order of reads", _ORDER, lambda facts: facts.run.access_patterns["reads"]),
-        bars(
-            "Order of writes",
-            "Darshan cannot tell the order of calls through stdio." if estimated else "As for reads.",
-            lambda facts: facts.run.access_patterns["writes"],
-        ),
+        bars("Order of writes", f"As for reads.{stdio}", lambda facts: facts.run.access_patterns["writes"]),
         bars("Kinds of files", "Whether each was read or written.", lambda facts: facts.run.kinds["files"].rename(str)),
         bars("Shared files", f"Files by how many {_PLURALS[by]} used them.", lambda facts: _sharing(facts, by)),
     ]
+    if any(pd.notna(facts.run.read_write_patterns["first read"]) for facts in runs):
+        caption = f"Bytes by what last happened to them.{sampled}"
+        charts.append(bars("Reuse of bytes", caption, lambda facts: facts.run.read_write_patterns, format_size))
+    charts.append(bars("Time by function", f"The slowest, up to {MOST_ROWS}.", partial(_functions, runs), duration))
     if any(len(facts.run.processes) > 1 for facts in runs):
-        caption = f"The busiest, up to {_MOST_ROWS}."
+        caption = f"The busiest, up to {MOST_ROWS}."
         charts.append(bars(f"Time in I/O by {by}", caption, lambda facts: _busiest(facts, by, len(runs) > 1), duration))
     return [chart for chart in charts if chart.values.fillna(0).to_numpy().any()]
 
 
 _PLURALS = {"rank": "ranks", "process": "processes"}
 _ORDER = "Consecutive: where the last ended. Sequential: further on. Random: further back."
+_TIMES = {"read": "read_seconds", "write": "write_seconds", "metadata": "metadata_seconds"}
+_BYTES = {"read": "bytes_read", "write": "bytes_written"}
+_RATES = {"read": "read_bandwidth", "write": "write_bandwidth"}
+
+
+def _by_layer(columns: dict[str, str], facts: Facts) -> "pd.Series[float]":
+    layers = facts.run.layers
+    values = {
+        f"{layer} {verb}": layers.at[layer, name]
+        for verb, name in columns.items()
+        for layer in layers.index
+        if verb == "metadata" or layers[f"{verb}s"].fillna(1)[layer]
+    }
+    return pd.Series(values, dtype="Float64")
+
+
+def _collective(facts: Facts) -> "pd.Series[float]":
+    calls = facts.run.layers.reindex(["MPI-IO"]).iloc[0]
+    values = {}
+    for verb in ("reads", "writes"):
+        values[f"collective {verb}"] = calls[f"collective_{verb}"]
+        values[f"independent {verb}"] = calls[verb] - calls[f"collective_{verb}"]
+    return pd.Series(values | {"file views": calls["views"], "syncs": calls["syncs"]}, dtype="Float64")
+
+
+def _functions(runs: list[Facts], facts: Facts) -> "pd.Series[float]":
+    """Compared runs show the same functions."""
+    slowest = pd.concat([each.run.functions["seconds"] for each in runs]).sort_values(ascending=False).index.unique()
+    own = facts.run.functions["seconds"]
+    seconds = own.reindex(slowest[:MOST_ROWS], fill_value=0 if len(own) else None)
+    # A profile without functions' names has a `read` in each layer.
+    names = [name for _, name in seconds.index]
+    labels = [f"{layer} {name}" if names.count(name) > 1 else name for layer, name in seconds.index]
+    return seconds.set_axis([printable(label) for label in labels])
 
 
 def _operations(facts: Facts) -> "pd.Series[int]":
@@ -85,34 +136,8 @@ def _sharing(facts: Facts, by: str) -> "pd.Series[int]":
 def _busiest(facts: Facts, by: str, compared: bool) -> "pd.Series[float]":
     seconds = io_seconds(facts.run.ranks if by == "rank" else facts.run.processes)
     together = seconds[seconds.index == ALL_RANKS] / facts.ranks
-    own = seconds[seconds.index != ALL_RANKS].nlargest(_MOST_ROWS)
+    own = seconds[seconds.index != ALL_RANKS].nlargest(MOST_ROWS)
     # Two runs number their processes differently, so they are matched by place.
     places = [f"no. {place + 1}" if place else "busiest" for place in range(len(own))]
     own = own.set_axis(places if compared else [f"{by} {each}" for each in own.index])
     return pd.concat([own, together.set_axis(["shared, per rank"] * len(together))])
-
-
-def costliest(facts: Facts, by_folder: bool) -> list[list[str]]:
-    """A heading, and the files or folders that took the most time."""
-    files = facts.run.files
-    columns = ["opens", "reads", "bytes_read", "bytes_written"]
-    table = files[columns].assign(seconds=io_seconds(files), files=1)
-    names = files["path"].tolist()
-    if by_folder:
-        numbers: dict[str, int] = {}
-        folders = [numbers.setdefault(path[: path.rfind("/") + 1], len(numbers)) for path in names]
-        table, names = table.groupby(np.array(folders, np.int64)).sum(), list(numbers)
-    top = table.reset_index(drop=True).nlargest(_MOST_ROWS, "seconds")
-    writers: dict[str, tuple[str, Any]] = {
-        "Time": ("seconds", duration),
-        **({"Files": ("files", number)} if by_folder else {}),
-        "Opens": ("opens", number),
-        "Reads": ("reads", number),
-        "Read": ("bytes_read", format_size),
-        "Written": ("bytes_written", format_size),
-    }
-    rows = [
-        [printable(names[row] or "(no folder)"), *(known(top.at[row, name], write) for name, write in writers.values())]
-        for row in top.index
-    ]
-    return [["Folder" if by_folder else "File", *writers], *rows]

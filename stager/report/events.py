@@ -15,12 +15,19 @@ import pandas as pd
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from stager.report.charts import costliest
 from stager.report.findings import Finding
-from stager.report.plots import activity_plot, bandwidth_plot, bar_plot
+from stager.report.listings import costliest_files, costliest_folders, costliest_shared, layer_listing
+from stager.report.plots import bandwidth_plot, bar_plot, lanes_plot, users_plot
 from stager.report.report import NO_FINDINGS, Report, Subject
 from stager.util.atomic import overwrite
 from stager.util.errors import StagerError, describe, printable
+
+_LISTINGS = {
+    "files_that_took_longest": costliest_files,
+    "folders_that_took_longest": costliest_folders,
+    "shared_files_that_took_longest": costliest_shared,
+    "layers": layer_listing,
+}
 
 
 def _tensorboardx() -> Any:
@@ -67,8 +74,11 @@ def _add_shared(writer: Any, report: Report) -> None:
 def _add_run(writer: Any, subject: Subject) -> None:
     run = subject.run
     writer.add_text("io/findings", "\n\n".join(map(_finding, subject.findings)) or NO_FINDINGS, 0)
-    for name, by_folder in (("files", False), ("folders", True)):
-        writer.add_text(f"io/{name}_that_took_longest", _table(costliest(subject.facts, by_folder)), 0)
+    for name, make in _LISTINGS.items():
+        listing = make(subject.facts)
+        writer.add_text(f"io/{name}", _table([listing.heading, *listing.rows]), 0)
+    if subject.unknowns:
+        writer.add_text("io/not_in_this_profile", _table([["What", "Why"], *map(list, subject.unknowns)]), 0)
     for total, value in [("seconds", run.seconds), *run.totals.items()]:
         if not pd.isna(value):
             writer.add_scalar(f"io_totals/{total}", value, 0, run.start.timestamp())
@@ -78,7 +88,9 @@ def _add_run(writer: Any, subject: Subject) -> None:
             writer.add_scalar(
                 f"io_bandwidth/{name}_MB_per_s", rate / 1e6, round(start * 1e6), run.start.timestamp() + start
             )
-    _add_plot(writer, "activity", activity_plot(run, run.seconds, 9))
+    for lanes in subject.lanes:
+        _add_plot(writer, "activity" + " by layer" * (lanes.by == "layer"), lanes_plot(lanes, run.seconds, 9))
+    _add_plot(writer, "by rank or process", users_plot(subject.facts, 9))
 
 
 def _add_plot(writer: Any, title: str, figure: Figure | None) -> None:

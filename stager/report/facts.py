@@ -80,6 +80,12 @@ class Facts:
         return together + float(own.to_numpy().max(initial=0))
 
     @cached_property
+    def users(self) -> pd.DataFrame:
+        """Sums for each rank, or for each process if there is only one. Darshan's sums over all ranks are left out."""
+        table = self.run.by("rank" if self.ranks > 1 else "process")
+        return table[table.index.notna() & ~table.index.isin([ALL_RANKS])]
+
+    @cached_property
     def ranks(self) -> int:
         """The number of ranks, including those that used no file."""
         ranks = self.run._tables.processes["rank"].dropna()

@@ -42,8 +42,10 @@ def figures(runs: list[Facts]) -> list[Figure]:
         figure("Read", lambda facts: facts.run.totals["bytes_read"], format_size),
         figure("Written", lambda facts: facts.run.totals["bytes_written"], format_size),
         figure("Read bandwidth", lambda facts: facts.run.bandwidth.loc["read", "over_run"], rate),
+        figure("Write bandwidth", lambda facts: facts.run.bandwidth.loc["write", "over_run"], rate),
         figure("Files", lambda facts: len(facts.run.files), number),
         figure("Reads", lambda facts: facts.run.totals["reads"], number),
+        figure("Writes", lambda facts: facts.run.totals["writes"], number),
         figure("Processes", lambda facts: max(facts.ranks, int((facts.run.processes["members"] == 1).sum())), number),
     ]
     if any(facts.hits for facts in runs):
@@ -63,8 +65,8 @@ def comparison(before: Facts, after: Facts) -> Finding:
     elif max(old_bytes, new_bytes) > _NOISE * min(old_bytes, new_bytes):
         evidence += f" But it read {format_size(new_bytes)} of input, and the first {format_size(old_bytes)}."
         return Finding("caution", "The two runs did different work", evidence, "Compare runs on the same data.")
-    elif old._tables.from_darshan != new._tables.from_darshan:
-        advice = "Darshan times the whole process, a recording its first call to its last. Record both in one way."
+    elif old._tables.sources != new._tables.sources:
+        advice = "Darshan times the whole process, other profilers its first call to its last. Record both in one way."
     else:
         advice = "Caches and other users' load also change such times. Repeat both runs before you rely on the figure."
     if new.seconds and old.seconds > _NOISE * new.seconds:

@@ -58,6 +58,9 @@ def _truncated(facts: Facts) -> Finding | None:
     if not run.truncated:
         return None
     seen = f"It names {count(len(run.files), 'file')}; how many more the job used is unknown, so totals are too low."
+    if not run._tables.sources & {"recording", "Darshan log"}:
+        advice = "Trace a run that ends by itself, or use stager's recorder."
+        return Finding("caution", "The trace is incomplete", f"It breaks off or is damaged. {seen}", advice, _RECORD)
     if not run._tables.from_darshan:
         evidence = f"The recorder ran out of space, or part of the recording is damaged. {seen}"
         return Finding("caution", "The recording is incomplete", evidence, "Record again, with more space.", _RECORD)

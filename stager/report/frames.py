@@ -12,24 +12,28 @@ import pandas as pd
 
 from stager.profiles.table import Integers
 from stager.recording.rows import SIZE_BIN_TOPS
+from stager.report.breakdown import breakdown, function_sums
+from stager.report.layers import chosen_layers, counted_layers
 from stager.report.parts import (
     COUNTS,
     DURATIONS,
     FIRST_MOMENTS,
     LAST_MOMENTS,
+    LAYERS,
+    LIBRARY_COUNTS,
     MISSING,
     OPERATIONS,
-    READ,
     READ_BINS,
     SIZE_LABELS,
     SIZES,
-    WRITE,
+    WRITE_BINS,
 )
+from stager.report.reuse import read_write_patterns
 from stager.report.rows import Rows, distinct_pairs, nullable
 from stager.report.sources import read_sources
 from stager.report.spool import Spool
 from stager.report.tables import KINDS, Tables, categories, tabulate
-from stager.report.timeline import Transfers, best_transfers, spread, take
+from stager.report.timeline import Transfers, best_transfers, rates
 from stager.util.errors import UsageError
 
 Name = str | bytes | os.PathLike[str]
@@ -70,6 +74,7 @@ class Run:
         process: int | Iterable[int] | None = None,
         file: Name | Iterable[Name] | None = None,
         kind: str | Iterable[str] | None = None,
+        layer: str | Iterable[str] | None = None,
     ) -> "Run":
         """The same frames for part of the run. A `file` is a path, a folder, a name, or a pattern like `*.jpg`."""
         tables = self._tables
@@ -87,26 +92,47 @@ class Run:
             patterns = [os.path.expanduser(os.fsdecode(each)) for each in _several(file)]
             files = files[np.array([any(_matches(path, each) for each in patterns) for path in files["path"]], bool)]
 
-        def kept(rows: Rows) -> Rows:
-            return rows.only(files.index, processes.index)
+        layers, counted = tables.layers, tables.records.layers
+        if layer is not None:
+            layers = chosen_layers(_several(layer), layers)
+            counted = counted_layers(tables.records, layers)
 
-        heat = (
-            kept(tables.heat) if file is None and kind is None else tables.heat.only(files.index[:0])
-        )  # it knows no files
-        records, calls = kept(tables.records), kept(tables.calls)
-        return Run(replace(tables, files=files, processes=processes, records=records, calls=calls, heat=heat))
+        def kept(rows: Rows) -> Rows:
+            return replace(rows.only(files.index, processes.index), layers=counted)
+
+        heat = kept(tables.heat)
+        if file is not None or kind is not None:
+            heat = heat.only(files.index[:0])  # it knows no files
+        rows: dict[str, Any] = {"records": kept(tables.records), "calls": kept(tables.calls), "heat": heat}
+        return Run(replace(tables, files=files, processes=processes, layers=layers, **rows))
+
+    def by(self, *keys: str) -> pd.DataFrame:
+        """Calls, bytes, time and bandwidth for each "rank", "process", "file" or "layer", or for combinations."""
+        return breakdown(self._tables, keys)
+
+    @cached_property
+    def layers(self) -> pd.DataFrame:
+        """From the top. A layer's time includes that of the layers below it, so the rows do not add up."""
+        return self.by("layer")
+
+    @cached_property
+    def functions(self) -> pd.DataFrame:
+        """Single calls summed by layer and function, the slowest first. Empty if the source has none."""
+        return function_sums(self._tables)
 
     @cached_property
     def records(self) -> pd.DataFrame:
-        """A row for each file and process; in a Darshan log, one for POSIX and one for stdio."""
+        """A row for each file, process and layer that counts in totals."""
         names = (*SIZES, *COUNTS, *READ_BINS, "slowest_rank", *DURATIONS, *FIRST_MOMENTS, *LAST_MOMENTS)
-        return self._frame(self._tables.records, *names, "slowest_seconds")
+        return self._frame(self._tables.records, *names, "slowest_seconds", *WRITE_BINS, *LIBRARY_COUNTS)
 
     @cached_property
     def calls(self) -> pd.DataFrame:
-        """Single calls in order of time, from DXT or a recording that has them. Otherwise empty."""
-        calls = self._frame(self._tables.calls, "offset", "bytes", "start", "seconds")
-        calls.insert(5, "operation", categories(self._tables.calls.column("operation"), OPERATIONS))
+        """Single calls in order of time, from a trace, DXT or a recording that has them. Otherwise empty."""
+        rows = self._tables.calls
+        calls = self._frame(rows, "offset", "bytes", "start", "seconds")
+        calls.insert(5, "operation", categories(rows.column("operation"), OPERATIONS))
+        calls["function"] = categories(rows.column("function"), tuple(self._tables.functions))
         return calls.sort_values("start", kind="stable", ignore_index=True)
 
     @cached_property
@@ -172,21 +198,29 @@ class Run:
 
     @cached_property
     def file_sizes(self) -> pd.DataFrame:
-        """Files by true size, which Darshan lacks, and those that were read by how far they were read."""
+        """Files by true size, which only a recording has, and by how far they were read or written."""
         counts = {}
-        for name, sizes in (("by_size", self.files["size"]), ("by_extent", self.files["extent"].replace(0, pd.NA))):
-            bins = np.searchsorted(SIZE_BIN_TOPS, sizes.dropna().to_numpy(np.int64))
-            counts[name] = pd.Series(np.bincount(bins, minlength=len(SIZE_LABELS)), list(SIZE_LABELS), "Int64")
-        if len(self.files) and self.files["size"].isna().all():
-            counts["by_size"][:] = pd.NA
+        for name in SIZES:
+            sizes = self.files[name].dropna().to_numpy(np.int64)
+            bins = np.searchsorted(SIZE_BIN_TOPS, sizes if name == "size" else sizes[sizes > 0])
+            counts[f"by_{name}"] = pd.Series(np.bincount(bins, minlength=len(SIZE_LABELS)), list(SIZE_LABELS), "Int64")
+            if len(self.files) and not len(sizes):
+                counts[f"by_{name}"][:] = pd.NA
         return pd.DataFrame(counts)
 
     @cached_property
     def read_sizes(self) -> "pd.Series[int]":
         """Reads by the bytes that they returned."""
-        sums = [self._known(name) for name in ("empty_reads", *READ_BINS)]
-        unknown = max(self._known("reads") - sum(sums), 0)
-        return pd.Series([*sums, unknown], ["empty", *SIZE_LABELS, "unknown"], "Int64", "reads")
+        return self._sizes("reads", ("empty_reads", *READ_BINS), ("empty", *SIZE_LABELS))
+
+    @cached_property
+    def write_sizes(self) -> "pd.Series[int]":
+        return self._sizes("writes", WRITE_BINS, SIZE_LABELS)
+
+    @cached_property
+    def read_write_patterns(self) -> "pd.Series[int]":
+        """Bytes by what last happened to them, in any process. `attrs["sampled"]` says if these are estimates."""
+        return read_write_patterns(self._tables.calls, self._moved)
 
     @cached_property
     def access_patterns(self) -> pd.DataFrame:
@@ -210,19 +244,20 @@ class Run:
         """Bytes a second read and written, by the start of each step. Empty if the source cannot place them in time."""
         if self._transfers is None:
             return pd.DataFrame({"read": [], "write": []}, pd.Index([], float, name="start"))
-        batches, basis, edges = self._transfers
-        rates = {name: np.zeros(len(edges) - 1) for name in ("read", "write")}
-        for rows in batches():
-            for name, operation in (("read", READ), ("write", WRITE)):
-                rates[name] += spread(take(rows, rows["operation"] == operation), edges) / edges[1]
-        timeline = pd.DataFrame(rates, pd.Index(edges[:-1], name="start"))
+        basis, edges = self._transfers.basis, self._transfers.edges
+        read, write = rates(self._transfers)[0]
+        timeline = pd.DataFrame({"read": read, "write": write}, pd.Index(edges[:-1], name="start"))
         timeline.attrs.update(basis=basis, step=float(edges[1]))
         return timeline
 
     @cached_property
     def _transfers(self) -> Transfers | None:
-        tables, total = self._tables, float(self._known("bytes_read")) + float(self._known("bytes_written"))
-        return best_transfers(tables.records, tables.calls, tables.heat, total, self.seconds)
+        tables = self._tables
+        return best_transfers(tables.records, tables.calls, tables.heat, float(self._moved), self.seconds)
+
+    @cached_property
+    def _moved(self) -> int:
+        return int(self._known("bytes_read")) + int(self._known("bytes_written"))
 
     @cached_property
     def _usage(self) -> _Usage:
@@ -243,14 +278,19 @@ class Run:
         return _Usage(users, ranks, process_files, dict(zip(known, rank_files, strict=True)))
 
     def _known(self, name: str) -> Any:
-        total = self.totals[name] if name in _SUMMED else self._tables.records.total(name)
+        total = self._tables.records.total(name)
         return 0 if pd.isna(total) else total
+
+    def _sizes(self, calls: str, bins: tuple[str, ...], labels: tuple[str, ...]) -> "pd.Series[int]":
+        sums = [self._known(name) for name in bins]
+        return pd.Series([*sums, max(self._known(calls) - sum(sums), 0)], [*labels, "unknown"], "Int64", calls)
 
     def _frame(self, rows: Rows, *names: str) -> pd.DataFrame:
         files, processes = rows.column("file"), rows.column("process")
         named = self._tables.files.loc[files, ["path", "kind"]].reset_index(drop=True)
         columns = {"file": files, "process": processes, "rank": self._tables.processes["rank"].loc[processes].array}
         columns |= {name: nullable(rows.column(name)) for name in names}
+        columns["layer"] = categories(rows.column("layer"), LAYERS)
         return pd.concat([named, pd.DataFrame(columns, copy=False)], axis=1)
 
 

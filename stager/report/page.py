@@ -11,10 +11,13 @@ import jinja2
 from matplotlib.figure import Figure
 
 import stager
-from stager.report.charts import costliest
-from stager.report.plots import activity_plot, bandwidth_plot
+from stager.report.facts import io_seconds
+from stager.report.layers import LIBRARIES
+from stager.report.listings import Listing, costliest_files, costliest_folders, costliest_shared, layer_listing
+from stager.report.parts import ALL_RANKS
+from stager.report.plots import bandwidth_plot, lanes_plot, users_plot
 from stager.report.report import NO_FINDINGS, Report, Subject
-from stager.report.wording import duration
+from stager.report.wording import duration, share
 from stager.util.atomic import overwrite
 from stager.util.errors import StagerError, printable
 
@@ -40,10 +43,12 @@ def write_page(report: Report, path: str) -> None:
         report=report,
         version=stager.__version__,
         no_findings=NO_FINDINGS,
-        costliest=costliest,
+        listings=_listings,
+        users=lambda subject: _picture(partial(users_plot, subject.facts)),
+        left_out=_left_out,
         basis=_basis,
         bandwidth=_picture(partial(bandwidth_plot, report.subjects)),
-        activity=lambda subject: _picture(partial(activity_plot, subject.run, longest)),
+        activity=lambda lanes: _picture(partial(lanes_plot, lanes, longest)),
     )
     try:
         overwrite(path, page.encode(), report.audience)
@@ -57,7 +62,20 @@ def _basis(subject: Subject) -> str:
         return f"From {timeline.attrs['basis']}, in steps of {duration(timeline.attrs['step'])}."
     if not subject.run.bandwidth["bytes"].any():
         return "No data was read or written."
-    return "This profile cannot tell when its bytes moved. That needs single calls: DXT, or stager record --calls."
+    return "This profile cannot tell when its bytes moved."
+
+
+def _listings(subject: Subject) -> list[Listing]:
+    makers = [layer_listing] if subject.run._tables.layers & LIBRARIES else []
+    listings = (make(subject.facts) for make in (*makers, costliest_folders, costliest_files, costliest_shared))
+    return [listing for listing in listings if listing.rows]
+
+
+def _left_out(subject: Subject) -> str:
+    if ALL_RANKS not in subject.run.ranks.index:
+        return ""
+    part = share(io_seconds(subject.run.ranks)[ALL_RANKS], subject.facts.io_seconds)
+    return f"Without the files that all ranks used, which took {part} of the time: Darshan does not split them by rank."
 
 
 def _picture(draw: Callable[[float], Figure | None]) -> Picture | None:

@@ -1,21 +1,28 @@
-"""What matplotlib draws: anything over time, and bar charts for TensorBoard. No name of the user's is drawn."""
+"""What matplotlib draws: anything over time or over ranks, and bar charts for TensorBoard."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+from matplotlib.colors import FuncNorm, LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from stager.report.charts import Bars
-from stager.report.frames import Run
+from stager.report.facts import Facts
+from stager.report.lanes import Lanes
 from stager.report.report import Subject
-from stager.report.timeline import spread, take
+from stager.report.wording import rate
 
 # These read on a light page and on a dark one.
 BLUE, GREY, ORANGE, INK = "#3b82d6", "#9aa3af", "#e08a2e", "#7b8493"
-_MOST_LANES = 48
+_MOST_STEPS = 256
+_VERBS = (("read", BLUE), ("write", ORANGE), ("metadata", GREY))
+_PANELS = (
+    ("Time in I/O", "s", ("read_seconds", "write_seconds", "metadata_seconds")),
+    ("Bytes", "B", ("bytes_read", "bytes_written")),
+    ("Bandwidth in calls", "B/s", ("read_bandwidth", "write_bandwidth")),
+)
 
 
 def bandwidth_plot(subjects: list[Subject], width: float) -> Figure | None:
@@ -41,32 +48,69 @@ def bandwidth_plot(subjects: list[Subject], width: float) -> Figure | None:
     return figure
 
 
-def activity_plot(run: Run, seconds: float, width: float) -> Figure | None:
-    """A lane for each process, or for several neighbours if there are many."""
-    if run._transfers is None:
-        return None
-    batches, _, edges = run._transfers
-    processes = np.unique(np.concatenate([np.unique(rows["process"]) for rows in batches()]))
-    if len(processes) < 2 or (run._tables.processes["members"][processes] > 1).any():
-        return None
-    each = -(-len(processes) // _MOST_LANES)
-    lanes = np.zeros((-(-len(processes) // each), len(edges) - 1))
-    for rows in batches():
-        places = np.searchsorted(processes, rows["process"]) // each
-        for lane in np.unique(places):
-            lanes[lane] += spread(take(rows, places == lane), edges) / edges[1]
-    figure, axes = _axes(width, min(1.3 + 0.16 * len(lanes), 4))
-    colors = LinearSegmentedColormap.from_list("", [BLUE + "10", BLUE])
-    place = (0, edges[-1], len(lanes) - 0.5, -0.5)
-    image = axes.imshow(lanes, colors, PowerNorm(0.5, vmin=0), aspect="auto", interpolation="none", extent=place)
-    ticks = range(0, len(lanes), -(-len(lanes) // 12))
-    axes.set_yticks(ticks, [f"process {processes[lane * each]}{'+' * (each > 1)}" for lane in ticks])
-    axes.set_xlim(0, seconds)
+def lanes_plot(lanes: Lanes, seconds: float, width: float) -> Figure:
+    """Reads are blue, and writes orange. Where there are both, each takes half of a lane."""
+    read, written = lanes.rates.sum(axis=(0, 2)) > lanes.rates.sum() / 1000
+    halves = (lanes.rates * [[1], [-1]])[:, [read, written]]
+    count, most = len(lanes.labels), lanes.rates.max() or 1
+    figure, axes = _axes(width, min(1.3 + 0.16 * halves.shape[1] * count, 4.5))
+    colors = LinearSegmentedColormap.from_list(
+        "", [(0, ORANGE), (0.499, ORANGE + "10"), (0.501, BLUE + "10"), (1, BLUE)]
+    )
+    # The square root keeps slow spells visible.
+    scale = FuncNorm((lambda x: np.sign(x) * np.sqrt(abs(x)), lambda x: np.sign(x) * x**2), -most, most)
+    rows, place = halves.reshape(-1, halves.shape[2]), (0, lanes.edges[-1], count - 0.5, -0.5)
+    rows = np.ma.masked_where(abs(rows) < most / 1e9, rows)
+    image = axes.imshow(rows, colors, scale, aspect="auto", interpolation="none", extent=place)
+    axes.hlines(np.arange(count + 1) - 0.5, 0, seconds, color=INK, alpha=0.25, linewidth=0.5, clip_on=False)
+    ticks = range(0, count, -(-count // 12))
+    axes.set_yticks(ticks, [lanes.labels[lane] for lane in ticks])
+    axes.set(xlim=(0, seconds), ylim=place[2:])
     axes.xaxis.set_major_formatter(_seconds())
-    side: Any = {"location": "top", "shrink": 0.3 if width > 6 else 0.9, "anchor": (1, 0), "aspect": 30}
-    scale = figure.colorbar(image, format=EngFormatter("B/s"), ticks=MaxNLocator(2), **side)
-    scale.ax.tick_params(colors=INK, length=0)
-    scale.ax.set_frame_on(False)
+    side: Any = {"location": "top", "shrink": 0.3 if width > 6 else 0.75, "anchor": (0.9, 0), "aspect": 30}
+    legend = figure.colorbar(image, **side)
+    legend.set_ticks([-most, 0, most], labels=[f"write {rate(most)}", "0", f"read {rate(most)}"])
+    legend.ax.set_xlim(-most * written, most * read)
+    legend.ax.tick_params(colors=INK, length=0)
+    legend.ax.set_frame_on(False)
+    return figure
+
+
+def users_plot(facts: Facts, width: float) -> Figure | None:
+    """Time, bytes and bandwidth of each rank or process. If there are many, a step is the mean of some neighbours."""
+    table = facts.users
+    if len(table) < 2:
+        return None
+    each = -(-len(table) // _MOST_STEPS)
+    means = table.groupby(np.arange(len(table)) // each).mean()
+    edges = np.minimum(np.arange(len(means) + 1) * each, len(table)) - 0.5
+    figure = Figure((width, 2.4 if width > 6 else 6), layout="constrained")
+    panels = figure.subplots(*((1, 3) if width > 6 else (3, 1)))
+    for axes, (title, unit, columns) in zip(panels, _PANELS, strict=True):
+        _style(axes, 4)
+        base = np.zeros(len(means))
+        for name, (label, color) in zip(columns, _VERBS, strict=False):
+            values = means[name].to_numpy(float, na_value=np.nan)
+            if unit == "B/s":  # rates do not add up
+                axes.plot(
+                    (edges[1:] + edges[:-1]) / 2, values, "o", color=color, markersize=4 if len(means) < 40 else 2
+                )
+            else:
+                axes.stairs(
+                    top := base + np.nan_to_num(values), edges, baseline=base, fill=True, color=color, label=label
+                )
+                base = top
+        axes.set_title(title, color=INK, fontsize="medium", loc="left")
+        axes.set(xlim=edges[[0, -1]], ylim=(0, axes.get_ylim()[1] * 1.05), xlabel=table.index.name)
+        axes.xaxis.label.set_color(INK)
+        ticks = range(0, len(table), -(-len(table) // 8))
+        axes.set_xticks(ticks, [str(table.index[place]) for place in ticks])
+        axes.yaxis.set_major_formatter(EngFormatter(unit))
+        axes.yaxis.set_major_locator(MaxNLocator(4))
+        axes.grid(axis="y", color=INK, alpha=0.2)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False, labelcolor=INK
+    )
     return figure
 
 
@@ -78,7 +122,7 @@ def bar_plot(chart: Bars) -> Figure:
         places = np.arange(len(rows)) + (run - (runs - 1) / 2) * 0.4
         bars = axes.barh(places, lengths, 0.75 / runs, color=color, label=["before", "after"][run])
         axes.bar_label(bars, texts, padding=4)
-    axes.set_yticks(range(len(rows)), [label for label, _ in rows])
+    axes.set_yticks(range(len(rows)), [label for label, _ in rows], parse_math=False)
     axes.set(xticks=[], xlim=(0, 1.25), title=chart.title)
     axes.invert_yaxis()
     if runs > 1:
@@ -93,7 +137,11 @@ def _seconds() -> Any:
 def _axes(width: float, height: float) -> tuple[Figure, Axes]:
     figure = Figure((width, height), layout="constrained")
     axes = figure.subplots()
+    _style(axes, 8 if width > 6 else 3)
+    return figure, axes
+
+
+def _style(axes: Axes, ticks: int) -> None:
     axes.set_frame_on(False)
     axes.tick_params(colors=INK, length=0, pad=6)
-    axes.xaxis.set_major_locator(MaxNLocator(8 if width > 6 else 3))
-    return figure, axes
+    axes.xaxis.set_major_locator(MaxNLocator(ticks))

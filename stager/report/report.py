@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from stager.recording import recording_files
 from stager.report.charts import Bars, bar_charts
@@ -10,11 +11,13 @@ from stager.report.facts import Facts
 from stager.report.figures import Figure, comparison, figures
 from stager.report.findings import Finding, findings
 from stager.report.frames import Run
+from stager.report.lanes import Lanes, lanes
 from stager.report.parts import Part
 from stager.report.runs import Rule, choose_runs
 from stager.report.sources import read_sources
 from stager.report.spool import Spool
 from stager.report.tables import tabulate
+from stager.report.unknown import Unknown, unknowns
 from stager.util.audience import audience_of
 from stager.util.errors import printable, without_values
 from stager.util.units import count
@@ -34,6 +37,14 @@ class Subject:
     @property
     def run(self) -> Run:
         return self.facts.run
+
+    @cached_property
+    def lanes(self) -> list[Lanes]:
+        return lanes(self.facts)
+
+    @cached_property
+    def unknowns(self) -> list[Unknown]:
+        return unknowns(self.run)
 
 
 @dataclass(frozen=True)

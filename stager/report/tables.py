@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from stager.profiles.darshan.gaps import TRUNCATED, log_warnings
 from stager.profiles.table import Files, lie_under
-from stager.report.layers import counted_layers
+from stager.report.layers import counted_layers, held_layers
 from stager.report.parts import FIRST_MOMENTS, LAST_MOMENTS, MISSING, NO_RANK, Part, rows_in, stack
 from stager.report.rows import Rows, nullable
 from stager.report.spool import Spool
@@ -32,6 +32,9 @@ class Tables:
     records: Rows
     calls: Rows
     heat: Rows
+    layers: int  # a bit for each that the run has rows of, whether they count in totals or not
+    functions: list[str]
+    sources: set[str]  # their kinds
 
 
 def tabulate(parts: list[Part], spool: Spool) -> Tables:
@@ -43,7 +46,8 @@ def tabulate(parts: list[Part], spool: Spool) -> Tables:
     numbers[in_spool] = np.arange(len(in_spool))
     shifts = np.repeat([part.start - start + part.shift for part in parts], counts)
     records = Rows(spool.records, np.ones(len(paths), bool), numbers, shifts, np.zeros(0, np.uint8))
-    records = replace(records, layers=counted_layers(records))
+    layers = held_layers(records)
+    records = replace(records, layers=counted_layers(records, layers))
     calls, heat = (replace(records, table=table) for table in (spool.calls, spool.heat))
 
     processes = _processes(parts)
@@ -69,6 +73,9 @@ def tabulate(parts: list[Part], spool: Spool) -> Tables:
         records,
         calls,
         heat,
+        layers,
+        list(spool.functions),
+        {part.kind for part in parts},
     )
 
 

@@ -5,15 +5,16 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from stager.report.charts import costliest
 from stager.report.figures import Figure
 from stager.report.findings import Finding
+from stager.report.layers import LIBRARIES
+from stager.report.listings import Listing, costliest_files, layer_listing
 from stager.report.report import NO_FINDINGS, Report
 from stager.report.wording import duration
 from stager.util.errors import printable
 
 _STYLES = {"problem": "bold red", "caution": "bold yellow", "note": "bold blue", "good": "bold green"}
-_FILES = 5
+_ROWS = 5
 
 
 def print_report(report: Report, console: Console) -> None:
@@ -26,13 +27,15 @@ def print_report(report: Report, console: Console) -> None:
         console.print(Text.assemble(("warning: ", "yellow"), warning), soft_wrap=True)
     console.print(Padding(_figures(report), (1, 0, 0, 2), expand=False))
 
-    heading, *rows = costliest(report.subjects[-1].facts, by_folder=False)
-    if rows and not report.verdict:
-        columns = (Column(name, justify="right", no_wrap=True) for name in heading[1:])
-        table = Table(Column("Files that took longest", overflow="fold"), *columns, box=None, pad_edge=False)
-        for row in rows[:_FILES]:
-            table.add_row(*map(Text, row))
-        console.print(Padding(table, (1, 0, 0, 2), expand=False))
+    if not report.verdict:
+        facts = report.subjects[0].facts
+        if facts.run._tables.layers & LIBRARIES:
+            _print_listing("By layer", layer_listing(facts).without("Opens"), console)
+        _print_listing("Files that took longest", costliest_files(facts).without("Bandwidth", "Writes"), console)
+    for subject in report.subjects:
+        if topics := "; ".join(unknown.topic for unknown in subject.unknowns):
+            lead = f"Not in {f'the profile {subject.label.lower()}' if subject.label else 'this profile'}"
+            console.print(Padding(Text(f"{lead}: {topics}.", "dim"), (1, 0, 0, 2), expand=False))
 
     if report.verdict:
         _print_finding(report.verdict, "", console)
@@ -42,6 +45,15 @@ def print_report(report: Report, console: Console) -> None:
             _print_finding(finding, label, console)
         if not subject.findings:
             console.print(Text(f"\n{label}{NO_FINDINGS}"))
+
+
+def _print_listing(title: str, listing: Listing, console: Console) -> None:
+    if listing.rows:
+        columns = (Column(name, justify="right", no_wrap=True) for name in listing.heading[1:])
+        table = Table(Column(title, overflow="fold"), *columns, box=None, pad_edge=False)
+        for row in listing.rows[:_ROWS]:
+            table.add_row(*map(Text, row))
+        console.print(Padding(table, (1, 0, 0, 2), expand=False))
 
 
 def _figures(report: Report) -> Table:

@@ -7,7 +7,7 @@ import pytest
 
 from stager.profiles import read_profile
 from stager.recording import live
-from stager.report import rows, spool
+from stager.report import reuse, rows, spool
 from stager.report.report import make_report
 from tests.support.commands import run
 
@@ -29,6 +29,7 @@ def recordings(tmp_path, monkeypatch):
     monkeypatch.setattr(live, "BATCH_ROWS", 1000)
     monkeypatch.setattr(spool, "BATCH_ROWS", 1000)
     monkeypatch.setattr(rows, "_PAIRS_AT_ONCE", 4000)
+    monkeypatch.setattr(reuse, "MOST_PIECES", 4000)
     (tmp_path / "data").mkdir()
     for number in range(FILES):
         (tmp_path / f"data/{number}.jpg").write_text("xy")
