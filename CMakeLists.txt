@@ -37,6 +37,10 @@ add_library(stager MODULE ${INDEX_SOURCES} ${ENGINE_SOURCES} ${PROJECT_BINARY_DI
 target_link_libraries(stager PRIVATE Threads::Threads)
 install(TARGETS stager DESTINATION ${BUNDLED})
 
+add_library(stager_events MODULE native/traces/events.c)
+target_compile_options(stager_events PRIVATE -O3)
+install(TARGETS stager_events DESTINATION ${BUNDLED})
+
 add_subdirectory(native/preload)
 
 install(DIRECTORY policies configs plugins/slurm_spank DESTINATION ${BUNDLED})

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
+from stager.profiles.traces.dftracer import read_dftracer
 from stager.profiles.traces.recorder import read_recorder, read_recorder_text
 from stager.profiles.traces.recorder_files import EXPORTED_LINE
 from stager.profiles.traces.trace import Trace
@@ -101,8 +102,6 @@ def read_traces(files: dict[str, Kind]) -> Iterator[Trace]:
         source = paths[0] if len(paths) == 1 and kind != "Recorder" else folder
         try:
             if kind == "DFTracer":
-                from stager.profiles.traces.dftracer import read_dftracer  # msgspec would delay other jobs' first copy
-
                 yield read_dftracer(source, paths)
             else:
                 yield read_recorder(folder) if kind == "Recorder" else read_recorder_text(source, paths)

@@ -3,7 +3,7 @@
 import bisect
 import functools
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -20,22 +20,26 @@ _PATH_MAX = 4096
 
 
 def anchor(names: Sequence[bytes], source: str) -> tuple[list[bytes], str]:
-    """Normalises the names. Relative ones start at the working folder or near the trace, where most of them exist.
-
-    Also gives a warning, if there are any.
-    """
+    """Normalises the names, and finds where relative ones start. Also gives a warning if that is a guess."""
+    names = [name if len(name) <= MAX_LINE and b"\0" not in name else b"" for name in names]
     relative = [name for name in names if name and not name.startswith(b"/")]
-    home = os.fsencode(source if os.path.isdir(source) else os.path.dirname(source))
     start, warning = b"", ""
-    if relative:
-        sample = [name for name in relative[:: len(relative) // 50 + 1] if name.strip(b"./")]
+    sample = [os.path.normpath(name) for name in relative[:: len(relative) // 50 + 1] if name.strip(b"./")]
+    # Recorder 2.2 leaves a name relative only while no such file exists, so the trace may have it in full too.
+    endings = tuple(b"/" + name for name in sample)
+    ending = (name for name in names if name.endswith(endings) and name.startswith(b"/")) if sample else ()
+    votes = Counter(name.removesuffix(each) or b"/" for name in ending for each in endings if name.endswith(each))
+    if len(best := votes.most_common(2)) == 1 or (best and best[0][1] > best[1][1]):
+        start = best[0][0]
+    elif relative:
+        home = os.fsencode(source if os.path.isdir(source) else os.path.dirname(source))
         folders = (os.fsencode(working_folder()), home, os.path.dirname(home))
         hits = {folder: sum(os.path.isfile(os.path.join(folder, name)) for name in sample) for folder in folders}
         start = max(hits, key=hits.__getitem__) if any(hits.values()) else b""
-        warning = f"the trace does not say where {count(len(relative), 'relative name')} start, "
-        warning += f"so {os.fsdecode(start)} is assumed" if start else "and none is found; work in the job's own folder"
-    usable = (name if len(name) <= MAX_LINE and b"\0" not in name else b"" for name in names)
-    return [name and os.path.normpath(os.path.join(start, name)) for name in usable], warning
+    if relative and not (start and votes[start] >= len(sample)):
+        warning = f"the trace lacks the working folder for {count(len(relative), 'relative name')}, "
+        warning += f"so {os.fsdecode(start)} is assumed" if start else f"such as {os.fsdecode(relative[0][:200])}"
+    return [name and os.path.normpath(os.path.join(start, name)) for name in names], warning
 
 
 def respell(names: Sequence[bytes], lost: bytes, shown: bytes) -> list[bytes]:

@@ -13,7 +13,7 @@ import numpy as np
 from stager.profiles.traces import recorder_files
 from stager.profiles.traces.calls import MISSING
 from stager.profiles.traces.collector import Collector, Damage, Parsed
-from stager.profiles.traces.recorder_arguments import FUNCTION_NUMBERS, Arguments, look_up
+from stager.profiles.traces.recorder_arguments import FUNCTION_NUMBERS, Arguments
 from stager.profiles.traces.recorder_files import Metadata
 from stager.profiles.traces.trace import Process, Trace
 from stager.recording.rows import MAX_PROCESSES
@@ -121,4 +121,5 @@ def _metadata(folder: str) -> Metadata:
     listed = [name.removeprefix(b"P") for name in names.split(b"\n")[:-1]]
     if b"H5Fopen" not in listed:
         raise StagerError(f"{folder}: the list of functions in recorder.mt is cut off or missing")
-    return Metadata(version, ranks, start, tick, merged, look_up(FUNCTION_NUMBERS, (listed + [b""] * 256)[:256]))
+    functions = np.array([FUNCTION_NUMBERS.get(name, MISSING) for name in (listed + [b""] * 256)[:256]])
+    return Metadata(version, ranks, start, tick, merged, functions)

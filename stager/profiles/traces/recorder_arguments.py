@@ -2,18 +2,16 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
-from itertools import repeat
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stager.profiles.table import Integers
 from stager.profiles.traces.calls import FUNCTIONS, MISSING, NUMBERS, OPERATION_OF, Operation, is_among
-from stager.profiles.traces.collector import MAX_BYTES, MAX_NUMBER, Numbering, Parsed, open_flags
-
-Words = NDArray[np.object_]
+from stager.profiles.traces.collector import MAX_BYTES, Numbering, Parsed, open_flags
+from stager.profiles.traces.words import Words
 
 # Up to 2.2 an `fd` is a number, and from 2.3 it is the file's path.
 _ROLES = {
@@ -56,26 +54,8 @@ _FIRST_MPI_HANDLE = 1 << 31  # above every descriptor
 FUNCTION_NUMBERS = {name.encode(): number for name, number in NUMBERS.items()}
 
 
-def look_up(table: dict[bytes, int], words: Any) -> Integers:
-    return np.fromiter(map(table.get, words, repeat(MISSING)), np.int64, len(words))
-
-
-def numbers(words: Any) -> Integers:
-    try:
-        found = np.fromiter(map(int, words), np.int64, len(words))
-    except (ValueError, OverflowError):
-        found = np.array([int(word) if len(word) < 18 and word.isdigit() else MISSING for word in words], np.int64)
-    return np.where((found > -MAX_NUMBER) & (found < MAX_NUMBER), found, MISSING)
-
-
-def split(texts: Sequence[bytes]) -> tuple[Words, Integers, Integers]:
-    """All words, and for each text the place of its first word and their number."""
-    joined = b" ".join(texts)
-    words = joined.split(b" ")
-    blanks = np.flatnonzero(np.frombuffer(joined, np.uint8) == ord(" "))
-    ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)) + 1)
-    bounds = np.append(0, np.searchsorted(blanks, ends - 1) + 1)
-    return np.fromiter(words, object, len(words)), bounds[:-1], np.diff(bounds)
+def look_up(table: dict[bytes, int], words: Words) -> Integers:
+    return words.map(defaultdict(lambda: MISSING, table).__getitem__)
 
 
 class Arguments:
@@ -107,23 +87,25 @@ class Arguments:
 
     def _fill(self, calls: Parsed, rows: NDArray[np.intp], role: str, words: Words) -> None:
         if role in ("path", "created", "target"):
-            calls["result" if role == "target" else "name"][rows] = self.names.of(words)
+            calls["result" if role == "target" else "name"][rows] = words.map(self.names.__getitem__)
             if role == "created":
                 calls["flags"][rows] = os.O_WRONLY
         elif role in ("fh", "opened"):
-            calls["handle" if role == "fh" else "result"][rows] = self._mpi_files.of(words) + _FIRST_MPI_HANDLE
+            calls["handle" if role == "fh" else "result"][rows] = (
+                words.map(self._mpi_files.__getitem__) + _FIRST_MPI_HANDLE
+            )
         elif role in ("times", "type"):
-            factors, each = numbers(words) if role == "times" else look_up(_TYPE_SIZES, words), calls["bytes"][rows]
+            factors, each = words.integers() if role == "times" else look_up(_TYPE_SIZES, words), calls["bytes"][rows]
             fits = (factors >= 0) & (each >= 0) & (factors * each.astype(float) < MAX_BYTES)
             calls["bytes"][rows] = np.where(fits, factors * each, MISSING)
         elif role in _FLAGS:
             calls["flags"][rows] = _FLAGS[role](words)
         else:
-            calls["handle" if role == "fd" else role][rows] = numbers(words)
+            calls["handle" if role == "fd" else role][rows] = words.integers()
 
 
-_FLAGS: dict[str, Callable[[Words], Any]] = {
-    "mode": lambda words: [open_flags(word.decode("latin-1")) for word in words],
-    "amode": lambda words: np.where(numbers(words) & _MPI_MODE_RDONLY, os.O_RDONLY, os.O_RDWR),
+_FLAGS: dict[str, Callable[[Words], Integers]] = {
+    "mode": lambda words: words.map(lambda word: open_flags(word.decode("latin-1"))),
+    "amode": lambda words: np.where(words.integers() & _MPI_MODE_RDONLY, os.O_RDONLY, os.O_RDWR),
     "whence": functools.partial(look_up, _WHENCE),
 }

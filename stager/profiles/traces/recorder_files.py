@@ -1,29 +1,35 @@
 """The files in which Recorder keeps one rank's calls. Each reader yields what it can, and then raises Damage."""
 
 import codecs
+import contextlib
 import os
 import re
 import struct
-from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from stager.profiles.table import Floats, Integers
+from stager.profiles.table import Integers
 from stager.profiles.traces.calls import MISSING
 from stager.profiles.traces.collector import BLOCK_BYTES, CHUNK_ROWS, Damage, Parsed, take
 from stager.profiles.traces.grammar import Grammar
-from stager.profiles.traces.recorder_arguments import FUNCTION_NUMBERS, Arguments, Words, look_up, numbers, split
+from stager.profiles.traces.recorder_arguments import FUNCTION_NUMBERS, Arguments, look_up
+from stager.profiles.traces.words import Words
 
 EXPORTED_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*\d+\.\d+ \d+\.\d+ (?:\S+ \d+ \d|-?\d+ \w+) \(")
 
 _KEY = 15  # bytes before a signature's arguments: thread, function, depth, their number and their length
 _NARROW = {"function": np.int16, "depth": np.int16, "name": np.int32, "flags": np.int32}
-_RECORD = re.compile(rb"(.{14}) ?([^\n]*)\n", re.DOTALL)
+_RECORD = re.compile(rb".{14}[^\n]*\n", re.DOTALL)
 _RECORD_HEAD = np.dtype([("status", "u1"), ("start", "<u4"), ("end", "<u4"), ("result", "<i4"), ("function", "u1")])
-_CHANGED = [[place for place in range(7) if status >> place & 1] for status in range(256)]
+_MOST_ARGUMENTS = 7
+_WINDOW = 16  # Recorder looks three records back
+# By status, how many of the arguments before each the record holds itself.
+_NEW_BEFORE = np.array([[((status or 127) % (1 << place)).bit_count() for place in range(8)] for status in range(256)])
 _BACKWARDS = 2**32 - 2**26  # threads log out of order, and a step back wraps around
 
 
@@ -83,7 +89,7 @@ class Compressed:
 
     def _signatures(self, name: str) -> Parsed:
         """A row for each signature. The last row stands for those that are not there."""
-        head = struct.Struct("<iI" if self._metadata.version < (2, 4) else "<i4xI4x")
+        head = struct.Struct("<4xI" if self._metadata.version < (2, 4) else "<8xI4x")  # for the key's length
         with _open(self._folder, name) as file:
             rows = min(int.from_bytes(file.read(4), "little"), os.fstat(file.fileno()).st_size // (head.size + _KEY))
             names = ("function", "depth", "name", "handle", "result", "offset", "bytes", "flags")
@@ -91,31 +97,30 @@ class Compressed:
             data = b""
             while len(data) < BLOCK_BYTES and (block := file.read(BLOCK_BYTES)):
                 data += block
-                ids, places, texts, at = _entries(data, head)
-                if ids:
-                    keys, known = np.frombuffer(data, np.uint8), np.array(ids)
-                    calls = self._arguments.parse(self._metadata.functions[keys[np.add(places, 8)]], *split(texts))
-                    calls["depth"] = keys[np.add(places, 9)]
-                    valid = (known >= 0) & (known < rows)
-                    for column, values in calls.items():
-                        table[column][known[valid]] = values[valid]
-                data = data[at:]
+                bounds = _entry_bounds(data, head)
+                keys, ends, raw = bounds[:-1] + head.size, bounds[1:], np.frombuffer(data, np.uint8)
+                if len(keys):
+                    words = Words.split(data, keys + _KEY - 1)
+                    firsts, lasts = (np.searchsorted(words.starts, places) for places in (keys + _KEY, ends))
+                    calls = self._arguments.parse(
+                        self._metadata.functions[raw[keys + 8]], words, firsts, lasts - firsts
+                    )
+                    ids = sliding_window_view(raw, 4)[bounds[:-1]].view("<u4")[:, 0].astype(np.int64)
+                    ids = np.minimum(ids, rows)
+                    for column, values in (calls | {"depth": raw[keys + 9]}).items():
+                        table[column][ids] = values
+                        table[column][rows] = MISSING
+                data = data[bounds[-1] :]
         return table
 
 
-def _entries(data: bytes, head: struct.Struct) -> tuple[list[int], list[int], list[bytes], int]:
-    """The id, the key's place and the arguments of each whole entry, and where the last one ends."""
-    ids, places, texts = [], [], []
-    at, unpack, size, end = 0, head.unpack_from, head.size, len(data)
-    while (key := at + size) <= end:
-        number, length = unpack(data, at)
-        if length < _KEY or key + length > end:
-            break
-        at = key + length
-        ids.append(number)
-        places.append(key)
-        texts.append(data[key + _KEY : at - 1])
-    return ids, places, texts, at
+def _entry_bounds(data: bytes, head: struct.Struct) -> Integers:
+    """Where each whole entry begins, and where the last one ends."""
+    bounds, at, unpack, size = [0], 0, head.unpack_from, head.size
+    with contextlib.suppress(struct.error):
+        while (length := unpack(data, at)[0]) >= _KEY:
+            bounds.append(at := at + size + length)
+    return np.array(bounds[: len(bounds) - (at > len(data))])
 
 
 def start_of_run(folder: str) -> float:
@@ -130,45 +135,60 @@ def start_of_run(folder: str) -> float:
 
 def records(folder: str, rank: int, metadata: Metadata, arguments: Arguments) -> Iterator[Parsed]:
     """Up to 2.2: a record for each call. It may hold only the arguments that differ from a recent call's."""
-    recent = deque[tuple[int, list[bytes]]](maxlen=256)
-    data, total = b"", 0
+    data, recent, total = b"", list[bytes](), 0
     with _open(folder, f"{rank}.itf") as file:
         while len(data) < BLOCK_BYTES and (block := file.read(BLOCK_BYTES)):
-            data += block
-            found = _RECORD.findall(data, 0, data.rfind(b"\n") + 1)
-            functions, words, counts, at = [], [], [], 0
-            for head, text in found:
-                function, given = head[13], text.split(b" ")
-                if head[0]:
-                    if function >= len(recent) or len(_CHANGED[head[0]]) > len(given):
-                        break
-                    changed, (function, earlier) = given, recent[function]
-                    given = earlier[:7]
-                    for place, word in zip(_CHANGED[head[0]], changed, strict=False):
-                        given[place : place + 1] = (word,)
-                recent.appendleft((function, given))
-                functions.append(function)
-                words += given
-                counts.append(len(given))
-                at += 15 + len(text) + (data[at + 14] == 32)
-            heads = np.frombuffer(b"".join(head for head, _ in found), _RECORD_HEAD)[: len(counts)]
-            sizes = np.array(counts, np.int64)
-            calls = arguments.parse(
-                metadata.functions[functions],
-                np.fromiter(words, object, len(words)),
-                np.cumsum(sizes) - sizes,
-                sizes,
-                heads["result"].astype(np.int64),
-            )
-            times = {name: heads[name] * metadata.tick for name in ("start", "end")}
-            yield calls | times | {"depth": np.full(len(heads), MISSING)}
-            if len(counts) < len(found):
-                raise Damage(f"{rank}.itf is damaged")
-            data, total = data[at:], total + len(heads)
+            data = b"".join([*recent, data, block])
+            bounds = np.cumsum([0, *map(len, _RECORD.findall(data, 0, data.rfind(b"\n") + 1))])
+            if len(bounds) > 1:
+                heads, words, counts = _expand_records(data, bounds)
+                firsts = np.arange(len(heads)) * _MOST_ARGUMENTS
+                functions, results = metadata.functions[heads["function"]], heads["result"].astype(np.int64)
+                calls = arguments.parse(functions, words, firsts, counts, results)
+                calls |= {name: heads[name] * metadata.tick for name in ("start", "end")}
+                yield take(calls | {"depth": np.full(len(heads), MISSING)}, slice(len(recent), None))
+                if len(heads) < len(bounds) - 1:
+                    raise Damage(f"{rank}.itf is damaged")
+                total += len(heads) - len(recent)
+                recent = [  # written out in full, to lead the next block
+                    b" ".join([heads[row].tobytes(), *map(words.word, range(firsts[row], firsts[row] + counts[row]))])
+                    + b"\n"
+                    for row in range(max(len(heads) - _WINDOW, 0), len(heads))
+                ]
+            data = data[bounds[-1] :]
     with _open(folder, f"{rank}.mt") as file:
         stated = file.read(24)[20:]
     if data or not stated or total < int.from_bytes(stated, "little"):
         raise Damage(f"{rank}.itf is cut off")
+
+
+def _expand_records(data: bytes, bounds: Integers) -> tuple[NDArray[np.void], Words, Integers]:
+    """The heads, _MOST_ARGUMENTS words for each, and how many of those are real. Ends before a damaged record.
+
+    A record with a status gives, for its function, how far back the earlier record lies, and a bit for each new word.
+    """
+    heads = sliding_window_view(np.frombuffer(data, np.uint8), 14)[bounds[:-1]].view(_RECORD_HEAD)[:, 0]
+    words = Words.split(data, bounds[1:] - 1)
+    firsts, lasts = (np.searchsorted(words.starts, places) for places in (bounds[:-1] + 15, bounds[1:]))
+    status, rows = heads["status"], np.arange(len(heads))
+    earlier = np.where(status > 0, rows - 1 - heads["function"], rows)
+    damaged = (earlier < np.maximum(rows - _WINDOW, 0)) | ((status > 0) & (_NEW_BEFORE[status, -1] > lasts - firsts))
+    good = int(np.append(damaged, True).argmax())
+    heads, status, rows, earlier, firsts = heads[:good], status[:good], rows[:good], earlier[:good], firsts[:good]
+    whole = _roots(earlier)
+    counts = np.minimum(lasts[whole] - firsts[whole], _MOST_ARGUMENTS)
+    places = np.zeros((good, _MOST_ARGUMENTS), np.int64)
+    for place in range(counts.max(initial=0)):
+        sources = _roots(np.where((status >> place & 1 > 0) | (counts <= place), rows, earlier))
+        places[:, place] = (firsts + _NEW_BEFORE[status, place])[sources]
+    heads["function"], heads["status"] = heads["function"][whole], 0
+    return heads, words[np.minimum(places.ravel(), len(words.starts) - 1)], counts
+
+
+def _roots(parents: Integers) -> Integers:
+    while ((further := parents[parents]) != parents).any():
+        parents = further
+    return parents
 
 
 def exported(path: str, arguments: Arguments) -> Iterator[Parsed]:
@@ -177,28 +197,25 @@ def exported(path: str, arguments: Arguments) -> Iterator[Parsed]:
     with open(path, "rb") as file:
         data = file.read(3).removeprefix(codecs.BOM_UTF8)
         while data := data + file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
-            lines, data = list(filter(None, map(bytes.strip, data.splitlines()))), b""
-            words, firsts, counts = split(lines)
-            whole = (counts >= 6) & (words[firsts + counts - 1] == b")")
-            firsts, counts = firsts[whole], counts[whole]
-            old = words[firsts + 4] == b"("
-            bad += len(lines) - len(firsts)
+            text = (data.replace(b"\r", b"") if b"\r" in data else data) + b"\n"
+            if b" \n" in text or b"\t" in text:
+                text = re.sub(rb"(?<![ \t])[ \t]+\n", b"\n", text)
+            breaks, data = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")), b""
+            words = Words.split(text, breaks)
+            lasts = np.searchsorted(words.ends, breaks)
+            firsts = np.append(0, lasts[:-1] + 1)
+            whole = (lasts - firsts >= 5) & words[lasts].are(")")
+            bad += int((~whole & (np.diff(breaks, prepend=-1) > 1)).sum())
+            firsts, lasts = firsts[whole], lasts[whole]
+            old = words[firsts + 4].are("(")
             for rows, is_old in ((old, True), (~old, False)):
                 if len(at := firsts[rows]):
-                    functions, skipped = look_up(FUNCTION_NUMBERS, words[at + 2 + is_old]), 6 - is_old
-                    results = numbers(words[at + 2]) if is_old else None
-                    calls = arguments.parse(functions, words, at + skipped, counts[rows] - skipped - 1, results)
-                    calls["depth"] = np.full(len(at), MISSING) if is_old else numbers(words[at + 3])
-                    calls["start"], calls["end"] = _seconds(words[at]), _seconds(words[at + 1])
+                    functions, given = look_up(FUNCTION_NUMBERS, words[at + 2 + is_old]), at + 6 - is_old
+                    results = words[at + 2].integers() if is_old else None
+                    calls = arguments.parse(functions, words, given, lasts[rows] - given, results)
+                    calls["depth"] = np.full(len(at), MISSING) if is_old else words[at + 3].integers()
+                    calls["start"], calls["end"] = words[at].floats(), words[at + 1].floats()
                     bad += int(np.isnan(calls["start"] + calls["end"]).sum())
                     yield calls
     if bad:
         raise Damage.of_lines(path, bad)
-
-
-def _seconds(words: Words) -> Floats:
-    try:
-        found = np.fromiter(map(float, words), float, len(words))
-    except ValueError:
-        found = np.array([float(word) if re.fullmatch(rb"\d+\.\d+", word) else np.nan for word in words])
-    return np.where(abs(found) < 2**32, found, np.nan)
