@@ -1,7 +1,7 @@
 FUZZ_SECONDS ?= 60
 FUZZ_FOLDER ?= build/fuzz
-FUZZ_C := $(addprefix fuzz-,index journal pack)
-FUZZ_PYTHON := $(addprefix fuzz-,lists recordings archives darshan tables documents words)
+FUZZ_C := $(addprefix fuzz-,index journal pack events)
+FUZZ_PYTHON := $(addprefix fuzz-,lists recordings archives darshan recorder dftracer tables documents words)
 FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -timeout=60 -print_final_stats=1 -artifact_prefix=$(abspath $(FUZZ_FOLDER))/$@-
 
 # Each target for FUZZ_SECONDS. Needs clang. An input that fails is left in FUZZ_FOLDER.

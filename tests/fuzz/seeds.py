@@ -11,6 +11,8 @@ from tests.profiles import altered, logs
 from tests.support import CHECKOUT
 
 FIXTURES = CHECKOUT / "tests/formats"
+TRACES = CHECKOUT / "tests/data/traces"
+RECORDER_FILES = ("VERSION", "0.cst", "0.cfg", "0.ts", "0.itf", "0.mt", "ug.mt", "recorder.mt")
 LIST = b"\xef\xbb\xbf# data\r\n/data/a.jpg\nb/../c.jpg\r~/d\ns3://bucket/key\n"
 TABLE = b'name,label\n"/bin/sh",1\n/bin/ls,2\n{"audio": "/bin/sh"}\n'
 MOUNTS = b"/dev/sda / ext4 rw 0 0\nproc /proc proc rw 0 0\nhost:/a /proc/my\\040data nfs rw 0 0\n"
@@ -75,6 +77,16 @@ def darshan_log():
     record_id = zlib.decompress(altered._regions(content)[1 + altered.POSIX])[:8]
     trace = record_id + struct.pack("<qq64sqqqqdd", 0, 0, b"node", 0, 1, 0, 10, 0.1, 0.2)
     return bytes(altered.uncompressed(altered.with_module(content, altered.DXT_POSIX, zlib.compress(trace))))
+
+
+def trace_file(name):
+    return (TRACES / name).read_bytes
+
+
+def recorder_folder(name):
+    """The files of rank 0, with a separator between."""
+    paths = [TRACES / name / each for each in RECORDER_FILES]
+    return lambda: b"\n--".join(path.read_bytes()[:4000] if path.exists() else b"" for path in paths)
 
 
 def dftracer_events():

@@ -1,8 +1,10 @@
 """Each parser with its seed. Whatever the bytes, it must give a sound result or its own kind of refusal."""
 
 import contextlib
+import gzip
 import io
 import os
+import shutil
 import zlib
 from collections.abc import Callable
 from typing import NamedTuple
@@ -71,6 +73,35 @@ def saved_recording(data, folder):
 
 def darshan_log(data, folder):
     _profiles(_file(data, folder, "in.darshan"))
+
+
+def _check_trace(path):
+    profile = read_profile([str(path)])
+    for trace in profile.traces:
+        for calls in trace.calls():
+            assert ((calls.file >= 0) & (calls.file < len(trace.paths)) & (calls.process < len(trace.processes))).all()
+            assert ((calls.start >= 0) & (calls.end >= calls.start) & (calls.offset >= -1) & (calls.bytes >= -1)).all()
+    assert len(set(profile.files.path)) == len(profile.files) and (profile.files.bytes_read >= 0).all()
+    if profile.totals.reads % 4 == 0:  # the frames take longer than all else
+        run = load_profile(path)
+        assert run.totals["files"] == len(run.files) and len(run.timeline) < 1000
+
+
+def recorder_folder(data, folder):
+    shutil.rmtree(trace := folder / "trace", ignore_errors=True)
+    trace.mkdir()
+    for name, content in zip(seeds.RECORDER_FILES, data.split(b"\n--"), strict=False):
+        (trace / name).write_bytes(content)
+    (trace / "recorder.mt").touch()
+    _check_trace(trace)
+
+
+def recorder_text(data, folder):
+    _check_trace(_file(b"0.1 0.2 close 0 0 ( /a )\n" + data, folder, "0.txt"))
+
+
+def dftracer_trace(data, folder):
+    _check_trace(_file(data, folder, "in.pfw"))
 
 
 def pack_index(data, folder):
@@ -162,6 +193,16 @@ TARGETS = {
     },
     "archives": {"pack-index": Parser(pack_index, seeds.pack_index), "tar": Parser(tar, seeds.tar)},
     "darshan": {"darshan": Parser(darshan_log, seeds.darshan_log)},
+    "recorder": {
+        "recorder-2.5": Parser(recorder_folder, seeds.recorder_folder("v2.5.0-shared")),
+        "recorder-2.3": Parser(recorder_folder, seeds.recorder_folder("v2.3.3-shared")),
+        "recorder-2.2": Parser(recorder_folder, seeds.recorder_folder("v2.2.1-layers")),
+        "recorder-text": Parser(recorder_text, seeds.trace_file("v2.5.0-small/_text/0.txt")),
+    },
+    "dftracer": {
+        "pfw": Parser(dftracer_trace, lambda: gzip.decompress(seeds.trace_file("dftracer-2.2.0.pfw.gz")())),
+        "pfw.gz": Parser(dftracer_trace, seeds.trace_file("dftracer-2.2.0.pfw.gz")),
+    },
     "tables": {
         "history": Parser(history_table, lambda: seeds.arrays("version-1.history/*/*.npz"), DamagedTable),
         "dftracer": Parser(dftracer_events, seeds.dftracer_events),

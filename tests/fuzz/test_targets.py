@@ -5,12 +5,13 @@ import shutil
 
 import pytest
 
-from tests.fuzz.targets import PARSERS
+from tests.fuzz.targets import PARSERS, TARGETS
 from tests.support import CHECKOUT
 from tests.support.commands import run
 from tests.support.needs import need
 
 ROUNDS = {"darshan": 15, "recording": 40, "saved-recording": 40}  # these make a report's frames each time
+ROUNDS |= dict.fromkeys([*TARGETS["recorder"], *TARGETS["dftracer"]], 40)
 
 
 def damage(seed, rng):
@@ -28,7 +29,7 @@ def test_seed_is_read_and_damage_is_read_or_refused(name, tmp_path):
         parser.attempt(damage(seed, rng), tmp_path)
 
 
-@pytest.mark.parametrize("name", ["index", "journal", "pack"])
+@pytest.mark.parametrize("name", ["index", "journal", "pack", "events"])
 def test_c_reads_damaged_input_safely(name, tmp_path):
     need(shutil.which("clang"), "clang")
     options = f"FUZZ_FOLDER={tmp_path}", "FUZZ_OPTIONS=-runs=3000 -seed=1"
