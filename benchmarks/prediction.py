@@ -7,6 +7,7 @@ With --keep-data the model and the programs' times are kept, and a second run on
 import json
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -14,7 +15,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
-from sklearn.model_selection import GroupShuffleSplit
+from sklearn.model_selection import GroupKFold
 
 import stager
 from benchmarks import slowfs
@@ -26,14 +27,32 @@ from stager.planning.model import Model
 from stager.planning.model_file import load_model, save_model
 from stager.planning.plan import make_plan
 from stager.planning.policy import load_policy
-from stager.profiles.table import Files, Profile, Totals
+from stager.profiles.table import Files, Floats, Profile, Totals
 
 TIERS = {
     "shared": {"meta_us": 2000, "io_us": 2000, "mbps": 750},
     "local": {"meta_us": 50, "io_us": 50, "mbps": 40},
 }
 CHECKOUT = Path(__file__).parents[1]
-PROGRAMS = [sys.executable, "-m", "benchmarks.prediction_programs"]
+VERBS = "read", "write"
+TARGET = 0.96
+PRISMIO = {"held-out IOR runs": ("", 0.9447), "four simulation codes": (121, 0.9586)}
+MPI_PACKAGES = "openmpi-bin python3-mpi4py python3-h5py-mpi python3-lammps liblammps-dev"
+
+
+def mpi_job(suite: str, ranks: int) -> list[str]:
+    """Waiting ranks must leave the processor to the emulated storage."""
+    options = "--allow-run-as-root --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 --mca btl self,vader"
+    return ["mpirun", *options.split(), "-n", str(ranks), "/usr/bin/python3", "-m", "benchmarks.prediction_mpi", suite]
+
+
+SUITES = {
+    "held-out": {f"{ranks}-ranks": mpi_job("held-out", ranks) for ranks in (1, 2, 4)},
+    "development": {
+        "serial": [sys.executable, "-m", "benchmarks.prediction_programs"],
+        **{f"{ranks}-ranks": mpi_job("development", ranks) for ranks in (2, 4)},
+    },
+}
 
 
 def mounted(tier: str, source: Path, work: Path) -> AbstractContextManager[slowfs.Mount]:
@@ -53,65 +72,89 @@ def calibrated(work: Path, seconds: int) -> Model:
     return load_model(path)
 
 
-def held_out(model: Model) -> list[Target]:
-    """Cases with equal features stay on one side, with their repeats."""
-    cases = model.measurements["cases"]
-    configurations = Samples.of(cases).configurations()
-    rows = []
-    for train, test in GroupShuffleSplit(10, test_size=0.2, random_state=1).split(cases, groups=configurations):
-        fitted = fit_model(model.measurements | {"cases": [cases[row] for row in train]})
-        known, measured = Samples.of([cases[row] for row in test])
-        said = np.column_stack([tier.timing.seconds(known) for tier in (fitted.shared, fitted.local)])
-        commonest = np.mean((measured[:, 1] < measured[:, 0]) == (fitted.about["local_wins"] > 0.5))
-        clear = ~near_ties(measured)
-        rows.append((score(said, measured)["accuracy"], commonest, score(said[clear], measured[clear])["accuracy"]))
-    accuracy, commonest, without_ties = np.array(rows).T
-    print(
-        f"{len(cases)} cases; ten splits gave {accuracy.min():.1%} to {accuracy.max():.1%}; always the commonest "
-        f"answer gave {commonest.mean():.1%}; {model.about['near_ties']:.1%} are near-ties, and without them the "
-        f"accuracy is {without_ties.mean():.1%}"
-    )
-    return [
-        Target("share of the cases that the local tier wins", model.about["local_wins"], at_least=0.3, at_most=0.7),
-        Target("held-out accuracy", float(accuracy.mean()), at_least=0.95),
-    ]
+def accuracy_row(verb: str, what: str, said: Floats, measured: Floats) -> Target:
+    """Prints a row of the table. The commoner answer is that of these very cases, which flatters it."""
+    scores, local_wins = score(said, measured), np.mean(measured[:, 1] < measured[:, 0])
+    figures = (scores["accuracy"], max(local_wins, 1 - local_wins), local_wins, near_ties(measured).mean())
+    shares = "".join(f"{share:>11.1%}" for share in (*figures, scores["error"]))
+    print(f"{verb + 's':7}{what:36}{len(measured):6}{shares}")
+    return Target(f"accuracy on {verb}s, {what}", scores["accuracy"], at_least=TARGET)
 
 
-def program_times(work: Path, repeats: int) -> dict[str, list[dict[str, float]]]:
-    from benchmarks.prediction_programs import write_groups
+def held_out_cases(model: Model, verb: str) -> Target:
+    """Each case is predicted by a fit without it, and without any case of equal features."""
+    cases = model.measurements
+    samples = Samples.of_reads(cases["cases"]) if verb == "read" else Samples.of_writes(cases["write_cases"])
+    said = np.empty_like(samples.seconds)
+    for train, test in GroupKFold(5, shuffle=True, random_state=1).split(said, groups=samples.configurations()):
+        said[test] = samples.take(test).predicted(samples.take(train).fit())
+    return accuracy_row(verb, "held-out calibration cases", said, samples.seconds)
 
-    path, data = work / "programs.json", work / "data"
+
+def program_times(folder: Path, command: list[str], verb: str, repeats: int) -> dict[str, list[dict[str, float]]]:
+    """Each run's seconds for each group, added to those that were kept. A first run is recorded, and is not timed."""
+    path, recording = folder / f"{verb}.json", folder / f"{verb}-recording"
+    source = folder / ("data" if verb == "read" else "written")
+
+    def run(tier: str, *wrapper: object) -> dict[str, float]:
+        if verb == "write":
+            shutil.rmtree(source, ignore_errors=True)
+        with mounted(tier, source, folder) as mount:
+            return json.loads(execute([*wrapper, *command, verb, mount.path], cwd=CHECKOUT).splitlines()[-1])
+
     if not path.exists():
-        for left in (data, work / "recording"):  # by a run that was cut short
+        for left in (source, recording):  # by a run that was cut short
             shutil.rmtree(left, ignore_errors=True)
-        write_groups(data)
-        execute([STAGER, "record", "-o", work / "recording", "--", *PROGRAMS, data], cwd=CHECKOUT)
-        runs: dict[str, list[dict[str, float]]] = {tier: [] for tier in TIERS}
-        for tier in [*TIERS] * repeats:
-            with mounted(tier, data, work) as mount:
-                runs[tier].append(json.loads(execute([*PROGRAMS, mount.path], cwd=CHECKOUT)))
+        folder.mkdir(exist_ok=True)
+        record = [STAGER, "record", "-o", recording, "--"]
+        if verb == "read":
+            execute([*command, "write", source], cwd=CHECKOUT)
+            execute([*record, *command, verb, source], cwd=CHECKOUT)
+        else:
+            run("shared", *record)
+        path.write_text(json.dumps({tier: [] for tier in TIERS}))
+    runs = json.loads(path.read_text())
+    while len(runs["shared"]) < repeats:
+        for tier in TIERS:
+            runs[tier].append(run(tier))
         path.write_text(json.dumps(runs))
-    return json.loads(path.read_text())
+    return runs
 
 
-def real_programs(work: Path, repeats: int) -> list[Target]:
-    runs = program_times(work, repeats)
-    frame = stager.predict(work / "recording", work / "model.json")
-    groups = list(runs["shared"][0])
-    files = [frame[frame.index.str.startswith(f"{work}/data/{group}/")] for group in groups]
-    if not all(map(len, files)):
-        raise BenchmarkError("the recording lacks some of the programs' files")
-    said = np.array([[each.shared_seconds.sum(), each.local_seconds.sum()] for each in files])
-    measured = np.array(
-        [[statistics.median_low(run[group] for run in runs[tier]) for tier in TIERS] for group in groups]
-    )
-    local_wins, ties = measured[:, 1] < measured[:, 0], near_ties(measured)
-    wrong = (said[:, 1] < said[:, 0]) != local_wins
-    print(f"{len(groups)} groups, of which the local tier wins {local_wins.sum()}; {ties.sum()} are near-ties")
-    for row in np.flatnonzero(wrong | ties):
-        times = "{:.0f} and {:.0f} ms, predicted {:.0f} and {:.0f}".format(*1000 * measured[row], *1000 * said[row])
-        print(f"  {'wrong' if wrong[row] else 'right'}{', near-tie' * int(ties[row])}: {groups[row]}: {times}")
-    return [Target("groups of real programs' files that are right", float(1 - wrong.mean()), at_least=0.95)]
+def program_groups(work: Path, suite: str, verb: str, repeats: int) -> tuple[list[str], Floats, Floats]:
+    """The groups' names, and their predicted and measured seconds on each tier."""
+    names, said, measured = [], [], []
+    for job, command in SUITES[suite].items():
+        runs = program_times(folder := work / f"{suite}-{job}", command, verb, repeats)
+        frame = stager.predict(folder / f"{verb}-recording", work / "model.json")
+        for group in runs["shared"][0]:
+            files = frame[frame.index.str.startswith(f"{folder}/{'data' if verb == 'read' else 'shared'}/{group}/")]
+            if not len(files):
+                raise BenchmarkError(f"the recording lacks the files of {group}")
+            names.append(f"{job} {group}")
+            said.append([files[f"{tier}_seconds"].sum() for tier in TIERS])
+            measured.append([statistics.median_low(run[group] for run in runs[tier]) for tier in TIERS])
+    return names, np.array(said), np.array(measured)
+
+
+def accuracies(work: Path, model: Model, suite: str, repeats: int) -> list[Target]:
+    programs = {verb: program_groups(work, suite, verb, repeats) for verb in VERBS}
+    print(f"A near-tie has the slower tier within {NEAR_TIE - 1:.0%}, and counts like any other case.")
+    print("The error is that of the saving, as a share of the slower tier's time.\n")
+    headings = "right", "commoner", "local wins", "near-ties", "error"
+    print(f"{'':43}{'cases':>6}" + "".join(f"{heading:>11}" for heading in headings))
+    targets = []
+    for verb, (_, said, measured) in programs.items():
+        targets += [held_out_cases(model, verb), accuracy_row(verb, f"{suite} real programs", said, measured)]
+        local_wins = float(np.mean(measured[:, 1] < measured[:, 0]))
+        targets.append(Target(f"share of those {verb}s that the local tier wins", local_wins, 0.8, 0.2))
+    for what, (cases, right) in PRISMIO.items():
+        print(f"{'PrismIO, ' + what:43}{cases:>6}{right:>11.2%}   reads and writes together, on real hardware")
+    for verb, (names, said, measured) in programs.items():
+        for row in np.flatnonzero((said[:, 1] < said[:, 0]) != (measured[:, 1] < measured[:, 0])):
+            times = "{:.0f} and {:.0f} ms, predicted {:.0f} and {:.0f}".format(*1000 * measured[row], *1000 * said[row])
+            print(f"  wrong {verb}: {names[row]}: {times}")
+    return targets
 
 
 def planning_times(model: Model, count: int, repeats: int) -> dict[str, Result]:
@@ -142,15 +185,18 @@ def planning_times(model: Model, count: int, repeats: int) -> dict[str, Result]:
 def main(argv: list[str]) -> int:
     arguments = parser(__doc__, files=128_000, presets="pfs")
     arguments.add_argument("--time", type=int, default=300, metavar="SECONDS", help="for the calibration")
+    arguments.add_argument("--set", choices=SUITES, default="held-out", dest="suite", help="of real programs")
     options = arguments.parse_args(argv)
+    probe = "mpirun --allow-run-as-root -n 1 /usr/bin/python3 -c 'import h5py, lammps; assert h5py.get_config().mpi'"
+    if subprocess.run(probe, shell=True, capture_output=True).returncode:
+        raise BenchmarkError(f"the real programs need Debian's {MPI_PACKAGES}")
     if not slowfs.available():
         raise BenchmarkError(f"emulated storage needs {slowfs.REQUIREMENTS}")
     with tempfile.TemporaryDirectory(prefix="stager-bench-", dir="/dev/shm") as temporary:
         work = (options.keep_data or Path(temporary)).resolve() / "prediction"
         work.mkdir(parents=True, exist_ok=True)
         model = calibrated(work, options.time)
-        print(f"A near-tie has the slower tier within {NEAR_TIE - 1:.0%}, and counts like any other case.")
-        targets = [*real_programs(work, options.repeats), *held_out(model)]
+        targets = accuracies(work, model, options.suite, options.repeats)
     results = planning_times(model, options.files, options.repeats)
     added = results["learned"].seconds - results["without a model"].seconds
     targets.append(Target("seconds that predicting adds", added, at_most=2))

@@ -1,38 +1,23 @@
-"""Four real programs that no model is fitted on, each with groups of like files.
+"""Four real programs of the development set, each with groups of like files.
 
-`python -m benchmarks.prediction_programs ROOT` reads every group under ROOT, and prints the seconds of each as JSON.
+`python -m benchmarks.prediction_programs write|read ROOT` prints the seconds of each group under ROOT as JSON.
 """
 
 import io
-import json
 import random
 import sqlite3
 import subprocess
 import sys
 import tarfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import h5py
-import numpy as np
 from PIL import Image
 
-KB, MB = 1000, 1000**2
-
-
-class Group(NamedTuple):
-    name: str
-    files: int
-    write: Callable[[Path], object]
-    read: Callable[[Path], object]
-
-
-def noise(*shape: int) -> np.ndarray:
-    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+from benchmarks.prediction_groups import KB, MB, Group, noise, time_groups
 
 
 def write_image(path: Path, kind: str, side: int) -> None:
@@ -120,25 +105,6 @@ def archives() -> Iterator[Group]:
 GROUPS = [*images(), *arrays(), *tables(), *archives()]
 
 
-def write_groups(root: Path) -> None:
-    for group in GROUPS:
-        (root / group.name).mkdir(parents=True, exist_ok=True)
-        for number in range(group.files):
-            group.write(root / group.name / f"{number}.data")
-
-
-def read_groups(root: Path) -> dict[str, float]:
-    Image.init()  # so that no group pays for loading a decoder
-    seconds = {}
-    for group in GROUPS:
-        (root / group.name).stat()
-        time.sleep(0.03)  # the last group's read-ahead ends
-        started = time.perf_counter()
-        for number in range(group.files):
-            group.read(root / group.name / f"{number}.data")
-        seconds[group.name] = time.perf_counter() - started
-    return seconds
-
-
 if __name__ == "__main__":
-    print(json.dumps(read_groups(Path(sys.argv[1]))))
+    Image.init()  # so that no group pays for loading a decoder
+    time_groups(GROUPS, sys.argv[1], Path(sys.argv[2]))

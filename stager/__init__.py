@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from stager.client.hints import prefetch
     from stager.client.regions import profile
     from stager.client.resolver import Resolver, open, resolve
-    from stager.planning.frame import predict
     from stager.report.frames import load_profile
+    from stager.report.writers import predict
 
 __version__ = "0.1.0"
 __all__ = ["Resolver", "load_profile", "open", "predict", "prefetch", "profile", "resolve"]
@@ -17,7 +17,7 @@ _HOMES = {
     "Resolver": "client.resolver",
     "load_profile": "report.frames",
     "open": "client.resolver",
-    "predict": "planning.frame",
+    "predict": "report.writers",
     "prefetch": "client.hints",
     "profile": "client.regions",
     "resolve": "client.resolver",

@@ -28,7 +28,7 @@ class Limits(NamedTuple):
     repeats: int
 
 
-QUICK = Limits(seconds=45, space=256 << 20, readers=16, repeats=2)
+QUICK = Limits(seconds=55, space=256 << 20, readers=16, repeats=2)
 THOROUGH = Limits(seconds=300, space=1 << 30, readers=16, repeats=3)
 
 

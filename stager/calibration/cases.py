@@ -86,18 +86,18 @@ def draw_cases(
         yield case.with_enough_opens(guess(case))
 
 
-def _between(rng: random.Random, low: float, high: float) -> int:
+def log_uniform(rng: random.Random, low: float, high: float) -> int:
     return round(math.exp(rng.uniform(math.log(low), math.log(max(high, low)))))
 
 
 def _look_ups(rng: random.Random, sizes: Sequence[int], readers: int) -> Case:
     """Many small reads of a large file. Staging gains most there, and an even spread would seldom draw it."""
-    size, reads = rng.choice(sizes[-3:]), _between(rng, 16, 256)
-    return Case(size, min(_between(rng, 512, 16 << 10), size), reads, reads, "random", readers)
+    size, reads = rng.choice(sizes[-3:]), log_uniform(rng, 16, 256)
+    return Case(size, min(log_uniform(rng, 512, 16 << 10), size), reads, reads, "random", readers)
 
 
 def _draw(rng: random.Random, size: int, readers: int) -> Case:
-    between = partial(_between, rng)
+    between = partial(log_uniform, rng)
     read_size = between(512, min(2 * size, _LARGEST_READ))
     read_size = min(1 << round(math.log2(read_size)) if rng.random() < 0.6 else read_size, size)
     whole = -(-size // read_size)

@@ -16,7 +16,9 @@ _CLEARLY_FASTER = 1.2
 def print_calibration(result: dict[str, Any], console: Console) -> None:
     if "model" in result:
         _print_storage(result, console)
-        _print_model(result, console)
+        _print_model("Reads", result, result["repeats"], console)
+        if "writes" in result:
+            _print_model("Writes", result["writes"], result["repeats"], console)
     if "baseline" in result:
         _print_baseline(result["baseline"], console)
     for warning in result["warnings"]:
@@ -49,14 +51,14 @@ def _print_storage(result: dict[str, Any], console: Console) -> None:
         )
 
 
-def _print_model(result: dict[str, Any], console: Console) -> None:
+def _print_model(label: str, result: dict[str, Any], repeats: int, console: Console) -> None:
     print_line(
         console,
-        "Model",
-        f"names the faster tier in {result['accuracy']:.1%} of {count(result['cases'], 'case')} by cross-validation "
-        f"(always the commonest answer: {result['commonest_answer_accuracy']:.1%}), and errs in the saving by "
-        f"{result['learners'][result['learner']]['error']:.1%}. Each case ran {count(result['repeats'], 'time')}. The "
-        f"local tier won {result['local_wins']:.0%}; "
+        label,
+        f"the model names the faster tier in {result['accuracy']:.1%} of {count(result['cases'], 'case')} by "
+        f"cross-validation (always the commonest answer: {result['commonest_answer_accuracy']:.1%}), and errs in "
+        f"the saving by {result['learners'][result['learner']]['error']:.1%}. Each case ran {count(repeats, 'time')}. "
+        f"The local tier won {result['local_wins']:.0%}; "
         f"in {result['near_ties']:.0%} the tiers were within {NEAR_TIE - 1:.0%}",
     )
     shares = (f"{name.replace('_', ' ')} {share:.0%}" for name, share in result["importance"].items())

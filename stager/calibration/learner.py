@@ -6,19 +6,18 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import LinearRegression
 
-from stager.planning.features import Features, cost_terms, tree_inputs
+from stager.planning.features import Inputs
 from stager.planning.model import Timing, Tree, coarse
 from stager.profiles.table import Floats
 
 LEARNER = "linear costs + extra trees"
 
 
-def fit_timing(known: Features, seconds: Floats) -> Timing:
+def fit_timing(inputs: Inputs, seconds: Floats) -> Timing:
     """Trees cannot extrapolate beyond the measured sizes, so they only correct a linear sum of costs."""
-    terms = cost_terms(known)
-    linear = _fit_costs(known["readers"], terms, seconds)
+    linear = _fit_costs(inputs.concurrency, inputs.terms, seconds)
     forest = ExtraTreesRegressor(16, max_leaf_nodes=64, min_samples_leaf=2, max_features=0.7, random_state=0)
-    forest.fit(coarse(tree_inputs(known, terms)), np.log(seconds / linear.seconds(known)))
+    forest.fit(coarse(inputs.of_trees), np.log(seconds / linear.seconds(inputs)))
     return linear._replace(trees=[_export(tree, 1 / len(forest)) for tree in forest])
 
 
@@ -32,10 +31,10 @@ def non_negative_fit(terms: Floats, seconds: Floats) -> list[float]:
     return [float(f"{cost:.5g}") for cost in line.coef_ / scale]
 
 
-def _fit_costs(readers: Floats, terms: Floats, seconds: Floats) -> Timing:
-    """Each number of readers adds to the costs of the next lower one, so that few cases suffice to fit it."""
-    levels = np.unique(readers)
-    steps = non_negative_fit(np.hstack([terms * (readers >= level)[:, None] for level in levels]), seconds)
+def _fit_costs(concurrency: Floats, terms: Floats, seconds: Floats) -> Timing:
+    """Each concurrency adds to the costs of the next lower one, so that few cases suffice to fit it."""
+    levels = np.unique(concurrency)
+    steps = non_negative_fit(np.hstack([terms * (concurrency >= level)[:, None] for level in levels]), seconds)
     return Timing(levels.tolist(), np.reshape(steps, (len(levels), -1)).cumsum(axis=0).tolist(), [])
 
 

@@ -10,6 +10,7 @@ from stager.calibration.bench import Bench
 from stager.calibration.cases import Case, draw_cases
 from stager.calibration.copying import time_copy, wait_until_settled
 from stager.calibration.pool import MARKER_SIZE, File, files_for, space_of
+from stager.calibration.writing import measure_writes
 from stager.util.mounts import mount_of
 
 _FEWEST_CASES = 20
@@ -18,10 +19,12 @@ _MOST_IN_A_BATCH = 187
 _SIZE_STEP = 1.6
 _COPIED_AS_SMALL = 128 << 10
 _COPYING_SHARE = 0.12
+_WRITES_SHARE = 0.25
 
 
 def survey(bench: Bench) -> dict[str, Any]:
     """The `measurements` of a model file."""
+    write_cases = measure_writes(bench, _WRITES_SHARE * bench.limits.seconds)  # first, while all the space is free
     levels = sorted({min(4**power, bench.limits.readers) for power in range(6)})
     bench.lay_out(_files(levels, bench.limits.space * 3 // 4))  # the rest is for the copier's copies
     tiers = {
@@ -32,7 +35,7 @@ def survey(bench: Bench) -> dict[str, Any]:
     cases = list(_cases(bench, levels))
     if len(cases) < _FEWEST_CASES:
         raise bench.too_slow()
-    return {"tiers": tiers, "copies": copies, "cases": cases}
+    return {"tiers": tiers, "copies": copies, "cases": cases, "write_cases": write_cases}
 
 
 def _files(levels: list[int], space: int) -> set[File]:

@@ -1,4 +1,4 @@
-"""Measure the shared and the local storage with fio, and learn which files are worth staging.
+"""Measure the shared and the local storage, and learn which files are worth staging or writing locally.
 
 Run it on a compute node. It writes test files into both folders, and removes them.
 """
@@ -46,15 +46,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--time",
         type=_between(5, 86_400),
         metavar="SECONDS",
-        help="measure for at most this long (default: 300; quick: 45)",
+        help="measure for at most this long (default: 300; quick: 55)",
     )
     add(
         "--space",
         type=checked(parse_size),
         metavar="SIZE",
-        help="the most to write on a tier (default: 1GiB; quick: 256MiB)",
+        help="the most that test files take on a tier (default: 1GiB; quick: 256MiB)",
     )
-    add("--readers", type=_between(1, 256), metavar="N", help="the most readers at once (default: 16)")
+    add("--readers", type=_between(1, 256), metavar="N", help="the most readers, or writers, at once (default: 16)")
     add("--json", action="store_true", help="print the result as JSON")
 
 

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from stager.report.report import make_report
 from stager.report.terminal import print_report
+from stager.report.writers import report_model
 from stager.util.atomic import holds_other_than
 from stager.util.errors import UsageError, say
 
@@ -20,6 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help="the profile of one run, or of two to compare")
     parser.add_argument("-o", "--output", type=path, metavar="FILE.html", help="also write a page with plots")
     parser.add_argument("--tensorboard", type=path, metavar="DIR", help="also write event files for TensorBoard")
+    parser.add_argument(
+        "--model", metavar="FILE", help="from `stager calibrate`, for the advice on outputs (default: the site file's)"
+    )
     rule = parser.add_mutually_exclusive_group()
     for name, text in (("compare", "two sources are before and after, in this order"), ("merge", "all are one run")):
         rule.add_argument(f"--{name}", dest="rule", action="store_const", const=name, default="guess", help=text)
@@ -29,7 +33,7 @@ def main(args: argparse.Namespace) -> int:
     named_otherwise = args.output and not args.output.lower().endswith((".html", ".htm"))
     if named_otherwise and holds_other_than(args.output, b"<!doctype html>"):
         raise UsageError(f"{args.output} exists and is not a page", "remove it, or give -o another name")
-    report = make_report(args.sources, args.rule)
+    report = make_report(args.sources, args.rule, report_model(args.model))
     # The files come first, so that `| head` does not lose them.
     if args.output:
         from stager.report.page import write_page  # matplotlib would double the time of `stager --help`

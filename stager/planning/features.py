@@ -1,5 +1,7 @@
 """What a model knows of a file: how one open of it is read. Calibration and planning both come through here."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from stager.profiles.table import Files, Floats
@@ -14,6 +16,14 @@ _FIRST_WINDOW = 16 << 10
 _WIDEST_WINDOW = 1 << 20
 
 Features = dict[str, Floats]
+
+
+class Inputs(NamedTuple):
+    """What a tier's timing takes, with a row for each file."""
+
+    concurrency: Floats
+    terms: Floats  # a column for each cost
+    of_trees: Floats
 
 
 def features(files: Files, readers: float | Floats) -> Features:
@@ -43,7 +53,7 @@ def runs_per_open(known: Features) -> Floats:
     return np.maximum(known["reads_per_open"] * (1 - known["consecutive"]) + 1, 1)
 
 
-def cost_terms(known: Features) -> Floats:
+def _cost_terms(known: Features) -> Floats:
     """A column for each of TERMS: what the page cache lets through to the storage in one open, and what it serves."""
     reads, read_size, runs = known["reads_per_open"], known["read_size"], runs_per_open(known)
     run_bytes = reads * read_size / runs
@@ -64,9 +74,14 @@ def cost_terms(known: Features) -> Floats:
     return np.column_stack([np.ones(len(reads)), misses, ramps, fetched, overshot, reads, reads * read_size])
 
 
-def tree_inputs(known: Features, terms: Floats) -> Floats:
-    """Logarithms to base 2 of the features, and of four ratios that a tree could not form for itself."""
+def read_inputs(known: Features) -> Inputs:
+    """The trees see the features, and four ratios that they could not form for themselves."""
+    terms = _cost_terms(known)
     misses, fetched, overshot = (terms[:, TERMS.index(name)] for name in ("misses", "fetched_bytes", "overshot_bytes"))
     ratios = [misses, fetched / misses, 1 + overshot / fetched, known["size"] * known["reach"] / runs_per_open(known)]
-    inputs: Floats = np.maximum(np.column_stack([*(known[name] for name in FEATURES), *ratios]), 1e-6)
+    return Inputs(known["readers"], terms, logarithms([*(known[name] for name in FEATURES), *ratios]))
+
+
+def logarithms(columns: list[Floats]) -> Floats:
+    inputs: Floats = np.maximum(np.column_stack(columns), 1e-6)
     return np.log2(inputs)

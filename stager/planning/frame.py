@@ -1,47 +1,59 @@
 """A profile's features, and a model's predictions, as a data frame."""
 
 import os
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from stager.planning import prediction
 from stager.planning.classes import classify
-from stager.planning.model_file import load_model
+from stager.planning.model import TIERS, Model
+from stager.planning.outputs import READS_ONLY, predict_writes, write_warnings
 from stager.planning.policy import CLASSES
-from stager.profiles import read_profile
-from stager.profiles.sizes import measure
-from stager.settings.config import load_config
+from stager.profiles.access import groups_of
+from stager.profiles.table import Profile
 
-Path = str | os.PathLike[str]
+_SECONDS = ["shared_seconds", "local_seconds", "copy_seconds"]
+OF_OUTPUTS = ["writes", "bytes_written", "writers", "sharers", "crosses_nodes"]
 
 
-def predict(source: Path | Sequence[Path], model: Path | None = None) -> pd.DataFrame:
-    """A row for each file that the job read, by path. Without `model`, the one that the site file names.
-
-    `attrs["warnings"]` says where the profile or the model is not to be trusted.
-    """
-    loaded = load_model(model or load_config().model)
-    sources = [source] if isinstance(source, str | os.PathLike) else source
-    profile = measure(read_profile([os.fspath(each) for each in sources]))
-    files, predicted = profile.files, prediction.predict(loaded, profile)
-    columns = {
-        "class": pd.Categorical(np.array(CLASSES)[classify(files)], CLASSES),
-        "opens": files.opens,
-        **predicted.features,
-        "shared_seconds": predicted.shared,
-        "local_seconds": predicted.local,
-        "faster": pd.Categorical(np.where(predicted.saved > 0, "local", "shared"), ["shared", "local"]),
-        "saved_seconds": predicted.saved,
-        "copy_seconds": predicted.copy,
-        "net_seconds": predicted.net,
-    }
+def prediction_frame(model: Model, profile: Profile, access: pd.DataFrame, outputs: pd.DataFrame) -> pd.DataFrame:
+    """`access` has the features of any of the files, and `outputs` the counters of those that were changed; by path."""
+    files, predicted = profile.files, prediction.predict(model, profile)
+    paths = pd.Index([os.fsdecode(path) for path in files.path], dtype="object", name="path")
+    of_reads = dict(zip(_SECONDS, (predicted.shared, predicted.local, predicted.copy), strict=True))
+    classes = pd.Categorical(np.array(CLASSES)[classify(files)], CLASSES)
     read = files.reads > 0
-    frame = pd.DataFrame(
-        columns, pd.Index([os.fsdecode(path) for path in files.path], dtype="object", name="path")
-    ).loc[read]
-    frame.attrs["warnings"] = profile.warnings + prediction.model_warnings(
-        loaded, files, predicted, read & files.inputs
+    frame = pd.DataFrame({"class": classes, "opens": files.opens, **predicted.features, **of_reads}, paths).loc[read]
+    warnings = profile.warnings + prediction.model_warnings(model, files, predicted, read & files.inputs)
+
+    # Open MPI makes an empty file for each rank at each open, which can take longer than the data.
+    written = outputs[(outputs["writes"] > 0) | (outputs["empty"] & outputs.index.isin(paths[files.written]))]
+    if len(written) and model.writes:
+        frame = _with_writes(frame, written, predict_writes(model.writes, written))
+        warnings += prediction.storage_warnings(model, written.index.tolist()) + write_warnings(model.writes, written)
+    elif written["writes"].any():
+        warnings.append(READS_ONLY)
+    frame = frame.join(outputs[OF_OUTPUTS].convert_dtypes()).join(access.drop(columns="reads_per_open"))
+    frame["reads_per_open"] = frame["reads_per_open"].fillna(0)
+    frame["crosses_nodes"] = frame["crosses_nodes"].astype("boolean").fillna(False).astype(bool)
+    frame.loc[frame["crosses_nodes"], _SECONDS[1:]] = np.nan
+    saved = frame["shared_seconds"] - frame["local_seconds"]
+    frame = frame.assign(
+        group=groups_of(pd.Series(frame.index, frame.index, object)),
+        faster=pd.Categorical(np.where(saved > 0, "local", "shared"), TIERS),
+        saved_seconds=saved,
+        net_seconds=saved - frame["copy_seconds"],
     )
+    frame.attrs["warnings"] = list(dict.fromkeys(warnings))
+    return frame
+
+
+def _with_writes(frame: pd.DataFrame, written: pd.DataFrame, seconds: pd.DataFrame) -> pd.DataFrame:
+    """An output's time is that of its reads and its writes, and its copy is the drain."""
+    frame = frame.reindex(frame.index.union(written.index, sort=False).astype(object).rename("path"))
+    reading = frame.loc[written.index, _SECONDS].fillna(0).assign(copy_seconds=0)
+    frame.loc[written.index, _SECONDS] = reading + seconds
+    frame.loc[written.index, "class"] = "written"
+    frame["opens"] = frame["opens"].fillna(written["opens"].astype(float)).fillna(1).astype(np.int64)
     return frame

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stager.planning.features import Features, cost_terms, tree_inputs
+from stager.planning.features import Features, Inputs, read_inputs
 from stager.profiles.table import Floats, Integers, Rows
 from stager.util.mounts import Mount
 
@@ -19,15 +19,14 @@ Tree = float | list[Any]
 class Timing(NamedTuple):
     """Seconds per open: a sum of costs, times a correction whose logarithm is the sum of the trees."""
 
-    readers: list[float]  # ascending
+    concurrency: list[float]  # ascending numbers of readers or writers
     costs: list[list[float]]  # for each of those, the seconds per unit of each cost term
     trees: list[Tree]
 
-    def seconds(self, known: Features) -> Floats:
-        terms = cost_terms(known)
-        costs = [np.interp(known["readers"], self.readers, column) for column in zip(*self.costs, strict=True)]
-        summed: Floats = np.maximum((terms * np.column_stack(costs)).sum(axis=1), 1e-9)
-        return summed * np.exp(_sum_trees(self.trees, tree_inputs(known, terms))) if self.trees else summed
+    def seconds(self, inputs: Inputs) -> Floats:
+        costs = [np.interp(inputs.concurrency, self.concurrency, column) for column in zip(*self.costs, strict=True)]
+        summed: Floats = np.maximum((inputs.terms * np.column_stack(costs)).sum(axis=1), 1e-9)
+        return summed * np.exp(_sum_trees(self.trees, inputs.of_trees)) if self.trees else summed
 
 
 class Tier(NamedTuple):
@@ -40,7 +39,7 @@ class Tier(NamedTuple):
     def seconds(self, known: Features, opens: Floats | Integers) -> Floats:
         """The look-up brings the attributes for the first open."""
         metadata: Floats = self.lookup_seconds + (opens - 1.0) * self.stat_seconds
-        reading: Floats = opens * self.timing.seconds(known)
+        reading: Floats = opens * self.timing.seconds(read_inputs(known))
         return metadata + reading
 
 
@@ -53,6 +52,12 @@ class CopyCost(NamedTuple):
         return total
 
 
+class Writes(NamedTuple):
+    shared: Timing
+    local: Timing
+    ranges: dict[str, list[float]]
+
+
 @dataclass(frozen=True)
 class Model:
     shared: Tier
@@ -61,6 +66,7 @@ class Model:
     ranges: dict[str, list[float]]  # the lowest and highest measured value of each feature
     about: dict[str, Any] = field(default_factory=dict)  # date, host and accuracy; planning does not read it
     measurements: dict[str, Any] = field(default_factory=dict)  # from which it can be fitted again
+    writes: Writes | None = None  # a model of version 1 knows reads only
 
 
 def coarse(inputs: Floats) -> Floats:

@@ -3,12 +3,14 @@
 import json
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from voluptuous import All, ExactSequence, Invalid, Length, Range, Schema
+from voluptuous import All, ExactSequence, Invalid, Length, Optional, Range, Schema
 
 from stager.planning.features import FEATURES, INPUT_COUNT, TERMS
-from stager.planning.model import CopyCost, Model, Tier, Timing
+from stager.planning.model import TIERS, CopyCost, Model, Tier, Timing, Writes
+from stager.planning.write_features import WRITE_FEATURES, WRITE_INPUT_COUNT, WRITE_TERMS
 from stager.util.atomic import replacing
 from stager.util.audience import EVERYONE
 from stager.util.errors import StagerError, refuse_newer
@@ -16,7 +18,7 @@ from stager.util.limits import read_small
 from stager.util.mounts import Mount
 
 FORMAT = "stager-model"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 32 << 20
 _MAKE_ONE = "make one with `stager calibrate --shared DIR --local DIR -o MODEL`"
 
@@ -50,12 +52,13 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     """A job that plans meanwhile sees the old model or the whole new one."""
     sections = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": VERSION if model.writes else 1,
         "about": model.about,
         "ranges": model.ranges,
         "copy": model.copy._asdict(),
         "shared": _tier_as_json(model.shared),
         "local": _tier_as_json(model.local),
+        **({"writes": _writes_as_json(model.writes)} if model.writes else {}),
         "measurements": model.measurements,
     }
     lines = (f'"{key}": {json.dumps(value, allow_nan=False)}' for key, value in sections.items())
@@ -64,7 +67,15 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
 
 
 def _tier_as_json(tier: Tier) -> dict[str, Any]:
-    return tier._asdict() | {"mount": tier.mount._asdict(), "timing": tier.timing._asdict()}
+    return tier._asdict() | {"mount": tier.mount._asdict(), "timing": _timing_as_json(tier.timing, "readers")}
+
+
+def _writes_as_json(writes: Writes) -> dict[str, Any]:
+    return {**{tier: _timing_as_json(getattr(writes, tier), "writers") for tier in TIERS}, "ranges": writes.ranges}
+
+
+def _timing_as_json(timing: Timing, who: str) -> dict[str, Any]:
+    return {who: timing.concurrency, "costs": timing.costs, "trees": timing.trees}
 
 
 def _read(path: str) -> dict[str, Any]:
@@ -85,11 +96,11 @@ def _amount(value: Any) -> float:
     return float(value)
 
 
-def _trees(trees: list[Any]) -> list[Any]:
+def _trees(inputs: int, trees: list[Any]) -> list[Any]:
     pending = list(trees)
     while pending:
         match pending.pop():
-            case [int(column), int(number) | float(number), low, high] if 0 <= column < INPUT_COUNT:
+            case [int(column), int(number) | float(number), low, high] if 0 <= column < inputs:
                 pending += low, high
             case int(number) | float(number):
                 pass
@@ -100,31 +111,42 @@ def _trees(trees: list[Any]) -> list[Any]:
     return trees
 
 
-def _timing(readers: list[float], costs: list[list[float]], trees: list[Any]) -> Timing:
-    if len(costs) != len(readers) or readers != sorted(readers):
-        raise Invalid("expected ascending numbers of readers, and a row of costs for each")
-    return Timing(readers, costs, trees)
+def _timing(who: str, terms: int, inputs: int) -> All:
+    def make(costs: list[list[float]], trees: list[Any], **rest: list[float]) -> Timing:
+        if len(costs) != len(rest[who]) or rest[who] != sorted(rest[who]):
+            raise Invalid(f"expected ascending numbers of {who}, and a row of costs for each")
+        return Timing(rest[who], costs, trees)
+
+    rows = [All([_amount], Length(terms, terms))]
+    return _object(
+        make, {who: All([_amount], Length(min=1)), "costs": rows, "trees": All(list, partial(_trees, inputs))}
+    )
 
 
 def _object(make: Callable[..., Any], keys: dict[str, Any]) -> All:
     return All(Schema(keys, required=True), lambda fields: make(**fields))
 
 
-_COSTS = [All([_amount], Length(len(TERMS), len(TERMS)))]
+_RANGE = ExactSequence([_amount, _amount])
+_WRITES = {
+    **dict.fromkeys(TIERS, _timing("writers", len(WRITE_TERMS), WRITE_INPUT_COUNT)),
+    "ranges": dict.fromkeys(WRITE_FEATURES, _RANGE),
+}
 _TIER = {
     "folder": str,
     "mount": _object(Mount, dict.fromkeys(Mount._fields, str)),
     "lookup_seconds": _amount,
     "stat_seconds": _amount,
-    "timing": _object(_timing, {"readers": All([_amount], Length(min=1)), "costs": _COSTS, "trees": All(list, _trees)}),
+    "timing": _timing("readers", len(TERMS), INPUT_COUNT),
 }
 _MODEL = {
     "format": FORMAT,
     "version": All(int, Range(min=1)),
     "about": dict,
-    "ranges": dict.fromkeys(FEATURES, ExactSequence([_amount, _amount])),
+    "ranges": dict.fromkeys(FEATURES, _RANGE),
     "copy": _object(CopyCost, dict.fromkeys(CopyCost._fields, _amount)),
     "shared": _object(Tier, _TIER),
     "local": _object(Tier, _TIER),
+    Optional("writes"): _object(Writes, _WRITES),
     "measurements": dict,
 }

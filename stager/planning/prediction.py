@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from stager.util.mounts import Mount, mount_of, mounts_by_name
 from stager.util.units import count, format_size
 
 _SAMPLED_FILES = 32
-_BEYOND = 2  # times the highest measured value
+BEYOND = 2  # times the highest measured value
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,11 @@ def predict(model: Model, profile: Profile) -> Prediction:
     # More readers than were measured are taken to get no more out of a tier.
     readers = np.clip(known["readers"], 1, max(model.ranges["readers"][1], 1))
     opens = np.maximum(files.opens, 1)
-    shared, local = (
-        tier.seconds(known | {"readers": readers}, opens) / readers for tier in (model.shared, model.local)
-    )
+    # Readers that divide a file among them use what is read ahead for each other, so each has a file of its share.
+    divided = (readers >= 1.5) & (opens <= 2 * np.round(readers)) & (abs(known["passes_per_open"] * opens - 1) < 0.5)
+    parts = np.where(divided, opens, 1)
+    seen = {"readers": readers, "size": known["size"] / parts, "passes_per_open": known["passes_per_open"] * parts}
+    shared, local = (tier.seconds(known | seen, opens) / readers for tier in (model.shared, model.local))
     return Prediction(known, shared, local, model.copy.seconds(known["size"]))
 
 
@@ -52,7 +55,7 @@ def model_warnings(
     """Warnings about these files, which are to be copied to `scratch` if that is known."""
     if not rows.any():
         return []
-    warnings = _other_storage(model, files.path[rows][:: -(-int(rows.sum()) // _SAMPLED_FILES)].tolist())
+    warnings = storage_warnings(model, files.path[rows])
     # Each node has its own disk, under any device name, so only the kind can be compared.
     if scratch and (kind := mount_of(scratch).kind) != model.local.mount.kind:
         warnings.append(
@@ -64,8 +67,9 @@ def model_warnings(
     return warnings
 
 
-def _other_storage(model: Model, paths: list[bytes]) -> list[str]:
-    measured = model.shared.mount
+def storage_warnings(model: Model, paths: Any) -> list[str]:
+    """Whether a sample of the paths lies on the shared storage that was measured."""
+    measured, paths = model.shared.mount, paths[:: len(paths) // (_SAMPLED_FILES + 1) + 1]
     others: Counter[Mount] = Counter()
     names = list(map(os.fsdecode, paths))
     alike = defaultdict(list)
@@ -97,11 +101,11 @@ def _outside_range(model: Model, known: Features) -> list[str]:
     }
     found = []
     for name, wording in wordings.items():
-        beyond = known[name] > _BEYOND * highest[name]
+        beyond = known[name] > BEYOND * highest[name]
         if name == "passes_per_open":  # a single page costs the storage the same however often it is read
             beyond &= known["size"] > PAGE
         if beyond.any():
             found.append(f"{count(int(beyond.sum()), 'file')} {wording}")
-    if known["readers"][0] > _BEYOND * highest["readers"]:
+    if known["readers"][0] > BEYOND * highest["readers"]:
         found.append(f"{known['readers'][0]:,.0f} readers at once, where {highest['readers']:,.0f} were measured")
     return found

@@ -122,7 +122,7 @@ def _staging_will_not_help(facts: Facts) -> Finding | None:
     else:
         return None
     if run.times["write"] > facts.io_seconds / 2:
-        advice = "Most I/O time went into writes, which stager leaves alone. Write less often or in larger pieces."
+        advice = "Most I/O time went into writes, which copies of inputs do not speed up."
     else:
         advice = "Look for the time elsewhere, such as in decoding or computing."
     return Finding("note", "Staging will not help here", evidence, advice)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from stager.planning.model import Model
 from stager.recording import recording_files
 from stager.report.charts import Bars, bar_charts
 from stager.report.facts import Facts
@@ -18,6 +19,7 @@ from stager.report.sources import read_sources
 from stager.report.spool import Spool
 from stager.report.tables import tabulate
 from stager.report.unknown import Unknown, unknowns
+from stager.report.writers import output_findings
 from stager.util.audience import audience_of
 from stager.util.errors import printable, without_values
 from stager.util.units import count
@@ -58,11 +60,11 @@ class Report:
     audience: int  # who can read all of its sources
 
 
-def make_report(sources: Sequence[str], rule: Rule = "guess") -> Report:
+def make_report(sources: Sequence[str], rule: Rule = "guess", model: Model | None = None) -> Report:
     spool = Spool()
     reading = choose_runs(read_sources(sources, spool, apart=rule == "compare"), rule)
     labels = ["Before", "After"] if len(reading.runs) == 2 else [""]
-    subjects = [_subject(*each, spool) for each in zip(labels, reading.names, reading.runs, strict=True)]
+    subjects = [_subject(*each, spool, model) for each in zip(labels, reading.names, reading.runs, strict=True)]
     runs = [subject.facts for subject in subjects]
     _use_one_step([facts.run for facts in runs])
     warnings = [
@@ -83,11 +85,12 @@ def _use_one_step(runs: list[Run]) -> None:
         run._transfers = run._transfers and run._transfers.in_steps_of(step)
 
 
-def _subject(label: str, name: str, parts: list[Part], spool: Spool) -> Subject:
+def _subject(label: str, name: str, parts: list[Part], spool: Spool, model: Model | None) -> Subject:
     facts = Facts(Run(tabulate(parts, spool)))
     about = " and ".join(count(amount, noun) for noun, amount in sorted(Counter(part.kind for part in parts).items()))
     if facts.run.seconds:
         about += f", started {facts.run.start:%Y-%m-%d %H:%M} UTC"
     commands = facts.run._tables.processes["command"]
     command = printable(without_values(commands.iloc[0])) if len(commands) else ""
-    return Subject(label, printable(name), about, command[:300] + "…" * (len(command) > 300), facts, findings(facts))
+    found = findings(facts) + output_findings(facts.run, model)
+    return Subject(label, printable(name), about, command[:300] + "…" * (len(command) > 300), facts, found)
