@@ -22,6 +22,7 @@ from stager.util.errors import StagerError
 
 FEWEST_CASES = 20
 _MOST_CASES = 600
+_LONGEST_SHARE = 1 / 400  # of the time, for one run of a case
 _HEAD_START = 5e-4  # for each writer, to read its job before all start
 _PROBE = 8
 
@@ -100,7 +101,10 @@ def measure_writes(bench: Bench, seconds: float) -> list[dict[str, Any]]:
     bench.show(f"writing, with up to {levels[-1]} at once")
     with start_writers(levels[-1], time.monotonic() + seconds) as writers, contextlib.suppress(TimeoutError):
         speeds = [_probe(writers, folder, levels[-1]) for folder in bench.folders.values()]
-        guess, longest = partial(_guess, speeds), max(seconds / 400, 0.1, 16 * max(each.open for each in speeds))
+        guess, longest = (
+            partial(_guess, speeds),
+            max(seconds * _LONGEST_SHARE, 0.1, 16 * max(each.open for each in speeds)),
+        )
         sources = {level: draw_write_cases(level, guess, longest, limits.space, seed=level) for level in levels}
         # One writer is the commonest job, and the cheapest case.
         drawn = itertools.chain.from_iterable(itertools.zip_longest(*map(sources.__getitem__, [1, *levels])))

@@ -80,8 +80,10 @@ def folder_sums(outputs: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
     Those folders are the deepest that holds all of a group, and the parent of several such.
     """
     absolute = outputs[outputs["path"].map(os.path.isabs).astype(bool) & (outputs["writes"] > 0)]
-    ends = folders_of(absolute["path"]).groupby(pd.factorize(absolute["group"])[0]).unique()
-    folders = {os.path.commonpath([each or "/" for each in group]) for group in ends}
+    common: dict[str, str] = {}
+    for group, folder in set(zip(absolute["group"], folders_of(absolute["path"]), strict=True)):
+        common[group] = os.path.commonpath([common.get(group, folder) or "/", folder or "/"])
+    folders = set(common.values())
     parents = pd.Series([os.path.dirname(folder) for folder in folders], dtype=object)
     folders |= set(parents[parents.duplicated()])
     # Deepest first, so that of two folders with the same sum the smaller is chosen.

@@ -62,13 +62,12 @@ def sharing(paths: "pd.Series[Any]", uses: pd.DataFrame, processes: pd.DataFrame
     """
     uses = uses.join(_placed(processes), on="process")
     by_file = uses.groupby("file")
-    crosses = (by_file["node"].nunique() > 1) | by_file["on_several_nodes"].any()
+    by_name = uses.groupby(_numbered(paths, uses))  # a file that was spelt in two ways has two numbers
+    crossing = (by_name["node"].transform("nunique") > 1) | by_name["on_several_nodes"].transform("any")
+    crosses = crossing.groupby(uses["file"]).any()
     groups = groups_of(paths)
     writing = uses[(uses["writes"] > 0) | (by_file["writes"].transform("max") <= 0)]  # of an empty file, who made it
-    writing = writing.assign(
-        group=pd.Series(pd.factorize(groups)[0], paths.index)[writing["file"]].to_numpy(),
-        folder=pd.Series(pd.factorize(folders_of(paths))[0], paths.index)[writing["file"]].to_numpy(),
-    )
+    writing = writing.assign(group=_numbered(groups, writing), folder=_numbered(folders_of(paths), writing))
     hosts = writing.groupby("group")["host"].transform("nunique").clip(lower=1)
     writers = np.maximum(writing["group"].map(_side_by_side(writing)) / hosts, 1)
     sharers = _members(writing, ["file"]) / writing.groupby("file")["host"].transform("nunique").clip(lower=1)
@@ -76,6 +75,11 @@ def sharing(paths: "pd.Series[Any]", uses: pd.DataFrame, processes: pd.DataFrame
     columns = {"sharers": np.minimum(sharers, writers), "neighbours": np.minimum(neighbours, writers)}
     at_once = pd.DataFrame({"nodes": hosts, "writers": writers, **columns}).groupby(writing["file"]).max()
     return at_once.reindex(paths.index).fillna(1).assign(group=groups, crosses_nodes=crosses | _moved(paths, uses))
+
+
+def _numbered(names: "pd.Series[Any]", uses: pd.DataFrame) -> Any:
+    """For each use, a number that stands for its file's entry in `names`."""
+    return pd.Series(pd.factorize(names)[0], names.index)[uses["file"]].to_numpy()
 
 
 def _placed(processes: pd.DataFrame) -> pd.DataFrame:

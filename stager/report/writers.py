@@ -14,7 +14,7 @@ from stager.planning.model import Model
 from stager.planning.model_file import load_model
 from stager.planning.outputs import READS_ONLY, folder_sums, predict_writes, write_warnings
 from stager.planning.prediction import storage_warnings
-from stager.profiles import read_profile
+from stager.profiles import Profile, read_profile
 from stager.profiles.access import access_features, parents_of, sharing
 from stager.profiles.sizes import measure
 from stager.report.findings import _NOTICEABLE, Finding
@@ -43,14 +43,21 @@ def predict(source: Path | Sequence[Path], model: Path | None = None) -> pd.Data
     profile = measure(read_profile(sources))
     if profiles := profile.sources[len(sources) :]:  # the logs, recordings and traces that were found
         run = load_profile(profiles)
-        tables = [_by_path(table, run) for table in (access_of(run), outputs_of(run))]
+        tables = [_by_path(table, run, profile) for table in (access_of(run), outputs_of(run))]
     else:  # a list or a folder tells nothing of how its files are used
         tables = [pd.DataFrame(columns=["reads_per_open"]), pd.DataFrame(columns=[*OF_OUTPUTS, "empty"])]
     return prediction_frame(loaded, profile, *tables)
 
 
-def _by_path(table: pd.DataFrame, run: Run) -> pd.DataFrame:
-    return table.set_index(pd.Index(run._tables.files["path"][table.index], dtype=object, name="path"))
+def _by_path(table: pd.DataFrame, run: Run, profile: Profile) -> pd.DataFrame:
+    """Under the profile's names, which may have lost a `..`."""
+    paths = run._tables.files["path"][table.index].tolist()
+    spelt, free = set(paths), set(map(os.fsdecode, profile.files.path))
+    for place, path in enumerate(paths):
+        if path not in free and (plain := os.path.normpath(path)) in free and plain not in spelt:
+            spelt.add(plain)
+            paths[place] = plain
+    return table.set_index(pd.Index(paths, dtype=object, name="path"))
 
 
 def _sum(rows: Rows, *names: str) -> "pd.Series[Any]":
@@ -119,6 +126,7 @@ def outputs_of(run: Run) -> pd.DataFrame:
     users = [records.at(1 << MPI_IO | 1 << HDF5).column(name) for name in names[:2]]
     uses = pd.concat([uses, pd.DataFrame(dict(zip(names, users, strict=False))).assign(writes=0)], ignore_index=True)
     files = files[files.index.isin(uses["file"])]
+    files = files.assign(path=pd.Series(list(map(os.path.normpath, files["path"])), files.index, object))
     names = ("opens", "writes", "consecutive_writes", "syncs", "bytes_written")
     counts = pd.DataFrame({name: _sum(records, name)[files.index] for name in names})
     in_stdio, unclear = (_sum(records.at(1 << layer), "writes")[files.index] for layer in (STDIO, LIBC))

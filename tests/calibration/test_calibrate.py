@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from stager.calibration import pool, survey
+from stager.calibration import pool, survey, writing
 from stager.calibration.bench import QUICK, open_bench
 from stager.calibration.cases import Case, draw_cases
 from stager.calibration.fio import time_cases
@@ -21,6 +21,9 @@ from stager.planning.model_file import load_model
 from stager.store.folders import make_marked
 from tests.support.needs import need
 from tests.support.waiting import now_under
+
+MAIN = "import sys, stager.cli; sys.exit(stager.cli.main(sys.argv[1:]))"
+FEW_WRITES = f"import stager.calibration.writing as writing; writing._MOST_CASES = 0; {MAIN}"
 
 
 @pytest.fixture(autouse=True)
@@ -46,24 +49,35 @@ def test_a_calibration_finds_the_emulated_delays_and_leaves_nothing(
 ):
     # A count of cases ends it, and not the clock, so that a busy machine only makes it slower.
     monkeypatch.setattr(survey, "_MOST_CASES", 21)
+    monkeypatch.setattr(writing, "_MOST_CASES", 21)
+    monkeypatch.setattr(writing, "_LONGEST_SHARE", 0)
     monkeypatch.setattr(survey, "_MOST_IN_A_BATCH", 7)
     monkeypatch.setattr(survey, "draw_cases", lambda *given, longest, seed: draw_cases(*given, 0.1, seed))
     monkeypatch.setenv("COLUMNS", "200")
+    written, measure_writes = [], survey.measure_writes
+
+    def count_writes(*given):
+        cases = measure_writes(*given)
+        written.append(mount.counters()["written_bytes"])
+        return cases
+
+    monkeypatch.setattr(survey, "measure_writes", count_writes)
     mount = slowfs(store, "pfs", meta_us=3000, io_us=3000)
     (store / "mine").write_text("kept")
     options = ["--quick", "--time=600", "--space=16MiB", "--readers=2", f"--output={tmp_path}/model.json"]
     assert main(["calibrate", f"--shared={mount.path}", f"--local={local}", *options]) == 0
     result = capsys.readouterr()
-    assert all(words in result.out for words in ("always the commonest answer", "by importance"))
+    assert all(words in result.out for words in ("always the commonest answer", "by importance", "Writes"))
     assert "timing the copier" in result.err
     assert (os.listdir(store), os.listdir(local)) == (["mine"], [])
-    assert mount.counters()["written_bytes"] <= 16 << 20
+    assert mount.counters()["written_bytes"] - written[0] <= 16 << 20  # each write case removes its own files
 
     model = load_model(tmp_path / "model.json")
     assert model.shared.folder == str(mount.path)
     assert min(model.shared.lookup_seconds, model.shared.stat_seconds) >= 0.003
     assert model.measurements["tiers"]["shared"]["cold"]
-    assert model.ranges["readers"] == [1, 2]
+    assert model.ranges["readers"] == model.writes.ranges["writers"] == [1, 2]
+    assert all(len(case["shared"]) == 2 and min(case["shared"]) > 0.006 for case in model.measurements["write_cases"])
     assert all(len(case["shared"]) == 2 and min(case["shared"]) > 0.005 for case in model.measurements["cases"])
 
 
@@ -128,17 +142,34 @@ def test_it_says_when_the_cache_cannot_be_emptied(stager, dataset, store, local,
 
 
 @pytest.mark.parametrize(
-    ("number", "step"), [(signal.SIGINT, "writing"), (signal.SIGINT, "copier"), (signal.SIGTERM, "fio,")]
+    ("number", "step"),
+    [
+        (signal.SIGTERM, "writing, "),
+        (signal.SIGINT, "writing test"),
+        (signal.SIGINT, "copier"),
+        (signal.SIGTERM, "fio,"),
+    ],
 )
 def test_an_interrupted_calibration_leaves_no_file_and_no_fio(slowfs, wait_until, store, local, tmp_path, number, step):
     (temporary := tmp_path / "tmp").mkdir()
-    command = [sys.executable, "-m", "stager", "calibrate", "--shared", slowfs(store, "pfs").path, "--local", local]
+    command = [
+        sys.executable,
+        "-c",
+        FEW_WRITES if step != "writing, " else MAIN,
+        "calibrate",
+        "--shared",
+        slowfs(store, "pfs").path,
+        "--local",
+        local,
+    ]
     command += ["--space=16MiB", "--readers=2", "--quick", "--time=600", "-o", tmp_path / "m"]
     options = {"env": os.environ | {"TMPDIR": str(temporary)}, "stderr": subprocess.PIPE, "text": True}
     heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a suite that runs in the background ignores it
     with subprocess.Popen(command, start_new_session=True, preexec_fn=heed, **options) as process:
         next(line for line in process.stderr if step in line)
-        if step == "fio,":
+        if step == "writing, ":
+            wait_until(lambda: now_under(store, "writes/0/*"))
+        elif step == "fio,":
             wait_until(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text)
         elif step == "copier":
             wait_until(lambda: now_under(local, "copies-*/incoming") or list(temporary.iterdir()))
