@@ -23,11 +23,13 @@ def profile_of(*sources):
 def transfers(source):
     """The rank, function, path, offset and bytes of each read and write, rank by rank."""
     (trace,) = profile_of(source).traces
+    names = ("operation", "rank", "function", "file", "offset", "bytes")
     found = [
-        (int(calls.rank[row]), FUNCTIONS[calls.function[row]], os.fsdecode(trace.paths[calls.file[row]]))
-        + (int(calls.offset[row]), int(calls.bytes[row]))  # noqa: RUF005
+        (rank, FUNCTIONS[function], os.fsdecode(trace.paths[file]), offset, size)
         for calls in trace.calls()
-        for row in range(len(calls))
-        if calls.operation[row] in (Operation.READ, Operation.WRITE)
+        for operation, rank, function, file, offset, size in zip(
+            *(getattr(calls, name).tolist() for name in names), strict=True
+        )
+        if operation in (Operation.READ, Operation.WRITE)
     ]
     return sorted(found, key=lambda each: each[0])

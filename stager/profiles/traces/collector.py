@@ -19,7 +19,7 @@ CHUNK_ROWS = 1 << 16
 BLOCK_BYTES = 1 << 20  # of a file, read at a time. It also bounds a line or a record.
 MAX_CALLS = 1 << 32
 MAX_RENAMES = 5_000_000
-MAX_NUMBER = 1 << 56  # a larger offset is damage
+MAX_NUMBER = 1 << 53  # a larger offset is damage
 MAX_BYTES = 1 << 44  # likewise, for one call
 
 # What a parser gives, with MISSING where a call has none:

@@ -56,11 +56,11 @@ class Words:
         new[:1] = True
         new[1:] |= (words[1:] != words[:-1]) | (lengths[1:] != lengths[:-1])
         rows = np.flatnonzero(new)
-        distinct = words[rows].tolist()
-        for place in np.flatnonzero(lengths[rows] > width):
-            distinct[place] = self.word(rows[place])
-        found: Integers = np.fromiter(map(function, distinct), np.int64, len(rows))[np.cumsum(new) - 1]
-        return found
+        long, found = lengths[rows] > width, np.empty(len(rows), np.int64)
+        found[~long] = np.fromiter(map(function, words[rows[~long]].tolist()), np.int64)
+        _, firsts, places = np.unique(self.starts[rows[long]], return_index=True, return_inverse=True)
+        found[long] = np.array([function(self.word(row)) for row in rows[long][firsts].tolist()], np.int64)[places]
+        return found[np.cumsum(new) - 1]
 
     def floats(self) -> Floats:
         """NaN for a word that is no number."""
@@ -80,7 +80,8 @@ class Words:
             plain &= digits.max(axis=1) <= 9
         found: Floats = np.einsum("ij,j->i", digits, weights) / 10**decimals
         for row in np.flatnonzero(~plain).tolist():
-            found[row] = float(word) if _NUMBER.fullmatch(word := self.word(row)) else np.nan
+            word = self.word(row) if lengths[row] < _WIDEST else b""
+            found[row] = float(word) if _NUMBER.fullmatch(word) else np.nan
         return found
 
     def integers(self) -> Integers:
