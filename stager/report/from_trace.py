@@ -65,6 +65,7 @@ def trace_part(trace: Trace, spool: Spool) -> Part:
         first_process,
         processes,
         kind=f"{trace.tracer} trace",
+        members=trace.read_from,
         warnings=list(trace.warnings),
     )
 

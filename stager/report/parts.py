@@ -3,6 +3,7 @@
 What a source cannot tell is MISSING or NaN, or a column left out; 0 says that it looked and there was none.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,6 +54,7 @@ class Part:
     first_process: int  # in the spool
     processes: Columns  # rank, members, host, pid, command, seconds
     kind: str = "recording"  # as the report names it, such as "Recorder trace"
+    members: Sequence[str] = ()  # the files that a trace was read from
     shift: float = 0
     staged: bool = False
     log: Log | None = None

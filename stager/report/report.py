@@ -74,7 +74,8 @@ def make_report(sources: Sequence[str], rule: Rule = "guess", model: Model | Non
     ]
     verdict = comparison(*runs) if len(runs) == 2 else None
     read = [part.source for parts in reading.runs for part in parts]
-    audience = audience_of([*read, *(str(file) for source in read for file in recording_files(source))])
+    traced = [file for parts in reading.runs for part in parts for file in part.members]
+    audience = audience_of([*read, *traced, *(str(file) for source in read for file in recording_files(source))])
     return Report(subjects, reading.explanation, warnings, figures(runs), verdict, bar_charts(runs), audience)
 
 

@@ -4,6 +4,7 @@ import importlib.util
 import json
 import shutil
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -11,7 +12,9 @@ import pytest
 
 from benchmarks.workloads.traces import WRITERS, Call
 from stager import load_profile, predict
+from stager.report.report import make_report
 from stager.store.manifest import read_manifest
+from stager.util.audience import EVERYONE, OWNER, audience_of
 from stager.util.errors import StagerError
 from tests.profiles.traces import TRACES, profile_of, public, transfers
 from tests.support import CHECKOUT
@@ -107,7 +110,7 @@ os.rename("out/model.tmp", "out/model.bin")
 
 
 @pytest.fixture
-def traced_job(tmp_path):
+def traced_job(tmp_path, request):
     """A job that reads ten files, and its trace by the DFTracer that pip installs."""
     package = importlib.util.find_spec("dftracer")
     need(package, "dftracer")
@@ -118,7 +121,8 @@ def traced_job(tmp_path):
         (tmp_path / f"data/it's {number}.bin").write_bytes(bytes(1000 + 9000 * number))
     settings = {"ENABLE": 1, "INIT": "PRELOAD", "DATA_DIR": "all", "INC_METADATA": 1, "LOG_FILE": "trace/job"}
     env = {f"DFTRACER_{name}": value for name, value in settings.items()}
-    run(*(command := [sys.executable, "-S", "-c", JOB]), env=env | {"LD_PRELOAD": library}, cwd=tmp_path)
+    command = [sys.executable, "-S", "-c", JOB + getattr(request, "param", "")]
+    run(*command, env=env | {"LD_PRELOAD": library}, cwd=tmp_path)
     return command
 
 
@@ -153,6 +157,27 @@ def test_a_rerun_is_served_from_the_plan(tracer, traced_job, stager, tmp_path):
             "served 13 of 13 opens" in stager("run", *option, "--wait", "all", "--", *traced_job, cwd=tmp_path).stderr
         )
     assert set(inputs) <= set(predict(tmp_path / "trace", CHECKOUT / "tests/formats/version-1.model.json").index)
+
+
+@pytest.mark.parametrize(
+    ("traced_job", "partial"),
+    [
+        ("os.wait() if os.fork() else os.execv('/bin/true', ['true'])", False),
+        ("os.wait() if os.fork() else os.kill(os.getpid(), 9)", True),
+    ],
+    indirect=["traced_job"],
+)
+def test_a_killed_child_makes_a_trace_incomplete_and_an_exec_does_not(traced_job, partial, tmp_path):
+    assert not all(path.stat().st_size for path in tmp_path.glob("trace/*"))
+    assert load_profile(tmp_path / "trace").truncated == partial
+
+
+def test_what_comes_from_a_private_trace_is_private():
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # pytest's own folders shut others out
+        shutil.copytree(TRACES / "v2.5.0-small", folder, dirs_exist_ok=True)
+        assert make_report([folder], "guess").audience == EVERYONE
+        Path(folder, "1.cst").chmod(0o600)
+        assert make_report([folder], "guess").audience == audience_of(profile_of(folder).sources) == OWNER
 
 
 def test_a_report_names_the_tracer_and_compares_two_traces(stager, tmp_path):

@@ -5,7 +5,6 @@ as needed. `read_profile(sources).traces` holds the traces among the sources.
 """
 
 from stager.profiles.traces.calls import FUNCTIONS, MISSING, Calls, Layer, Operation
-from stager.profiles.traces.recorder import read_recorder
 from stager.profiles.traces.trace import Process, Trace
 
-__all__ = ["FUNCTIONS", "MISSING", "Calls", "Layer", "Operation", "Process", "Trace", "read_recorder"]
+__all__ = ["FUNCTIONS", "MISSING", "Calls", "Layer", "Operation", "Process", "Trace"]

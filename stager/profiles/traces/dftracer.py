@@ -20,11 +20,12 @@ from stager.util.limits import MAX_FILES, MAX_LINE, refuse_over
 from stager.util.units import count
 
 _SECONDS = {b"NS": 1e-9, b"US": 1e-6, b"MS": 1e-3, b"SEC": 1.0}
-_FILE_HASH, _NOTE, _CHDIR = -2, -3, -4
+_FILE_HASH, _NOTE, _CHDIR, _FORK = -2, -3, -4, -5
 _CALL, _OWN = 0, 1  # a program's own events, which may be named read too, have other categories
 _CATEGORIES = {**dict.fromkeys((b"POSIX", b"STDIO", b"MPIIO", b"HDF5"), _CALL), b"dftracer": _OWN}
 _FUNCTIONS = {name.encode(): number for name, number in NUMBERS.items()} | {b"chdir": _CHDIR, b"fchdir": _CHDIR}
 _FUNCTIONS |= {b"FH": _FILE_HASH, **dict.fromkeys((b"SH", b"HH", b"CM", b"PR", b"start", b"end"), _NOTE)}
+_FUNCTIONS |= {b"fork": _FORK, b"vfork": _FORK}
 _CREATES = [NUMBERS[name] for name in ("creat", "creat64", "H5Fcreate")]
 _SHORT_HASH = 5  # digits. Hashes once had 16 bits.
 _HINT = "trace with DFTRACER_INC_METADATA=1 and DFTRACER_DATA_DIR=all, and without aggregation"
@@ -50,11 +51,16 @@ class _Process:
 def read_dftracer(source: str, paths: Sequence[str]) -> Trace:
     """`paths` are the files of one run. A forked process relies on its parent's for names."""
     parser, damage = _Parser(source), []
+    empty = {path for path in paths if "-fork.pfw" in path and not os.path.getsize(path)}
     for path in sorted(paths, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(9), path)):
         try:
-            parser.read(path)
+            if path not in empty:
+                parser.read(path)
         except Damage as error:
             damage.append(str(error))
+    # A child that calls exec leaves an empty file and begins another. One that is killed leaves only the empty one.
+    if not parser.children or not parser.children <= parser.processes.keys():
+        damage += [f"{os.path.basename(path)} is empty, as when a process is killed" for path in sorted(empty)]
     unfinished = {each.unfinished for each in parser.processes.values()} - {"", *(each.split()[0] for each in damage)}
     damage += [f"{name} has no end, as when a process is killed" for name in sorted(unfinished)]
     parser.collector.flush()
@@ -94,6 +100,7 @@ class _Parser:
     def __init__(self, source: str) -> None:
         self.collector = Collector(source, "DFTracer")
         self.processes: dict[tuple[bytes, int], _Process] = {}
+        self.children: set[tuple[bytes, int]] = set()
         self.origin: float | None = None
         self.aggregated = self.collisions = 0
         self._names = Numbering[bytes | _Name]()
@@ -172,6 +179,8 @@ class _Parser:
             process.folder, process.unfinished = self._name(MISSING, texts[".cwd"]), os.path.basename(self._path)
         elif kind == b"end":
             process.unfinished = ""
+        elif kind in (b"fork", b"vfork") and (child := int(whole(event.number(".ret"))[0])) > 0:
+            self.children.add((process.host, child))
         elif kind in (b"chdir", b"fchdir"):
             process.folder = self._name(process.folder, texts[".fhash"], texts[".fname"])
 

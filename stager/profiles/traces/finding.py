@@ -102,8 +102,10 @@ def read_traces(files: dict[str, Kind]) -> Iterator[Trace]:
         source = paths[0] if len(paths) == 1 and kind != "Recorder" else folder
         try:
             if kind == "DFTracer":
-                yield read_dftracer(source, paths)
+                trace = read_dftracer(source, paths)
             else:
-                yield read_recorder(folder) if kind == "Recorder" else read_recorder_text(source, paths)
+                trace = read_recorder(folder) if kind == "Recorder" else read_recorder_text(source, paths)
         except OSError as error:
             raise StagerError(f"{error.filename or source}: {error.strerror}") from None
+        trace.read_from = paths
+        yield trace

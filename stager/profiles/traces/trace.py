@@ -56,6 +56,7 @@ class Trace:
         self.truncated = False  # it was cut off, or is damaged
         self.exact_bytes = self.tracer != "Recorder"  # if not, `bytes` is what a call asked for
         self.warnings: list[str] = []
+        self.read_from: Sequence[str] = ()
         if relative:
             self.warn(relative)
         if collector.unnamed:

@@ -60,7 +60,7 @@ class Words:
         found[~long] = np.fromiter(map(function, words[rows[~long]].tolist()), np.int64)
         _, firsts, places = np.unique(self.starts[rows[long]], return_index=True, return_inverse=True)
         found[long] = np.array([function(self.word(row)) for row in rows[long][firsts].tolist()], np.int64)[places]
-        return found[np.cumsum(new) - 1]
+        return np.repeat(found, np.diff(rows, append=len(new)))
 
     def floats(self) -> Floats:
         """NaN for a word that is no number."""
