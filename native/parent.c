@@ -6,6 +6,7 @@
  * The supervisor writes words to a socket, each ended by NUL: "exit" and a status; or "run", the number of words to
  * come, this program under another name, the command, the variables to add, and an empty word. It is sent the command's status as a line. After that,
  * each byte that it writes renews its time to finish.
+ * It exits with a status other than 0 if outputs are not drained.
  * Where the job needs stager's processes, it writes "leave" for "run", and does not name this program.
  */
 #include <errno.h>
@@ -17,14 +18,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define PYTHON_SCRIPT "stager-python" /* pip puts it beside this program, with the right interpreter in its first line */
 #define WITNESS "signal-witness"
+#define OUTPUT_FOLDER "STAGER_OUTPUT_FOLDER"
 #define END_SECONDS 60
 #define TICK ((struct timespec){.tv_nsec = 100000000})
 
@@ -70,6 +74,9 @@ static struct helper start_supervisor(char **python)
     char descriptors[32];
     snprintf(descriptors, sizeof descriptors, "%d %d", fcntl(supervisor.socket, F_DUPFD, 3), fcntl(2, F_DUPFD, 3));
     setenv("STAGER_PARENT", descriptors, 1);
+    /* The preload library would make stubs pass for files, and the drain must see them as they are. */
+    setenv("STAGER_OUTER_OUTPUT_FOLDER", getenv(OUTPUT_FOLDER) ?: "", 1);
+    unsetenv(OUTPUT_FOLDER);
     int nothing = move_up(open("/dev/null", O_WRONLY));
     dup2(nothing, 2);
     execv(python[0], python);
@@ -191,25 +198,72 @@ static int wait_for_command(pid_t child, struct helper *witness)
     }
 }
 
-static void wait_for_supervisor(struct helper *supervisor, int status)
+/* True if it has done all its work. */
+static bool wait_for_supervisor(struct helper *supervisor, int status)
 {
     sigset_t endings;
     sigemptyset(&endings);
     sigaddset(&endings, SIGINT);
     sigaddset(&endings, SIGTERM);
     dprintf(supervisor->socket, "%d\n", WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status));
+    bool interrupted = false;
     for (int seconds = END_SECONDS; seconds > 0; seconds--) {
         char byte;
-        if (sigtimedwait(&endings, NULL, &(struct timespec){0}) > 0 && seconds > 3) seconds = 3;
+        int ending = sigtimedwait(&endings, NULL, &(struct timespec){0});
+        if (ending > 0 && seconds > 3) seconds = 3;
+        interrupted |= ending == SIGINT; /* SIGTERM leaves outputs the time until SIGKILL */
         if (!readable_within(supervisor->socket, 1000)) continue;
-        seconds = END_SECONDS;
+        if (!interrupted) seconds = END_SECONDS;
         if (read(supervisor->socket, &byte, 1) == 1) continue;
-        if (waitpid(supervisor->pid, &status, 0) > 0 && status)
+        if (waitpid(supervisor->pid, &status, 0) > 0 && WIFSIGNALED(status))
             dprintf(2, "stager: warning: the supervisor died, so the job went on from the source\n");
-        return;
+        return !status;
     }
     dprintf(2, "stager: warning: gave up waiting for the clean-up; `stager clean` finishes it\n");
     dismiss(supervisor);
+    return false;
+}
+
+/* The lock keeps the folder of outputs in place under a command whose supervisor has died. */
+static int hold_outputs(const char *folder)
+{
+    int lease = folder && *folder ? move_up(open(folder, O_RDONLY | O_DIRECTORY)) : -1;
+    flock(lease, LOCK_SH);
+    return lease;
+}
+
+/* `outputs` is the folder that the supervisor drains, if `lease` holds one. */
+static int see_through(pid_t child, struct helper *witness, struct helper *supervisor, const char *outputs, int lease)
+{
+    int status = wait_for_command(child, witness);
+    dismiss(witness);
+    close(lease);
+    if (!wait_for_supervisor(supervisor, status) && lease >= 0) {
+        dprintf(2, "stager: the outputs in %s are not all drained; `stager flush` on this node delivers them\n", outputs);
+        if (!status) return 1;
+    }
+    if (WIFEXITED(status)) return WEXITSTATUS(status);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    suffer(WTERMSIG(status));
+    return 128 + WTERMSIG(status);
+}
+
+/* The Slurm plugin has forked both: COMMAND_ID SUPERVISOR_ID SOCKET OUTPUTS PROGRAM COMMAND... */
+static int adopt(char **words)
+{
+    struct helper supervisor = {atoi(words[1]), move_up(atoi(words[2]))}, witness = start_witness(words + 4);
+    return see_through(atoi(words[0]), &witness, &supervisor, words[3], hold_outputs(words[3]));
+}
+
+/* Without a supervisor, the job writes straight to its destination. */
+static void name_destination(char **word)
+{
+    for (; *word && strcmp(*word, "--"); word++) {
+        const char *named = !strcmp(*word, "--outputs") ? word[1] : !strncmp(*word, "--outputs=", 10) ? *word + 10 : NULL;
+        if (!named) continue;
+        mkdir(named, 0777);
+        setenv("STAGER_OUTPUTS", realpath(named, NULL) ?: named, 1);
+    }
 }
 
 /* The words after `--`, or none if a word before it may be the command's own. */
@@ -230,6 +284,7 @@ static int run(char **python, char **arguments)
     __sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
     struct helper supervisor = start_supervisor(python);
     bool leaves = true;
+    const char *inherited = getenv(OUTPUT_FOLDER);
     char **command = supervisor.pid > 0 ? receive_command(supervisor.socket, &leaves) : NULL;
     if (leaves) {
         pid_t pid = supervisor.pid;
@@ -237,6 +292,7 @@ static int run(char **python, char **arguments)
         if (pid > 0) waitpid(pid, NULL, 0); /* a zombie counts against the process limit */
     }
     if (!command) {
+        name_destination(arguments);
         command = after_options(arguments);
         dprintf(2, "stager: warning: stager itself could not start (see `stager doctor`)%s\n",
                 *command ? "; the job runs from the source" : "");
@@ -245,6 +301,8 @@ static int run(char **python, char **arguments)
 
     sigprocmask(SIG_SETMASK, &all_signals, &mask);
     struct helper witness = supervisor.pid > 0 ? start_witness(command++) : supervisor;
+    const char *outputs = getenv(OUTPUT_FOLDER) == inherited ? NULL : getenv(OUTPUT_FOLDER);
+    int lease = hold_outputs(outputs);
     pid_t parent = getpid(), child = supervisor.pid > 0 ? fork() : 0;
     if (child <= 0) { /* with no supervisor, or no process to spare, the command takes this one's place */
         if (child < 0) dismiss(&witness);
@@ -253,13 +311,7 @@ static int run(char **python, char **arguments)
         sigprocmask(SIG_SETMASK, &mask, NULL);
         execute(command);
     }
-    int status = wait_for_command(child, &witness);
-    dismiss(&witness);
-    wait_for_supervisor(&supervisor, status);
-    if (WIFEXITED(status)) return WEXITSTATUS(status);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    suffer(WTERMSIG(status));
-    return 128 + WTERMSIG(status);
+    return see_through(child, &witness, &supervisor, outputs, lease);
 }
 
 /* `stager ARGUMENT...`, or `stager --supervisor PYTHON WORD...` from a Python that was asked to run a job. */
@@ -269,6 +321,7 @@ int main(int count, char **words)
     if (!strcmp(words[0], WITNESS)) be_witness();
     sigfillset(&all_signals);
     if (count > 2 && !strcmp(words[1], "--supervisor")) return run(words + 2, words + 2);
+    if (count > 7 && !strcmp(words[1], "--adopt")) return adopt(words + 2);
     if (readlink("/proc/self/exe", script, PATH_MAX - 1) <= 0) return perror("stager: /proc/self/exe"), 127;
     strcpy(strrchr(script, '/') + 1, PYTHON_SCRIPT);
     words[0] = script;

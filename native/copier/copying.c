@@ -20,7 +20,7 @@ static void wait_for_tokens(_Atomic int64_t *spent_until_ns, int64_t amount, int
 
 void meter_read(struct meter *meter, int64_t bytes)
 {
-    wait_for_tokens(&meter->next_read_ns, bytes, meter->bytes_per_second);
+    wait_for_tokens(meter->next_read_ns, bytes, meter->bytes_per_second);
     meter->bytes_read += bytes;
 }
 

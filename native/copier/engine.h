@@ -13,7 +13,7 @@ struct meter {
     int64_t size_limit;       /* larger files are left on the source */
     int64_t bytes_per_second; /* 0: no cap */
     _Atomic int64_t bytes_read, files_opened;
-    _Atomic int64_t next_read_ns; /* the token bucket, as the time until which its tokens are spent */
+    _Atomic int64_t *next_read_ns; /* the token bucket, as the time until which its tokens are spent */
     int64_t requests_per_hour;    /* 0: no cap here, as the scheduler has one on files */
     _Atomic int64_t next_request_ns;
     int64_t most_threads;      /* of each kind, by the job's limits; 0: no cap */
@@ -83,7 +83,7 @@ int64_t space_for(const struct attributes *);
 int inspect_afresh(struct worker *, uint32_t id, struct attributes *);
 
 /* Waits until the byte cap allows for this much more, and counts it. */
-void meter_read(struct meter *, int64_t bytes);
+INDEX_API void meter_read(struct meter *, int64_t bytes);
 void meter_request(struct meter *);
 void meter_cpu(struct worker *);
 

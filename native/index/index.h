@@ -185,6 +185,7 @@ struct head {
     _Atomic uint32_t slowly_checked;       /* the entry of the last of them */
     _Atomic uint32_t moved_generation;          /* the generation that the job's last rename of a planned folder began */
     struct waiting waiting[WAIT_COUNT];
+    _Atomic int64_t bandwidth_spent_ns; /* the token bucket that copying, warming and draining share */
     _Atomic int64_t shared_hits;      /* the hits whose source is not local */
     _Atomic int64_t quickest_read_ns; /* the least that the copier took to open and read a file there */
     _Atomic int64_t startup_space;    /* bytes by which the start-up list may still grow */

@@ -6,6 +6,7 @@
 #include <utime.h>
 
 #include "copies.h"
+#include "outputs.h"
 #include "placeholders.h"
 #include "recorder.h"
 #include "rewrites.h"
@@ -36,7 +37,9 @@ void note_inherited(int fd, void *unused)
     (void)unused;
     forget_descriptor(fd);
     long flags = KERNEL(fcntl, fd, F_GETFL);
-    if (flags >= 0 && (flags & O_ACCMODE) != O_RDONLY) note_writer(fd);
+    bool writes = flags >= 0 && (flags & O_ACCMODE) != O_RDONLY;
+    if (writes) note_output(fd);
+    if (writes && process_is(STAGED)) note_writer(fd);
     else copy_on(fd);
 }
 
@@ -78,6 +81,7 @@ static void expect_removal(struct change *change)
 static void begin(struct change *change, int folder, const char *path, int flags, enum effect effect)
 {
     *change = (struct change){.folder = folder, .path = path, .handle = -1, .effect = effect};
+    if (effect == REMOVES) release_stub(folder, path);
     if (!process_is(STAGED)) return;
     if (flags & DESCRIPTOR && (!path || !*path)) {
         uint32_t id = copy_on(folder);
@@ -117,7 +121,8 @@ static int stale(void)
     {                                                                        \
         struct change to;                                                    \
         begin(&to, folder, path, flags, effect);                             \
-        return to.source_gone ? stale() : finish(&to, NEXT(name) arguments); \
+        if (to.source_gone) return stale();                                  \
+        return finish(&to, REACHING(folder, path, -1, NEXT(name) arguments)); \
     }
 #define BY_PATH(name, parameters, flags, arguments) CHANGE(name, parameters, AT_FDCWD, path, flags, OTHER, arguments)
 #define BY_FOLDER(name, parameters, flags, arguments) CHANGE(name, parameters, folder, path, flags, OTHER, arguments)
@@ -182,10 +187,12 @@ static struct rename *begin_moving(const struct change *change)
     WRAP(int, name, parameters)                                                                 \
     {                                                                                           \
         struct change from, onto;                                                               \
+        if (leaves_outputs(old_folder, path, new_folder, new_path)) return errno = EXDEV, -1;   \
         begin(&from, old_folder, path, old_flags, OTHER);                                       \
         if (from.source_gone) return stale();                                                   \
         begin(&onto, new_folder, new_path, NO_FOLLOW, OTHER);                                   \
         if (!swaps && from.status.st_ino != onto.status.st_ino) expect_removal(&onto);          \
+        if (!swaps) release_stub(new_folder, new_path);                                         \
         struct rename *forth = begin_moving(&from), *back = swaps ? begin_moving(&onto) : NULL; \
         int result = NEXT(name) arguments;                                                      \
         if (result == 0) record_new_name(new_folder, new_path);                                 \

@@ -31,7 +31,7 @@ WRAP(int, fclose, (FILE * stream))
     int fd = stream_descriptor(stream);
     struct descriptor *known = known_descriptor(fd);
     record_stream_gap(stream);
-    int error = known && known->writes_source && __fpending(stream) && fflush(stream) ? errno : 0;
+    int error = known && (known->writes_source || known->output) && __fpending(stream) && fflush(stream) ? errno : 0;
     int result = CLOSE(fd, NEXT(fclose)(stream));
     if (error) errno = error;
     return error ? EOF : result;

@@ -1,5 +1,7 @@
 #include "descriptors.h"
 
+#include "output_folder.h"
+
 #define PAGE_SLOTS 1024
 #define PAGE_COUNT 1024
 
@@ -37,9 +39,18 @@ void drop_lock(struct descriptor *known)
     if (known->lock) unmap_memory(atomic_exchange(&known->lock, NULL), 1);
 }
 
+void close_output(struct descriptor *known)
+{
+    uint64_t output = known->output ? atomic_exchange(&known->output, 0) : 0;
+    if (!output || output % (1 << PID_BITS) != (uint64_t)getpid()) return; /* a forked child's parent still has it */
+    for (int fd = 0; fd < descriptor_limit; fd++)
+        if (known_descriptor(fd) && known_descriptor(fd)->output == output) return;
+    atomic_compare_exchange_strong(writer_slot(output >> PID_BITS), &output, 0);
+}
+
 static bool says_anything(const struct descriptor *known)
 {
-    return known && (known->entry || known->lineage || known->lock || known->wait_cause || known->writes_source || known->record_locked);
+    return known && (known->entry || known->lineage || known->lock || known->wait_cause || known->output || known->writes_source || known->record_locked);
 }
 
 void forget_descriptor(int fd)
@@ -47,6 +58,7 @@ void forget_descriptor(int fd)
     struct descriptor *known = known_descriptor(fd);
     if (!says_anything(known) || memory_is_borrowed()) return;
     drop_lock(known);
+    close_output(known);
     known->sharings = known->wait_cause = 0;
     known->is_own = known->was_read = known->writes_source = known->record_locked = false;
     known->seems_direct = false;
@@ -66,6 +78,7 @@ void note_duplicate(int original, int duplicate)
     to->seems_direct = from->seems_direct;
     if (from->other_name && *from->other_name) note_other_name(to, AT_FDCWD, from->other_name);
     to->sharings = from->sharings;
+    to->output = from->output;
     to->wait_cause = from->wait_cause;
     to->writes_source = from->writes_source;
     to->record = from->record;

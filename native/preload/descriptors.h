@@ -11,6 +11,7 @@ struct descriptor {
     _Atomic(void *) lock;          /* a mapping that keeps the source open, and with it a shared flock */
     _Atomic bool writes_source;    /* of a copy that someone may have open */
     _Atomic bool record_locked;
+    _Atomic uint64_t output;    /* its entry in the table of files that are being written, or 0 */
     _Atomic uint8_t wait_cause; /* plus one, if the descriptor is on shared storage */
     _Atomic bool seems_direct;     /* opened with O_DIRECT, which the copy does without */
     _Atomic(char *) other_name;    /* by which it was opened; empty if by the planned one. Room for a path, or NULL. */
@@ -40,6 +41,7 @@ static inline uint32_t entry_of(int fd)
     return known ? known->entry - 1 : NO_ENTRY;
 }
 
+void close_output(struct descriptor *);
 void note_other_name(struct descriptor *, int folder, const char *path);
 void drop_lock(struct descriptor *);
 void forget_descriptor(int fd);

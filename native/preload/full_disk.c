@@ -6,8 +6,8 @@
 #include <sys/vfs.h>
 #include <time.h>
 
-#include "libc.h"
-#include "process.h"
+#include "descriptors.h"
+#include "output_folder.h"
 
 #define MOST_WAITS 50
 #define WAIT ((struct timespec){.tv_nsec = 20000000})
@@ -24,7 +24,7 @@ static bool wait_for_others(unsigned *waits)
 {
     static _Atomic int64_t resting_until;
     if (clock_ns(CLOCK_MONOTONIC) < resting_until) return false;
-    if (++*waits == MOST_WAITS) resting_until = clock_ns(CLOCK_MONOTONIC) + REST_NS;
+    if (++*waits >= MOST_WAITS) resting_until = clock_ns(CLOCK_MONOTONIC) + REST_NS;
     KERNEL(nanosleep, &WAIT, NULL);
     return true;
 }
@@ -49,7 +49,10 @@ bool make_space(int fd, unsigned *waits)
     bool again = process_is(STAGED) && stat_descriptor(fd, &status) && S_ISREG(status.st_mode) && is_scratch(status.st_dev) &&
                  (index_relieve(&job, status.st_dev) || wait_for_others(waits));
     errno = errno_before;
-    return again;
+    if (again || *waits > MOST_WAITS || !known_descriptor(fd) || !known_descriptor(fd)->output) return again;
+    await_drain(); /* after which the drained outputs have given up their space */
+    *waits = MOST_WAITS + 1;
+    return true;
 }
 
 #define ALLOCATE(name) \

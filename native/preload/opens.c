@@ -9,6 +9,7 @@
 #include "direct.h"
 #include "lookup.h"
 #include "observer.h"
+#include "outputs.h"
 #include "recorder.h"
 #include "rewrites.h"
 #include "rwlock.h"
@@ -108,6 +109,7 @@ static void prepare_to_write(struct opening *opening)
 static void begin(struct opening *opening, int folder, const char *path, int flags)
 {
     *opening = (struct opening){folder, flags, path, NO_ENTRY, -1, -1, start_timing(), begin_request(), sharings, "", 0, 0, 0};
+    if (!begin_output(folder, path, &opening->flags)) opening->path = ""; /* which no open finds */
     if (!path || !process_is(STAGED)) return;
     follow_rewrites();
     if (writes(flags)) prepare_to_write(opening);
@@ -115,7 +117,7 @@ static void begin(struct opening *opening, int folder, const char *path, int fla
 
 static int finish(struct opening *opening, int fd)
 {
-    if (fd >= 0 && process_is(STAGED | RECORDED)) {
+    if (fd >= 0 && process_is(STAGED | RECORDED | HAS_OUTPUTS)) {
         struct seat *seat = read_lock();
         if (opening->source_first) try_copy_after_source(opening, fd);
         forget_descriptor(fd);
@@ -137,6 +139,7 @@ static int finish(struct opening *opening, int fd)
         if (opening->started && !(opening->flags & (O_PATH | O_DIRECTORY)))
             record_open(fd, opening->folder, opening->path, opening->flags, opening->started);
     }
+    finish_output(fd, opening->flags);
     count_open(fd, opening->folder, opening->path, opening->flags, opening->id, opening->requested);
     if (opening->handle >= 0) KERNEL(close, opening->handle);
     return fd;
@@ -148,7 +151,7 @@ static bool takes_mode(int flags) { return flags & O_CREAT || (flags & O_TMPFILE
     struct opening it;                            \
     begin(&it, folder, path, flags);              \
     try_copy(&it);                                \
-    return finish(&it, it.copy >= 0 ? it.copy : NEXT(name) arguments);
+    return finish(&it, it.copy >= 0 ? it.copy : REACHING(folder, it.path, -1, NEXT(name) arguments));
 
 #define OPEN(name, parameters, folder, arguments)                   \
     WRAP(int, name, parameters)                                     \
@@ -162,16 +165,16 @@ static bool takes_mode(int flags) { return flags & O_CREAT || (flags & O_TMPFILE
 #define FIXED_OPEN(name, parameters, folder, flags, arguments) \
     WRAP(int, name, parameters) { OPEN_BODY(name, folder, flags, arguments) }
 
-OPEN(open, (const char *path, int flags, ...), AT_FDCWD, (it.path, flags, mode))
-OPEN(open64, (const char *path, int flags, ...), AT_FDCWD, (it.path, flags, mode))
-OPEN(__open, (const char *path, int flags, ...), AT_FDCWD, (it.path, flags, mode))
-OPEN(__open64, (const char *path, int flags, ...), AT_FDCWD, (it.path, flags, mode))
-OPEN(openat, (int folder, const char *path, int flags, ...), folder, (folder, it.path, flags, mode))
-OPEN(openat64, (int folder, const char *path, int flags, ...), folder, (folder, it.path, flags, mode))
-FIXED_OPEN(__open_2, (const char *path, int flags), AT_FDCWD, flags, (it.path, flags))
-FIXED_OPEN(__open64_2, (const char *path, int flags), AT_FDCWD, flags, (it.path, flags))
-FIXED_OPEN(__openat_2, (int folder, const char *path, int flags), folder, flags, (folder, it.path, flags))
-FIXED_OPEN(__openat64_2, (int folder, const char *path, int flags), folder, flags, (folder, it.path, flags))
+OPEN(open, (const char *path, int flags, ...), AT_FDCWD, (it.path, it.flags, mode))
+OPEN(open64, (const char *path, int flags, ...), AT_FDCWD, (it.path, it.flags, mode))
+OPEN(__open, (const char *path, int flags, ...), AT_FDCWD, (it.path, it.flags, mode))
+OPEN(__open64, (const char *path, int flags, ...), AT_FDCWD, (it.path, it.flags, mode))
+OPEN(openat, (int folder, const char *path, int flags, ...), folder, (folder, it.path, it.flags, mode))
+OPEN(openat64, (int folder, const char *path, int flags, ...), folder, (folder, it.path, it.flags, mode))
+FIXED_OPEN(__open_2, (const char *path, int flags), AT_FDCWD, flags, (it.path, it.flags))
+FIXED_OPEN(__open64_2, (const char *path, int flags), AT_FDCWD, flags, (it.path, it.flags))
+FIXED_OPEN(__openat_2, (int folder, const char *path, int flags), folder, flags, (folder, it.path, it.flags))
+FIXED_OPEN(__openat64_2, (int folder, const char *path, int flags), folder, flags, (folder, it.path, it.flags))
 FIXED_OPEN(creat, (const char *path, mode_t mode), AT_FDCWD, O_WRONLY | O_CREAT | O_TRUNC, (it.path, mode))
 FIXED_OPEN(creat64, (const char *path, mode_t mode), AT_FDCWD, O_WRONLY | O_CREAT | O_TRUNC, (it.path, mode))
 
@@ -179,6 +182,7 @@ FIXED_OPEN(creat64, (const char *path, mode_t mode), AT_FDCWD, O_WRONLY | O_CREA
     WRAP(int, name, parameters)                                                             \
     {                                                                                       \
         struct opening it = {AT_FDCWD, O_RDWR, path, NO_ENTRY, -1, -1, start_timing(), begin_request(), sharings, "", 0, 0, 0}; \
+        begin_output(AT_FDCWD, NULL, &it.flags);                                            \
         return finish(&it, NEXT(name) arguments);                                           \
     }
 
@@ -196,6 +200,7 @@ static int stream_flags(const char *mode)
     int flags = *mode == 'w' ? O_WRONLY | O_CREAT | O_TRUNC : *mode == 'a' ? O_WRONLY | O_CREAT | O_APPEND : O_RDONLY;
     size_t letters = strcspn(mode, ",");
     if (memchr(mode, '+', letters)) flags = (flags & ~O_ACCMODE) | O_RDWR;
+    if (memchr(mode, 'x', letters)) flags &= ~(O_CREAT | O_TRUNC); /* libc alone decides if it creates the file */
     if (memchr(mode, 'e', letters)) flags |= O_CLOEXEC;
     return flags;
 }
@@ -229,9 +234,9 @@ static FILE *open_stream(FILE *(*next)(const char *, const char *), const char *
     struct opening it;
     begin(&it, AT_FDCWD, path, stream_flags(mode));
     if (strchr(mode, ',') || *mode != 'r') /* fdopen knows no ",ccs=", and only libc can refuse a mode */
-        return finish_with_copy(&it, next(it.path, mode));
+        return finish_with_copy(&it, REACHING(AT_FDCWD, it.path, NULL, next(it.path, mode)));
     try_copy(&it);
-    FILE *stream = it.copy >= 0 ? NEXT(fdopen)(it.copy, mode) : next(it.path, mode);
+    FILE *stream = it.copy >= 0 ? NEXT(fdopen)(it.copy, mode) : REACHING(AT_FDCWD, it.path, NULL, next(it.path, mode));
     if (!stream && it.copy >= 0) KERNEL(close, it.copy);
     return finish_stream(&it, stream);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "hidden_store.h"
+#include "output_folder.h"
 #include "recording.h"
 #include "sanitizers.h"
 
@@ -20,7 +21,7 @@ unsigned set_up_process(void)
         roles |= STAGED;
     }
     if (!sanitizer_objects()) {
-        roles |= set_up_recorder(roles & STAGED ? folder : NULL);
+        roles |= set_up_recorder(roles & STAGED ? folder : NULL) | set_up_outputs();
     } else if (roles & STAGED) {
         index_note_unserved(&job, program_invocation_name, UNSERVED_SANITIZED);
         roles = SET_UP;

@@ -1,11 +1,11 @@
-/* What this process takes part in: a staged job, a recording, both or neither. */
+/* What this process takes part in: a staged job, a recording, staged outputs. */
 #ifndef PRELOAD_PROCESS_H
 #define PRELOAD_PROCESS_H
 
 #include "index.h"
 #include "libc.h"
 
-enum role { SET_UP = 1, STAGED = 2, RECORDED = 4, CALLS_RECORDED = 8 };
+enum role { SET_UP = 1, STAGED = 2, RECORDED = 4, CALLS_RECORDED = 8, HAS_OUTPUTS = 16 };
 
 extern _Atomic unsigned process_roles;
 extern struct index job;

@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "hidden_store.h"
+#include "outputs.h"
 #include "table.h"
 
 /* The start-up list has a letter, a path and a NUL for each thing that a process asked for. See docs/formats.md. */
@@ -156,12 +157,15 @@ WRAP(int, closedir, (DIR * folder))
     return NEXT(closedir)(folder);
 }
 
+static bool is_hidden(const char *name) { return is_hidden_store(name) || is_output_folder(name); }
+
 #define READDIR(name)                                                         \
     WRAP(struct dirent64 *, name, (DIR * folder))                             \
     {                                                                         \
         int64_t started = begin_request_on(dirfd(folder));                    \
         struct dirent64 *item = NEXT(name)(folder);                           \
-        if (item && is_hidden_store(item->d_name)) item = NEXT(name)(folder); \
+        while (item && is_hidden(item->d_name)) item = NEXT(name)(folder);    \
+        if (item) disguise_stub(dirfd(folder), item->d_name, &item->d_type);  \
         count_read(dirfd(folder), 0, started);                                \
         return item;                                                          \
     }

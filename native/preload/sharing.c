@@ -11,6 +11,7 @@
 #include "descriptors.h"
 #include "failures.h"
 #include "locks.h"
+#include "outputs.h"
 #include "rewrites.h"
 
 /* A new program could not leave a copy on a failed disk by itself, as it finds the index through that disk. */
@@ -91,6 +92,7 @@ WRAP(ssize_t, sendmsg, (int fd, const struct msghdr *message, int flags))
     WRAP(int, name, parameters)                                   \
     {                                                             \
         prepare_handover();                                       \
+        close_outputs();                                          \
         note_program(program, searches, env);                     \
         return NEXT(name) arguments;                              \
     }

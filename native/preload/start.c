@@ -27,7 +27,7 @@ __attribute__((constructor)) static void start(void)
 {
     int errno_before = errno;
     find_every_next();
-    if (process_is(STAGED | RECORDED)) around_fork(share_descriptors, enter_child);
-    if (process_is(STAGED)) each_descriptor(note_inherited, NULL);
+    if (process_is(STAGED | RECORDED | HAS_OUTPUTS)) around_fork(share_descriptors, enter_child);
+    if (process_is(STAGED | HAS_OUTPUTS)) each_descriptor(note_inherited, NULL);
     errno = errno_before;
 }

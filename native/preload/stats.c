@@ -6,6 +6,7 @@
 #include "copies.h"
 #include "failures.h"
 #include "lookup.h"
+#include "outputs.h"
 #include "recorder.h"
 #include "rewrites.h"
 #include "rwlock.h"
@@ -82,6 +83,8 @@ static struct seat *begin_stat(int folder, const char *path) { return names_file
             int64_t requested = names_file(path) ? begin_request() : 0;                                        \
             error = OR_FROM_SOURCE(folder, 0, 0,                                                               \
                 HAS_NEXT(name) ? NEXT(name) arguments : syscall(SYS_newfstatat, folder, path, status, flags)); \
+            if ((error ? errno == ENOENT : S_ISLNK(status->st_mode)) && reach_stub(folder, path))              \
+                error = syscall(SYS_newfstatat, folder, path, status, 0);                                      \
             count_look_up(folder, path, error ? NULL : status, requested);                                     \
             if (!error) show_source(folder, path, status);                                                     \
             read_unlock(seat);                                                                                 \
@@ -147,10 +150,14 @@ WRAP(int, statx, (int folder, const char *path, int flags, unsigned wanted, stru
         int64_t requested = begin_request();
         if (OR_FROM_SOURCE(folder, 0, 0,
                            HAS_NEXT(statx) ? NEXT(statx)(folder, path, flags, wanted, answer)
-                                           : syscall(SYS_statx, folder, path, flags, wanted, answer))) {
+                                           : syscall(SYS_statx, folder, path, flags, wanted, answer)) &&
+            (errno != ENOENT || !reach_stub(folder, path) ||
+             syscall(SYS_statx, folder, path, flags, wanted, answer))) {
             count_look_up(folder, path, NULL, requested);
             return THEN_UNLOCK(seat, -1);
         }
+        if (S_ISLNK(answer->stx_mode) && reach_stub(folder, path))
+            KERNEL(statx, folder, path, flags & ~AT_SYMLINK_NOFOLLOW, wanted, answer);
         status = (struct stat){
             .st_dev = makedev(answer->stx_dev_major, answer->stx_dev_minor),
             .st_ino = answer->stx_ino,
@@ -177,7 +184,7 @@ WRAP(int, statx, (int folder, const char *path, int flags, unsigned wanted, stru
     {                                                                                                             \
         struct stat status;                                                                                       \
         bool known = !(mode & ~R_OK) && answer_from_index(folder, path, flags, &status) && getuid() == geteuid(); \
-        return known ? 0 : NEXT(name) arguments;                                                                  \
+        return known ? 0 : REACHING(folder, path, -1, NEXT(name) arguments);                                      \
     }
 
 ACCESS(access, (const char *path, int mode), AT_FDCWD, 0, (path, mode))
@@ -189,6 +196,7 @@ ACCESS(faccessat, (int folder, const char *path, int mode, int flags), folder, f
 /* Programs find a file's neighbours through /proc/self/fd, and a copy's may not be there. */
 static ssize_t name_source(const char *path, char *target, size_t size, ssize_t length)
 {
+    if (length > 0 && is_stub_target(target, length)) return errno = EINVAL, -1; /* as for any file */
     int source = length > 0 && process_is(STAGED) && strstr(path, "/fd/") ? source_behind_link(path) : -1;
     if (source < 0) return length;
     char link[DESCRIPTOR_LINK_SIZE];

@@ -63,7 +63,7 @@ void begin_job(spank_t spank)
 {
     if (unlink(record_path(spank)) == 0) /* an earlier attempt's, if its epilog never ran */
         unlink(state_path(spank, ".cgroup"));
-    for (int i = 0; options[i].name; i++) /* a prolog gets no callbacks */
+    for (int i = 0; i < OUTPUTS_OPTION; i++) /* a prolog gets no callbacks */
         if (spank_option_getopt(spank, &options[i], &option_values[i]) == ESPANK_SUCCESS && option_values[i])
             option_given = true;
     if (option_given)

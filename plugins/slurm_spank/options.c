@@ -25,6 +25,8 @@ struct spank_option options[] = {
     {"stage-check", "open|step|never", "When to compare a copy with its source.", 1, 5, take_option},
     {"stage-broadcast", "yes|no", "With a pack and --stage-wait: one node reads it, and sends it to all.", 1, 6,
      take_option},
+    {"stage-outputs", "DIR", "Drain to this folder what the job writes in $STAGER_OUTPUTS.", 1, OUTPUTS_OPTION,
+     take_option},
     SPANK_OPTIONS_TABLE_END,
 };
 char *option_values[sizeof options / sizeof *options];
@@ -37,7 +39,7 @@ static bool submitting(void)
 
 static int take_option(int index, const char *value, int remote)
 {
-    option_given = true;
+    option_given |= index != OUTPUTS_OPTION;
     option_values[index] = value ? strdup(value) : NULL;
     if (remote || !submitting())
         return 0;
@@ -59,7 +61,7 @@ void register_options(spank_t spank)
 void describe_submission(spank_t spank)
 {
     char text[PATH_MAX];
-    if (!option_given || !submitting())
+    if (!(option_given || option_values[OUTPUTS_OPTION]) || !submitting())
         return;
     if (getcwd(text, sizeof text))
         spank_job_control_setenv(spank, "STAGER_SUBMIT_FOLDER", text, 1);

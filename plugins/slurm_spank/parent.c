@@ -44,7 +44,8 @@ static bool is_inherited(const char *variable, const char *folder, bool recorded
         return getenv("SLURM_JOB_ID");
     if (starts_with(variable, "STAGER_RECORD"))
         return folder && !recorded_by_hand;
-    return starts_with(variable, "STAGER_WARNED=") ||
+    return starts_with(variable, "STAGER_WARNED=") || starts_with(variable, "STAGER_OUTPUTS=") ||
+           starts_with(variable, "STAGER_OUTPUT_FOLDER=") ||
            (folder && value && starts_with(variable, "STAGER_") && starts_with(value + 1, folder));
 }
 
@@ -60,7 +61,8 @@ void forget_parent_job(void)
     bool recorded_by_hand = recording && !(folder && starts_with(recording, folder));
     if (folder) /* Apptainer refuses to start if a folder that it is to bind has gone */
         drop_entries("APPTAINER_BIND", ",", folder + (key - job));
-    if (folder && !recorded_by_hand) {
+    drop_entries("APPTAINER_BIND", ",", ".undrained");
+    if ((folder || getenv("STAGER_OUTPUT_FOLDER")) && !recorded_by_hand) {
         drop_package_bind();
         drop_entries("APPTAINER_BIND", ",", PRELOAD_LIBRARY);
         drop_entries("LD_PRELOAD", ": ", PRELOAD_LIBRARY);

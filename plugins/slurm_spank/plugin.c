@@ -64,8 +64,10 @@ int slurm_spank_task_init_privileged(spank_t spank, int count, char **arguments)
 
 int slurm_spank_task_init(spank_t spank, int count, char **arguments)
 {
-    if (!in_extern_step(spank))
-        start_task(spank);
+    if (in_extern_step(spank))
+        return ESPANK_SUCCESS;
+    start_task(spank);
+    stage_outputs(spank);
     return ESPANK_SUCCESS;
 }
 

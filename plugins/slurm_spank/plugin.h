@@ -8,6 +8,7 @@
  *   extern.c      the extern step: starts this node's agent            root
  *   step.c        every other step: opens the job record, reports      root
  *   task.c        a task's environment                                 the user
+ *   outputs.c     a task with --stage-outputs: its parent and drain    the user
  *   hook.c        becoming the user and running a hook                 root, until become_user
  *   relay.c       a hook that a step waits for                         root, until become_user
  *   cgroup.c      the cgroup of the agent and the hooks                root
@@ -61,7 +62,8 @@ char *without_entries(const char *list, const char *separators, const char *word
 
 extern struct spank_option options[];
 extern char *option_values[];
-extern bool option_given;
+extern bool option_given; /* any but --stage-outputs, which needs no job record and no agent */
+enum { OUTPUTS_OPTION = 7 };
 void forget_parent_job(void);
 void register_options(spank_t spank);
 void describe_submission(spank_t spank);
@@ -89,4 +91,6 @@ void prepare_step(spank_t spank);
 void prepare_task(spank_t spank);
 void end_task(spank_t spank);
 void start_task(spank_t spank);
+void stage_outputs(spank_t spank);
+void write_task_variables(spank_t spank, int input);
 extern int step_record, step_answer, task_input, task_hook;

@@ -24,14 +24,19 @@ static void warn_once(spank_t spank, const char *cause)
 }
 
 /* The hook gets the job's environment as data, so that the job's own libraries and preloads cannot break it. */
-static void ask_hook(spank_t spank)
+void write_task_variables(spank_t spank, int input)
 {
     char **variables = NULL;
-    off_t start = 0;
-    sendfile(task_input, step_record, &start, 1 << 20);
     spank_get_item(spank, S_JOB_ENV, &variables);
     for (; variables && *variables; variables++)
-        dprintf(task_input, "task:%s%c", *variables, 0);
+        dprintf(input, "task:%s%c", *variables, 0);
+}
+
+static void ask_hook(spank_t spank)
+{
+    off_t start = 0;
+    sendfile(task_input, step_record, &start, 1 << 20);
+    write_task_variables(spank, task_input);
     char **words = NULL;
     if (spank_get_item(spank, S_JOB_ARGV, &(int){0}, &words) == ESPANK_SUCCESS && words && *words)
         dprintf(task_input, "STAGER_COMMAND=%s%c", *words, 0);

@@ -27,7 +27,7 @@ class _OnlyOnce(argparse.Action):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s (--manifest M | --profile SOURCE | --name NAME) [options] -- COMMAND..."
+    parser.usage = "%(prog)s [--manifest M | --profile SOURCE | --name NAME] [--outputs DIR] [options] -- COMMAND..."
     plan = parser.add_mutually_exclusive_group()
     plan.add_argument(
         "--manifest", action=_OnlyOnce, metavar="M", help="stage the files of this manifest, pack, or TAR=FOLDER"
@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="plan from this Darshan log, recording, folder, URL or file list; may be repeated",
     )
     plan.add_argument("--name", help="record the run under this name, and plan from the earlier runs of that name")
+    parser.add_argument("--outputs", metavar="DIR", help="drain to this folder what the job writes in $STAGER_OUTPUTS")
     _options.add_policy(parser)
     _options.add_model(parser)
     _options.add_remap(parser)
@@ -69,8 +70,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     command = _options.command(args)
-    if not (args.manifest or args.profile or args.name):
-        raise UsageError("nothing says what to stage", "give --manifest, --profile or --name")
+    if not (args.manifest or args.profile or args.name or args.outputs):
+        raise UsageError("nothing says what to stage", "give --manifest, --profile or --name, or --outputs")
+    if args.outputs is not None and ("://" in args.outputs or not args.outputs or os.path.isfile(args.outputs)):
+        raise UsageError(f"--outputs: '{args.outputs}' is not a folder")
     if args.policy != _options.DEFAULT_POLICY and not os.path.exists(os.path.expanduser(args.policy)):
         from stager.planning.policy import load_policy
 
@@ -94,4 +97,4 @@ def main(args: argparse.Namespace) -> int:
         check=args.check,
         cache=os.path.abspath(os.path.expanduser(args.cache)).replace("$", "$$") if args.cache else None,
     )
-    return run_staged(request, command, args.stats, preload=not args.no_preload)
+    return run_staged(request, command, args.stats, not args.no_preload, args.outputs)

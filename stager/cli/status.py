@@ -15,6 +15,7 @@ from stager.slurm.commands import ask_slurm
 from stager.slurm.job_directory import KEPT_DAYS, JobDirectory, boards
 from stager.slurm.status import node_summaries, total
 from stager.sources.cache_places import Contents, cache_places, contents
+from stager.transfer.outputs.folder import notices
 from stager.util.errors import StagerError, printable
 from stager.util.units import format_size
 
@@ -29,14 +30,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     caches = [contents(place) for place in cache_places(load_config(), args.cache)]
-    only_caches = not args.job and (args.cache or (caches and not boards()))
+    undrained = [f"outputs for {each.destination} are in {each.folder} on {each.node}" for each in notices()]
+    for line in () if args.json else undrained:
+        print(printable(f"{line}; if their job has ended, run `stager flush` there"))
+    only_caches = not args.job and (args.cache or ((caches or undrained) and not boards()))
     directory = None if only_caches else _find_job_directory(args.job)
     if args.json:
         print(_as_json(directory, caches))
         return 0
     if directory:
         _show(directory)
-    for line in map(str, caches) if caches or directory else ["nothing is cached there"]:
+    for line in map(str, caches) if caches or directory else ["nothing is cached there"] * bool(args.cache):
         print(printable(line))
     return 0
 
@@ -60,7 +64,8 @@ def _as_json(directory: JobDirectory | None, caches: list[Contents]) -> str:
     if directory:
         nodes = {node: json.loads(summary.as_json()) for node, summary in node_summaries(directory).items()}
         job = {"job": directory.job_id, "attempt": directory.attempt, "nodes": nodes, "messages": directory.posts()}
-    return json.dumps({**job, "caches": [cache._asdict() for cache in caches]}, indent=2)
+    outputs = [notice._asdict() for notice in notices()]
+    return json.dumps({**job, "caches": [cache._asdict() for cache in caches], "outputs": outputs}, indent=2)
 
 
 def _show(directory: JobDirectory) -> None:

@@ -47,7 +47,7 @@ def _start_copier(job: Job, prepare: Prepare | None, deliver: Deliver | None, lo
     time.sleep(request.start_delay)
     backends = open_backends(request, job.index, job.post, deliver)
     files_per_second = _UNCAPPED if backends.requests_per_second else request.opens_per_second / request.nodes
-    caps = Caps(files_per_second, max(request.bytes_per_second // request.nodes, 1))
+    caps = Caps(files_per_second, request.node_bandwidth)
     copier = Copier(job.index, caps, backends)
     copier.start()
     return copier

@@ -12,6 +12,8 @@ from stager.store import memory_folder
 from stager.store.index import JOB_VARIABLE, LIVE_SUFFIX, RECORD_VARIABLE, RECORDING, live_recording
 from stager.util.errors import StagerError
 
+OUTPUTS_VARIABLE = "STAGER_OUTPUTS"
+FOLDER_VARIABLE = "STAGER_OUTPUT_FOLDER"  # for the preload library, the parent and `stager flush`
 _CLOCK_REALTIME_COARSE = 5  # by which Linux stamps files; it lags the wall clock by up to a tick
 NOT_RECORDED = "nothing was recorded: the program used no file, or is static, or runs without LD_PRELOAD"
 

@@ -48,9 +48,22 @@ def store_key(flags: Request) -> str:
     return f"{step if _in_srun() else _launcher()}-{zlib.crc32(flags.as_json().encode()):08x}"
 
 
-def allocation() -> Allocation:
+def slurm_attempt() -> str | None:
+    """Names this run of a Slurm job, if a launcher has started stager on each of its nodes."""
+    return f"{slurm_number('JOB_ID')}.{slurm_number('RESTART_COUNT')}" if is_rank() and slurm_number("JOB_ID") else None
+
+
+def allocation(whole_job: bool = False) -> Allocation:
+    """With `whole_job`, all nodes count to which the command may pass its variables, and not only those that stage."""
+    is_launched = is_rank() or whole_job
+    sizes = (("WORLD_SIZE", "LOCAL_WORLD_SIZE"), ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"))
+    spans_nodes = any(
+        os.environ.get(here, os.environ.get(everywhere)) != os.environ.get(everywhere) for everywhere, here in sizes
+    )
     return Allocation(
-        nodes=max(slurm_number("STEP_NUM_NODES" if _in_srun() else "JOB_NUM_NODES"), 1) if is_rank() else 1,
+        nodes=max(slurm_number("STEP_NUM_NODES" if _in_srun() else "JOB_NUM_NODES"), 1 + spans_nodes)
+        if is_launched
+        else 1,
         array_task=slurm_number("ARRAY_TASK_ID") if "SLURM_ARRAY_TASK_ID" in os.environ else None,
         in_array=slurm_number("ARRAY_TASK_COUNT") > 1,
     )

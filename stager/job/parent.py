@@ -76,16 +76,16 @@ class Parent:
         if seconds >= _RENEWAL_SECONDS:
             threading.Thread(target=renew, daemon=True).start()
 
-    def leave(self, command: Sequence[str]) -> NoReturn:
+    def leave(self, command: Sequence[str], variables: Mapping[str, str]) -> NoReturn:
         """The command takes the parent's place, and no process of stager's stays."""
-        self._send("leave", str(len(command)), *command, "")
+        self._send("leave", str(len(command)), *command, *map("=".join, variables.items()), "")
         os._exit(0)
 
     def exit(self, status: int) -> NoReturn:
-        """`status` counts only if no command was run."""
+        """Once a command was run, any `status` but 0 means that its outputs were not drained."""
         if not self._has_run:
             self._send("exit", str(status))
-        os._exit(0)
+        os._exit(status if self._has_run else 0)
 
 
 @functools.cache

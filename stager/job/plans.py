@@ -17,7 +17,7 @@ from stager.store.manifest import Entry, read_manifest, write_manifest
 from stager.store.memory import memory_limit
 from stager.store.scratch import UNLIMITED
 from stager.store.table import publish_plan
-from stager.transfer.copier import Caps
+from stager.transfer.bandwidth import Bandwidth
 from stager.transfer.warming import Warmer
 from stager.util.errors import StagerError
 from stager.util.mounts import exists_now
@@ -59,8 +59,8 @@ def _take_shared_plan(job: Job, path: str) -> None:
 def _warm(job: Job, request: Request) -> set[bytes]:
     """Starts to warm what the last run asked of shared storage. Gives the code that it opened there."""
     uses = startup.load(History.of(request))
-    caps = Caps(request.opens_per_second / request.nodes, max(request.bytes_per_second // request.nodes, 1))
-    warmer = Warmer(min(request.memory or UNLIMITED, memory_limit(os.environ)) // 2, caps)
+    memory = min(request.memory or UNLIMITED, memory_limit(os.environ)) // 2
+    warmer = Warmer(memory, request.opens_per_second / request.nodes, Bandwidth(request.node_bandwidth, job.index))
     for kind, path in uses:
         if kind in (startup.LOADED, startup.OPENED_TO_UPDATE):
             warmer.read(path)

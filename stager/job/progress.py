@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 from collections.abc import Callable, Iterator
 
 from stager.store.index import Index
@@ -28,3 +29,31 @@ def progress_bar(index: Index, shown: bool = True) -> Iterator[Callable[[], None
                 progress.update(task, description="staging", total=index.agent.planned_files, completed=done, size=size)
 
         yield update
+
+
+@contextlib.contextmanager
+def drain_bar(done_and_due: Callable[[], tuple[int, int]], each_tick: Callable[[], object]) -> Iterator[None]:
+    """Shows the bytes drained while the block runs, and calls `each_tick` meanwhile."""
+    ended = threading.Event()
+
+    def show() -> None:
+        with contextlib.ExitStack() as shown:
+            progress = None
+            while not ended.wait(0.25):
+                each_tick()
+                if sys.stderr.isatty() and not progress:
+                    from rich.console import Console
+                    from rich.progress import Progress
+
+                    progress = shown.enter_context(Progress(console=Console(stderr=True), transient=True))
+                    task = progress.add_task("draining outputs")
+                if progress:
+                    done, due = done_and_due()
+                    progress.update(task, completed=done, total=due or None)
+
+    (thread := threading.Thread(target=show)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()

@@ -46,4 +46,4 @@ def run_recorded(typed_folder: str, command: Sequence[str], calls: bool) -> int:
         say(f"recorded; see it with: stager report {shlex.quote(folder if typed_folder[:1] in '~-' else typed_folder)}")
     elif speaks and status == 0:
         say(f"warning: {NOT_RECORDED}")
-    return status
+    return 0

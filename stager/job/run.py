@@ -4,8 +4,10 @@ import contextlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from stager.job import launchers
+from stager.job.environment import OUTPUTS_VARIABLE
 from stager.job.parent import parent
 from stager.job.progress import progress_bar
 from stager.job.session import Job
@@ -18,6 +20,9 @@ from stager.util.atomic import holds_other_than, private
 from stager.util.errors import StagerError, describe, say, unstaged_warning, without_values
 from stager.util.paths import refuse_stream
 from stager.util.processes import spare_tasks
+
+if TYPE_CHECKING:
+    from stager.job.outputs import Outputs
 
 _NOT_STARTED = (126, 127)
 _FILES_REMOVED_A_SECOND = 1000  # at the least
@@ -76,7 +81,7 @@ def _write_stats(path: str, summary: Summary) -> None:
         say(f"warning: {path}: cannot write the summary: {error.strerror}")
 
 
-def _leave_if_no_room(command: Sequence[str], stats: str | None) -> None:
+def _leave_if_no_room(command: Sequence[str], stats: str | None, destination: str | None) -> None:
     if (spare := spare_tasks()) < _FEWEST_SPARE_TASKS:
         error = StagerError(
             f"the limit on processes (ulimit -u or pids.max) leaves only {spare}, which the job may need"
@@ -84,28 +89,47 @@ def _leave_if_no_room(command: Sequence[str], stats: str | None) -> None:
         say(unstaged_warning(error))
         if stats:
             _write_stats(stats, Summary(warning=describe(error)))
-        parent().leave(command)
+        if destination:
+            with contextlib.suppress(OSError):
+                os.makedirs(destination := os.path.realpath(os.path.expanduser(destination)), exist_ok=True)
+        parent().leave(command, {OUTPUTS_VARIABLE: destination} if destination else {})
 
 
-def run_staged(flags: Request, command: Sequence[str], stats: str | None, preload: bool) -> int:
-    job, summary, status = None, Summary(), _NOT_STARTED[0]
+def _open_outputs(flags: Request, typed: str) -> "tuple[Outputs | None, dict[str, str]]":
+    from stager.job.outputs import open_outputs
+
+    allocation, key = launchers.allocation(whole_job=True), launchers.store_key(flags)
+    return open_outputs(typed, lambda: resolve(flags, allocation), key, launchers.slurm_attempt())
+
+
+def run_staged(
+    flags: Request, command: Sequence[str], stats: str | None, preload: bool, destination: str | None
+) -> int:
+    """Gives 1 if outputs could not be drained. The command's own status is the parent's to pass on."""
+    job, outputs, summary, status = None, None, Summary(), _NOT_STARTED[0]
+    tick, variables = _rest, dict[str, str]()
     try:
         try:
-            _leave_if_no_room(command, stats)
-            _warn_of_other_nodes(command)
-            job = _attach(flags)
-            tick, variables = Supervisor(job).tick, job.environment(os.environ, preload)
-            job.index.note_program(command[0], os.environ.get("PATH", os.defpath))
-            with progress_bar(job.index, shown=bool(parse_wait(job.request.wait))) as update:
-                job.wait(update, tick, parent().raise_if_gone)
-            tick()
+            _leave_if_no_room(command, stats, destination)
+            if flags.manifest or flags.profiles or flags.name:
+                _warn_of_other_nodes(command)
+                job = _attach(flags)
+                tick, variables = Supervisor(job).tick, job.environment(os.environ, preload)
+                job.index.note_program(command[0], os.environ.get("PATH", os.defpath))
+                with progress_bar(job.index, shown=bool(parse_wait(job.request.wait))) as update:
+                    job.wait(update, tick, parent().raise_if_gone)
+                tick()
         except Exception as error:
             say(unstaged_warning(error))
             if job:
                 job.detach()
-            job, summary, tick, variables = None, Summary(warning=describe(error)), lambda: None, {}
+            job, summary, tick, variables = None, Summary(warning=describe(error)), _rest, {}
+        if destination:
+            outputs, direct = _open_outputs(flags, destination)
+            variables |= outputs.start(os.environ | variables, preload) if outputs else direct
         status = parent().run(command, variables, tick)
     finally:
+        drained = not outputs or outputs.end(parent().keep_waiting)
         try:
             summary = _end(job, status) if job else summary
         except Exception as error:
@@ -114,4 +138,8 @@ def run_staged(flags: Request, command: Sequence[str], stats: str | None, preloa
         _tell_enclosing_job()
         if stats:
             _write_stats(stats, summary)
-    return status
+    return 0 if drained else 1
+
+
+def _rest() -> None:
+    """The tick of a job that has no agent."""

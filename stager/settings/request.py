@@ -82,6 +82,10 @@ class Request:
     def manifest_path(self) -> str:
         return os.path.join(self.work_folder, os.path.expanduser(self.manifest or ""))
 
+    @property
+    def node_bandwidth(self) -> int:
+        return max(self.bytes_per_second // self.nodes, 1)
+
     def as_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
 

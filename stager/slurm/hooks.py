@@ -59,6 +59,10 @@ def main(event: str, site_file: str) -> int:
     for number in (signal.SIGUSR1, signal.SIGUSR2):  # meant for the job, and sent to all of its processes
         signal.signal(number, signal.SIG_IGN)
     record = JobRecord.read(0)
+    if event == "outputs":
+        from stager.slurm.outputs import supervise
+
+        supervise(record, site_file)
     if event in ("check", "step", "leave-step", "leave-script"):
         # Only stager's own lines reach the user; a traceback goes nowhere.
         sys.excepthook = lambda *error: None

@@ -29,6 +29,10 @@ def check_option(name: str, value: str, site_file: str | None = None) -> str | N
         path = absolute(value, os.getcwd())
         if "://" not in path and not os.path.exists(path) and not (name == "manifest" and as_tar(path)):
             return f"{path} does not exist; unless it does when the job starts, nothing will be staged"
+    elif name == "outputs":
+        refuse_credentials(value)
+        if "://" in value or (os.path.exists(path := absolute(value, os.getcwd())) and not os.path.isdir(path)):
+            raise StagerError(f"--stage-outputs: {value} is not a folder")
     else:
         parse_option(name, value)
     return None

@@ -9,9 +9,10 @@ from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from stager.store.bindings import QUEUE_SIZE, Meter, Task, Worker
+from stager.store.bindings import QUEUE_SIZE, Task, Worker
 from stager.store.index import Index, library
 from stager.store.memory import free_memory
+from stager.transfer.bandwidth import Bandwidth
 from stager.transfer.tuning import CONCURRENCIES
 from stager.util.errors import StagerError
 from stager.util.processes import affordable_threads
@@ -42,7 +43,8 @@ class Backends:
 class Engine:
     def __init__(self, index: Index, bytes_per_second: int = 0, backends: Backends | None = None) -> None:
         self._native = native = library()
-        self.meter = Meter(size_limit=index.agent.size_limit or 2**63 - 1, bytes_per_second=bytes_per_second)
+        self.meter = Bandwidth(bytes_per_second, index).meter
+        self.meter.size_limit = index.agent.size_limit or 2**63 - 1
         self._backends = backends = backends or Backends()
         self.most_at_once = CONCURRENCIES[-1]
         self.follow_limits()

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from stager.transfer.copier import Caps
+from stager.transfer.bandwidth import Bandwidth
 from stager.util.processes import affordable_threads
 
 _BURST_SECONDS = 0.1
@@ -23,9 +23,9 @@ Tasks = deque[Callable[[], object]]
 class Warmer:
     """`memory` bounds the bytes that are read, since they must stay in the page cache until the job comes."""
 
-    def __init__(self, memory: int, caps: Caps) -> None:
-        self._memory, self._caps = memory, caps
-        self._spent_until = 0.0  # the caps, as a token bucket
+    def __init__(self, memory: int, opens_per_second: float, bandwidth: Bandwidth) -> None:
+        self._memory, self._opens_per_second, self._bandwidth = memory, opens_per_second, bandwidth
+        self._spent_until = 0.0  # the cap on opens, as a token bucket
         self._names: Tasks = deque()
         self._contents: Tasks = deque()
         self._threads, self._limits_read = 0, 0.0
@@ -60,16 +60,17 @@ class Warmer:
             with contextlib.suppress(OSError, IndexError):  # the file is gone, or another thread took the task
                 (first or second).popleft()()
 
-    def _pace(self, size: int) -> None:
-        now, cost = time.monotonic(), size / self._caps.bytes_per_second or 1 / self._caps.opens_per_second
-        self._spent_until = max(self._spent_until, now - _BURST_SECONDS) + cost
+    def _pace(self) -> None:
+        now = time.monotonic()
+        self._spent_until = max(self._spent_until, now - _BURST_SECONDS) + 1 / self._opens_per_second
         time.sleep(max(self._spent_until - now, 0))
 
     def _ask(self, request: Callable[[bytes], object], path: bytes) -> None:
-        self._pace(0)
+        self._pace()
         request(path)
 
     def _begin_reading(self, path: bytes) -> None:
+        self._pace()
         status = os.stat(path)
         if stat.S_ISREG(status.st_mode) and status.st_size <= self._memory:
             self._memory -= status.st_size
@@ -80,6 +81,6 @@ class Warmer:
         # sendfile fills the page cache and copies nothing.
         with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as file, open(os.devnull, "wb", 0) as nowhere:
             for offset in range(start, start + _PIECE, _BLOCK):
-                self._pace(_BLOCK)
-                if not os.sendfile(nowhere.fileno(), file.fileno(), offset, _BLOCK):
+                if not (size := os.sendfile(nowhere.fileno(), file.fileno(), offset, _BLOCK)):
                     return
+                self._bandwidth.take(size)

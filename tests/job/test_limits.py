@@ -11,7 +11,7 @@ import pytest
 from stager.job.session import Job
 from stager.settings.request import Request, scratch_at
 from stager.store import memory
-from stager.transfer.copier import Caps
+from stager.transfer.bandwidth import Bandwidth
 from stager.transfer.cores import Cores
 from stager.transfer.space import Space
 from stager.transfer.warming import Warmer
@@ -96,7 +96,7 @@ def test_threads_follow_the_pids_group(cgroup2):
 def test_the_warmers_threads_follow_it_too(cgroup2, wait_until):
     (cgroup2 / "pids.max").write_text("500\n")
     (cgroup2 / "pids.current").write_text("204\n")
-    warmer, before = Warmer(0, Caps(100, 10**9)), set(threading.enumerate())
+    warmer, before = Warmer(0, 100, Bandwidth(10**9)), set(threading.enumerate())
     for _ in range(10_000):
         warmer.look_up(b"/")
     try:

@@ -1,0 +1,103 @@
+"""Draining all of a job's outputs: at its end, when it asks, or after its death."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from stager.job.output_lease import opened, try_lock
+from stager.job.progress import drain_bar
+from stager.transfer.bandwidth import Bandwidth
+from stager.transfer.outputs.copying import Carrier
+from stager.transfer.outputs.drain import Drain
+from stager.transfer.outputs.folder import OutputFolder
+from stager.transfer.outputs.relay import Relay
+from stager.transfer.outputs.writers import Writers
+from stager.util.errors import StagerError, say
+from stager.util.units import count, format_size
+
+_RETRY_SECONDS = (0.5, 1, 2, 4, 8)
+_MOST_LAST_PASSES = 100
+
+
+def drain_for(folder: OutputFolder, carrier: Carrier, late: bool = False) -> Drain | Relay:
+    return (Relay if folder.job else Drain)(folder, carrier, late)
+
+
+def drain_whole(folder: OutputFolder, drain: Drain | Relay, last: bool) -> None:
+    """Raises once a fault has outlasted the retries."""
+    pauses, cause = iter(_RETRY_SECONDS), "a process keeps changing them"
+    for _ in range(_MOST_LAST_PASSES):
+        try:
+            if drain.run_pass(last=last):
+                return
+        except OSError as error:
+            if not (pause := next(pauses, 0)):
+                cause = error.strerror or str(error)
+                break
+            time.sleep(pause)
+    raise StagerError(
+        f"cannot write the outputs to {folder.tree.destination}: {cause}; "
+        f"they are in {folder.path}/files on {folder.notice.node}",
+        "run `stager flush` there once that is mended",
+    )
+
+
+def finish(folder: OutputFolder, drain: Drain | Relay, carrier: Carrier, tick: Callable[[], object]) -> None:
+    """Only for the holder of the folder's exclusive lock."""
+    with drain_bar(lambda: (carrier.bytes_done, carrier.bytes_due), tick):
+        drain_whole(folder, drain, last=True)
+        if not drain.close():
+            drain.remarks.append(f"{folder.tree.hidden} keeps files that the job moved or removed out of sight")
+        folder.remove()
+    for remark in dict.fromkeys(drain.remarks):
+        say(f"warning: {remark}")
+    if carrier.files_copied or not folder.job:
+        amount = f"{count(carrier.files_copied, 'file')} ({format_size(carrier.bytes_copied)})"
+        say(f"drained {amount}{f' from {folder.notice.node}' * bool(folder.job)} to {folder.tree.destination}")
+
+
+def ask_drain(path: str) -> bool:
+    """Returns when all that the job has closed has been drained, or with False if nothing drains there."""
+    (request := Path(path, "requests", os.urandom(6).hex())).touch()
+    with opened(f"{path}/drain") as lock:
+        while not try_lock(lock):
+            try:
+                if fault := request.read_text():
+                    raise StagerError(fault)
+            except FileNotFoundError:
+                return True
+            time.sleep(0.02)
+    request.unlink(missing_ok=True)
+    return False
+
+
+def flush_running(path: str, bandwidth: Bandwidth) -> None:
+    while not ask_drain(path):
+        with opened(f"{path}/drain") as lock:
+            if try_lock(lock):
+                return drain_whole(folder := OutputFolder(path), drain_for(folder, Carrier(bandwidth)), last=False)
+
+
+def flush_abandoned(path: str, bandwidth: Bandwidth, destination: str | None = None) -> bool:
+    """Delivers what a dead job left. False if the folder is in use, or is not for `destination`."""
+    with contextlib.ExitStack() as stack:
+        try:
+            if not try_lock(stack.enter_context(opened(path, os.O_RDONLY))):
+                return False
+            folder = OutputFolder(path)
+        except FileNotFoundError:  # another has just finished it
+            return False
+        if destination not in (None, folder.tree.destination):
+            return False
+        if not folder.is_ready:
+            if not folder.job:
+                folder.tree.remove()
+            folder.remove()
+            return True
+        (writers := Writers(path)).look()
+        if writers.open:  # a process that has outlived the job's parent
+            return False
+        finish(folder, drain_for(folder, carrier := Carrier(bandwidth), late=True), carrier, lambda: None)
+    return True

@@ -1,0 +1,113 @@
+"""Which local files are still being written, and swapping finished ones for stubs behind the writers' backs."""
+
+import contextlib
+import ctypes
+import glob
+import mmap
+import os
+import re
+import stat
+import time
+from collections.abc import Iterator, Mapping
+
+from stager.store.bindings import PID_BITS, WriterTable
+from stager.store.index import library
+from stager.transfer.outputs.snapshot import Item
+
+_LONGEST_OPEN_SECONDS = 0.5
+
+
+def _exchange(one: str, other: str) -> bool:
+    """Unlike a rename, it makes no name that the job has just removed, and it can be undone."""
+    return bool(library().exchange_names(os.fsencode(one), os.fsencode(other)))
+
+
+class Writers:
+    """The kernel tells of living processes, and the preload library's table also of killed ones."""
+
+    def __init__(self, folder: str, rebooted: bool = False) -> None:
+        self._folder, self._rebooted = folder, rebooted
+        with open(f"{folder}/writers", "r+b") as file:
+            self._table = WriterTable.from_buffer(mmap.mmap(file.fileno(), ctypes.sizeof(WriterTable)))
+        self._stuck_opens = 0  # of processes that were killed in one
+        self.open: set[int] = set()
+        self._appending: set[int] = set()
+
+    @staticmethod
+    def create(folder: str) -> None:
+        with open(f"{folder}/writers", "xb") as file:
+            file.write(bytes(ctypes.sizeof(WriterTable)))
+
+    def look(self) -> None:
+        self.open, self._appending = set(), set()
+        with self._holding_opens():  # one that truncates comes before its entry in the table
+            pass
+        for process in glob.glob("/proc/[0-9]*"):
+            with contextlib.suppress(OSError):  # it has ended, or is another user's
+                self._add_process(process)
+
+    def _add_process(self, process: str) -> None:
+        prefix = f"{self._folder}/files"  # which also begins the name of a file that is being swapped
+        for name in os.listdir(f"{process}/fd"):
+            with contextlib.suppress(OSError):
+                if (
+                    os.readlink(link := f"{process}/fd/{name}").startswith(prefix)
+                    and os.lstat(link).st_mode & stat.S_IWUSR
+                ):
+                    self.open.add(inode := os.stat(link).st_ino)
+                    with open(f"{process}/fdinfo/{name}") as about:
+                        if int(about.read().partition("flags:")[2].split()[0], 8) & os.O_APPEND:
+                            self._appending.add(inode)
+        with open(f"{process}/maps", "rb") as file:
+            if os.fsencode(prefix) in (maps := file.read()):
+                self.open.update(map(int, re.findall(rb" rw.s \S+ \S+ (\d+) +" + re.escape(os.fsencode(prefix)), maps)))
+
+    def _in_table(self, item: Item) -> bool:
+        slot: int = self._table.slots[item.inode % len(self._table.slots)]
+        return slot >> PID_BITS == item.inode % 2 ** (64 - PID_BITS)
+
+    def is_unfinished(self, item: Item) -> bool:
+        """A reboot loses what the kernel had not written out, and a kill in an open may have emptied a file."""
+        may_be_cut = self._rebooted or (self._stuck_opens > 0 and not item.size)
+        return item.is_file and (item.inode in self.open or self._in_table(item) or may_be_cut)
+
+    def is_log(self, name: str, item: Item) -> bool:
+        return item.inode in self._appending or bool(library().is_log_name(os.fsencode(name)))
+
+    @contextlib.contextmanager
+    def _holding_opens(self) -> Iterator[None]:
+        self._table.swapping = 1
+        try:
+            deadline = time.monotonic() + _LONGEST_OPEN_SECONDS
+            os.sched_yield()  # a system call orders the store above before the loads below
+            while self._table.opening > self._stuck_opens and time.monotonic() < deadline:
+                time.sleep(0.001)
+            self._stuck_opens = self._table.opening
+            yield
+        finally:
+            self._table.swapping = 0
+
+    def swap_for_stubs(self, files: Mapping[str, tuple[Item, str]]) -> list[str]:
+        """Takes paths, each with the state that was drained and its stub's target. Gives those that it swapped."""
+        swapped = {}
+        for number, (path, (item, target)) in enumerate(files.items()):
+            with contextlib.suppress(FileNotFoundError), self._holding_opens():
+                if Item.of(os.lstat(path)) == item and not self.is_unfinished(item):
+                    with contextlib.suppress(FileNotFoundError):
+                        os.unlink(spare := f"{self._folder}/files.{number}")
+                    os.symlink(target, spare)
+                    if _exchange(spare, path):
+                        swapped[path] = spare
+                    else:
+                        os.unlink(spare)
+        if swapped:
+            self.look()  # for a program that the library has not entered
+        for path, spare in list(swapped.items()):
+            now, (item, _) = Item.of(os.lstat(spare)), files[path]
+            if now._replace(ctime_ns=item.ctime_ns) != item or self.is_unfinished(now):
+                del swapped[path]
+                if not _exchange(spare, path):
+                    os.rename(spare, path)
+                    continue
+            os.unlink(spare)
+        return list(swapped)
