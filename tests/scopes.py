@@ -31,6 +31,7 @@ QUICK = (
 # Long files go first and quick ones last, so that no worker is left alone with a long one at the end.
 LONG = (
     "slurm/",
+    "transfer/outputs/",
     "native/test_sanitize",
     "native/cpython/",
     "native/model/",

@@ -102,15 +102,32 @@ static bool goes_local(const char *path, int flags)
            !KERNEL(statfs, outputs.path, &disk) && disk.f_bavail >= disk.f_blocks / 8;
 }
 
-/* Makes a stub, through which the open then creates the file on this node's disk. `like` is the file that it replaces. */
-static OWN_FRAME int link_to_node(int folder, const char *path, const struct stat *like)
+static void append_fresh_name(char *path)
 {
-    char target[PATH_MAX], *end = strchr(joined(target, outputs.path, "/files" KEPT, outputs.node), 0);
-    *append_number(stpcpy(append_number(stpcpy(end, "-"), clock_ns(CLOCK_REALTIME)), "-"), KERNEL(gettid, 0)) = 0;
-    int error = KERNEL(symlinkat, target, folder, path);
-    if (!error && like && !KERNEL(mknodat, AT_FDCWD, target, S_IFREG | 0600, 0))
-        KERNEL(fchmodat, AT_FDCWD, target, like->st_mode & 07777);
-    return error;
+    char *end = stpcpy(stpcpy(stpcpy(strchr(path, 0), KEPT), outputs.node), "-");
+    *append_number(stpcpy(append_number(end, clock_ns(CLOCK_REALTIME)), "-"), KERNEL(gettid, 0)) = 0;
+}
+
+static bool make_empty(const char *path, mode_t mode)
+{
+    return !KERNEL(mknodat, AT_FDCWD, path, S_IFREG | 0600, 0) && !KERNEL(fchmodat, AT_FDCWD, path, mode & 07777);
+}
+
+/* Makes a stub, through which the open then creates the file on this node's disk; or makes it now, given a mode. */
+static OWN_FRAME int link_to_node(int folder, const char *path, mode_t mode)
+{
+    char target[PATH_MAX];
+    append_fresh_name(joined(target, outputs.path, "/files", ""));
+    return mode && !make_empty(target, mode) ? -ENOSPC : KERNEL(symlinkat, target, folder, path);
+}
+
+/* In one step: if a kill left the name missing, the drain would delete the file at the destination. */
+static OWN_FRAME void put_empty_file(int folder, const char *path, mode_t mode, bool on_node)
+{
+    char draft[PATH_MAX];
+    append_fresh_name(joined(draft, outputs.tree, "/new", ""));
+    if (on_node ? !link_to_node(AT_FDCWD, draft, mode) : make_empty(draft, mode))
+        KERNEL(renameat2, AT_FDCWD, draft, folder, path, 0);
 }
 
 /* Once a file is drained, a second stub takes its place on the node. */
@@ -131,9 +148,7 @@ static bool replace_stub(int folder, const char *path, int flags, bool insists)
     if (link.st_nlink > 1 || KERNEL(faccessat, folder, path, W_OK) || (*outputs.node && is_on_node(folder, path)))
         return true; /* it has other names, or may not be written, or is still on this node's disk */
     if (!release(folder, path) && *outputs.node && !insists) return false;
-    if (KERNEL(unlinkat, folder, path, 0)) return true;
-    if (*outputs.node && goes_local(path, flags)) return link_to_node(folder, path, &file) != -EEXIST;
-    if (!KERNEL(mknodat, folder, path, S_IFREG | 0600, 0)) KERNEL(fchmodat, folder, path, file.st_mode & 07777);
+    put_empty_file(folder, path, file.st_mode, *outputs.node && goes_local(path, flags));
     return true;
 }
 
@@ -159,7 +174,7 @@ static bool prepare(int folder, const char *path, int *flags, bool insists)
     if (!*outputs.node || !writes(*flags) || !(*flags & O_CREAT) || !goes_local(path, *flags) ||
         place_of(folder, path) != INSIDE)
         return true;
-    int error = link_to_node(folder, path, NULL);
+    int error = link_to_node(folder, path, 0);
     if (!error) *flags &= ~(O_EXCL | O_NOFOLLOW);
     return error != -EEXIST || !is_stub(folder, path);
 }

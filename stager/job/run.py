@@ -95,9 +95,11 @@ def _leave_if_no_room(command: Sequence[str], stats: str | None, destination: st
         parent().leave(command, {OUTPUTS_VARIABLE: destination} if destination else {})
 
 
-def _open_outputs(flags: Request, typed: str) -> "tuple[Outputs | None, dict[str, str]]":
+def _open_outputs(flags: Request, typed: str, command: Sequence[str]) -> "tuple[Outputs | None, dict[str, str]]":
     from stager.job.outputs import open_outputs
 
+    if "" in command:
+        say("warning: the command has an empty word; if that was $STAGER_OUTPUTS, use it inside `sh -c '...'`")
     allocation, key = launchers.allocation(whole_job=True), launchers.store_key(flags)
     return open_outputs(typed, lambda: resolve(flags, allocation), key, launchers.slurm_attempt())
 
@@ -125,7 +127,7 @@ def run_staged(
                 job.detach()
             job, summary, tick, variables = None, Summary(warning=describe(error)), _rest, {}
         if destination:
-            outputs, direct = _open_outputs(flags, destination)
+            outputs, direct = _open_outputs(flags, destination, command)
             variables |= outputs.start(os.environ | variables, preload) if outputs else direct
         status = parent().run(command, variables, tick)
     finally:

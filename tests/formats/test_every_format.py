@@ -40,6 +40,11 @@ FORMATS = {
         "formats/model::version_1_still_predicts_the_same",
         "formats/model::a_bad_model_is_refused_by_name",
     ),
+    "undrained-outputs": (
+        "version-1.outputs",
+        "formats/outputs::version_1_still_opens",
+        "formats/outputs::a_newer_version_is_refused_and_left_alone",
+    ),
     "pack": (
         "version-1.pack",
         "formats/pack_and_cache::a_pack_of_version_1_still_serves",

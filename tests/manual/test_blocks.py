@@ -29,6 +29,8 @@ RUN_ELSEWHERE = {
     "PrologFlags=Contain": "slurm/failures::a_site_with_no_extern_step_is_told_what_to_set",
     "stager status 4711": "slurm/status_and_doctor::status_shows_each_node_during_and_after_the_job",
     "#SBATCH --stage-policy=small-files": "slurm/history::the_same_script_twice_opens_each_source_file_once",
+    "#SBATCH --stage-outputs=": "slurm/outputs::inputs_and_outputs_are_staged_together",
+    "python train.py --output_dir": "outputs/real_writers::frameworks_save_rotate_and_resume_as_in_a_plain_folder",
     "#SBATCH --nodes=64": "slurm/broadcast::the_source_is_read_once",
     "#SBATCH --stage-manifest=/lustre/imagenet.pack": "slurm/broadcast::the_source_is_read_once",
     '{"s3": {"endpoint_url"': "objects/credentials::storage_options_are_used_and_not_kept",
@@ -100,7 +102,9 @@ def run_command(sandbox, command, shown=""):
     output = sandbox.shell(command).stderr
     assert [line for line in warnings_in(output) if "parent" not in line] == []  # the log is a lone worker's
     assert set(wording(shown)) <= set(wording(output)), output
-    if "stager run" in command and "learning:" not in output:
+    if "--outputs" in command:
+        assert "drained" in output, output
+    elif "stager run" in command and "learning:" not in output:
         assert "(100%) from local copies" in output, f"{command}\n{output}"
     return output
 

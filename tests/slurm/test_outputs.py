@@ -101,8 +101,6 @@ def test_a_step_whose_container_would_swallow_its_outputs_is_stopped(cluster):
 
 
 def test_a_job_submitted_from_inside_inherits_nothing(cluster):
-    inner = (
-        """sbatch --wait -o inner --wrap 'echo "[$STAGER_OUTPUTS$STAGER_OUTPUT_FOLDER$LD_PRELOAD$APPTAINER_BIND]"'"""
-    )
+    inner = """sbatch --wait -o inner --wrap 'echo "[$STAGER_OUTPUTS$STAGER_OUTPUT_FOLDER$LD_PRELOAD]"'"""
     job = cluster.submit(inner, OPTION)
     assert job.wait() == "COMPLETED" and (job.folder / "inner").read_text() == "[]\n"

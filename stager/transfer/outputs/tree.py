@@ -57,7 +57,7 @@ class Tree:
 
     def furnish(self) -> Snapshot:
         """Makes the tree show what the destination holds."""
-        for folder in (self.hidden, f"{self.hidden}/drafts", self.files, f"{self.home}/released"):
+        for folder in (self.hidden, f"{self.hidden}/drafts", self.files, f"{self.home}/released", f"{self.home}/new"):
             os.mkdir(folder, 0o700)
         Path(self.home, "canary").touch()
         os.utime(f"{self.home}/canary", (0, 0))  # a purge by age takes it no later than any output
@@ -154,7 +154,7 @@ class Tree:
             for item in scan(self.files)[0].values():
                 self.mark_released(item._replace(target=f"{self.hidden}/{os.path.basename(item.target)}"))
             self.release({})
-        for name in ("files", "released", "drafts", "done"):
+        for name in ("files", "released", "new", "drafts", "done"):
             remove_tree(f"{self.hidden}/{name}")
         for name in ("canary", "watched", "unwatched", "scratch", "publishing"):
             Path(self.hidden, name).unlink(missing_ok=True)

@@ -19,7 +19,7 @@ class Nodes:
         enter = f'hostname n{node}; mount --bind {self.disks[node]} {self.scratch}; exec "$@"'
         return subprocess.Popen(
             ["unshare", "--mount", "--uts", "sh", "-ec", enter, "-", *map(str, words)],
-            env=os.environ | variables,
+            env=os.environ | {"XDG_STATE_HOME": str(self.folder / "state")} | variables,
             text=True,
             **dict.fromkeys(("stdout", "stderr"), subprocess.PIPE),
         )

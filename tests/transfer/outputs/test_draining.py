@@ -12,8 +12,6 @@ from stager.job import flushing, outputs
 from stager.settings.request import Request, scratch_at
 from stager.store.index import Index, TierUsage
 from stager.transfer.bandwidth import Bandwidth
-from stager.transfer.outputs.folder import OutputFolder
-from stager.util.errors import StagerError
 from tests.support.jobs import STAGER, children
 from tests.support.needs import need
 from tests.transfer.outputs.conftest import texts, tree
@@ -265,10 +263,5 @@ def test_copying_and_draining_draw_on_one_cap(tmp_path):
     assert Index(str(tmp_path)).head.bandwidth_spent_ns >= before + 10**8
 
 
-def test_a_newer_folder_is_refused_and_left_alone(stager, left_behind, dest):
-    left_behind("echo x >f")
-    (about,) = dest.glob("*/about.json")
-    about.write_text(json.dumps(json.loads(about.read_text()) | {"version": 2}))
-    with pytest.raises(StagerError, match="output folder"):
-        OutputFolder(str(about.parent))
-    assert stager("flush", check=False).returncode == 1 and (about.parent / "files/f").exists()
+def test_a_variable_that_the_callers_shell_has_expanded_is_pointed_out(stager, under):
+    assert "an empty word" in stager(*under, "true", "--output_dir", "").stderr

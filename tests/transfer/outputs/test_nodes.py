@@ -9,7 +9,8 @@ from tests.transfer.outputs.conftest import texts
 
 
 def test_bytes_go_to_the_writers_disk_and_every_node_sees_them(nodes, final):
-    first = f"mkdir d; exec 3>d/a; printf one >&3; env -i grep -rlx one {nodes.disks[0]} | wc -l; exec 3>&-; tell a; await b"
+    on_disk = f"env -i grep -rlx one {nodes.disks[0]} | wc -l"
+    first = f"mkdir d; exec 3>d/a; printf one >&3; {on_disk}; exec 3>&-; tell a; await b"
     second = "await a; cat d/a; stat -c ' %s %F' d/a; printf two >d/b; printf more >>d/a; tell b"
     printed, errors = nodes.complete(f"{first}; ls d; cat d/b; mv d e", second)
     assert printed == "1\na\nb\ntwoone 3 regular file\n" and "warning" not in errors
