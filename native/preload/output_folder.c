@@ -36,6 +36,8 @@ unsigned set_up_outputs(void)
     KERNEL(readlinkat, AT_FDCWD, joined(path, folder, "/", "node"), outputs.node, sizeof outputs.node - 1);
     if (KERNEL(readlinkat, AT_FDCWD, joined(path, folder, "/", "tree"), outputs.tree, FOLDER_MAX - 1L) < 0)
         strcpy(outputs.tree, folder);
+    if (KERNEL(readlinkat, AT_FDCWD, joined(path, outputs.tree, "/", "files"), outputs.files, PATH_MAX - 1L) < 0)
+        strcpy(outputs.files, path);
     return HAS_OUTPUTS;
 }
 

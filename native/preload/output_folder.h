@@ -11,7 +11,8 @@ extern struct output_folder {
     struct writer_table *writers;
     dev_t device;
     char path[FOLDER_MAX];
-    char tree[FOLDER_MAX]; /* holds `files`, which the job sees. With several nodes it is on shared storage. */
+    char tree[FOLDER_MAX]; /* has `files` and what serves it. With several nodes it is on shared storage. */
+    char files[PATH_MAX];  /* what the job sees, by its real path */
     char node[16];         /* begins the names of this node's files; empty if the job has one node */
 } outputs;
 

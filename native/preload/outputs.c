@@ -73,7 +73,7 @@ enum place { NOWHERE, OUTSIDE, INSIDE };
 static OWN_FRAME enum place place_of(int folder, const char *path)
 {
     char parent[PATH_MAX] = ".";
-    size_t length = strnlen(path, PATH_MAX - 1), root = strlen(outputs.tree);
+    size_t length = strnlen(path, PATH_MAX - 1), root = strlen(outputs.files);
     while (length > 1 && path[length - 1] == '/') length--;
     while (length && path[length - 1] != '/') length--;
     if (length) *(char *)mempcpy(parent, path, length) = 0;
@@ -81,7 +81,7 @@ static OWN_FRAME enum place place_of(int folder, const char *path)
     bool found = fd >= 0 && descriptor_path(fd, parent);
     KERNEL(close, fd);
     if (!found) return NOWHERE;
-    return strncmp(parent, outputs.tree, root) || strncmp(parent + root, "/files", 6) ? OUTSIDE : INSIDE;
+    return strncmp(parent, outputs.files, root) || (parent[root] && parent[root] != '/') ? OUTSIDE : INSIDE;
 }
 
 bool leaves_outputs(int folder, const char *path, int new_folder, const char *new_path)

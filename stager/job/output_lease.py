@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import time
+import zlib
 from collections.abc import Iterator
 
 from stager.settings.request import scratch_at
@@ -34,10 +35,10 @@ def try_lock(descriptor: int) -> bool:
     return True
 
 
-def _make(path: str, destination: str, shared: Tree | None, job: str | None) -> None:
+def _make(path: str, destination: str, key: str, shared: Tree | None, job: str | None) -> None:
     folder = None
     try:
-        folder = OutputFolder.make(path, destination, shared.identity if shared else os.urandom(6).hex(), job)
+        folder = OutputFolder.make(path, destination, shared.identity if shared else os.urandom(6).hex(), key, job)
         if shared:
             relay.join(folder)
         else:
@@ -50,7 +51,7 @@ def _make(path: str, destination: str, shared: Tree | None, job: str | None) -> 
         raise
 
 
-def lease(path: str, destination: str, shared: Tree | None = None, job: str | None = None) -> int | None:
+def lease(path: str, destination: str, key: str, shared: Tree | None = None, job: str | None = None) -> int | None:
     """A shared lock on the folder, or None if it or its tree has just been removed."""
     with contextlib.suppress(FileExistsError):
         os.mkdir(path, 0o700)
@@ -64,7 +65,7 @@ def lease(path: str, destination: str, shared: Tree | None = None, job: str | No
                 if not os.path.samestat(os.fstat(held), os.stat(path)):
                     return None
                 if not os.path.exists(f"{path}/about.json"):
-                    _make(path, destination, shared, job)
+                    _make(path, destination, key, shared, job)
             return os.dup(held)
     except FileNotFoundError:
         if not os.path.isdir(destination) or not os.path.isdir(os.path.dirname(path)):
@@ -97,12 +98,21 @@ def _shared_tree(destination: str, job: str, scratch: str) -> Tree:
 
 def take_folder(scratch: str, destination: str, key: str, job: str | None) -> tuple[OutputFolder, int]:
     """`key` is the same for all that share the node's folder, and `job` for all the nodes if there are several."""
+    # Lightning resumes fully only under the path of the job before, so the key is in the name only if that is taken.
+    usual = f"{zlib.crc32(os.fsencode(destination)):08x}"
+    name = own = f"{usual}-{key}"
+    if not os.path.exists(os.path.join(scratch, folder_name(own))):
+        name = usual
     for _ in range(100):
-        shared = _shared_tree(destination, job, scratch) if job else None
-        if shared:  # a stub's target must be the same path on every node
-            with contextlib.suppress(FileNotFoundError):
+        if shared := _shared_tree(destination, job, scratch) if job else None:
+            name = key = shared.identity
+            with contextlib.suppress(FileNotFoundError):  # a stub's target must be the same path on every node
                 scratch = choose_tiers(scratch_at(os.readlink(f"{shared.hidden}/scratch")))[0].path
-        path = os.path.join(scratch, folder_name(shared.identity if shared else key))
-        if (held := lease(path, destination, shared, job)) is not None:
-            return OutputFolder(path), held
+        path = os.path.join(scratch, folder_name(name))
+        if (held := lease(path, destination, key, shared, job)) is None:
+            continue
+        if (folder := OutputFolder(path)).key == key and folder.tree.destination == destination:
+            return folder, held
+        os.close(held)
+        name = own
     raise StagerError(f"{path} keeps vanishing")

@@ -37,7 +37,7 @@ def _outer_folder(destination: str) -> tuple[OutputFolder, int] | None:
     with contextlib.suppress(OSError, StagerError):
         outer = OutputFolder(os.environ.get(_OUTER_VARIABLE, ""))
         if destination in (outer.tree.destination, outer.tree.files):
-            held = lease(outer.path, outer.tree.destination)
+            held = lease(outer.path, outer.tree.destination, outer.key)
             return None if held is None else (OutputFolder(outer.path), held)
     return None
 

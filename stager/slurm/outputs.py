@@ -3,7 +3,6 @@
 import glob
 import os
 import signal
-import zlib
 from pathlib import Path
 from typing import NoReturn
 
@@ -53,8 +52,7 @@ def supervise(record: JobRecord, site_file: str) -> NoReturn:
     job = f"{task.get('SLURM_JOB_ID_HET_GROUP_0', record.job_id)}.{task.get('SLURM_RESTART_COUNT', 0)}"
     nodes = max(record.nodes, int(task.get("SLURM_HET_SIZE", 1)))
     allocation = Allocation(nodes, partition=task.get("SLURM_JOB_PARTITION", ""))
-    key = f"job-{job}-{zlib.crc32(os.fsencode(destination)):08x}"
-    outputs, direct = open_outputs(destination, lambda: resolve(Request(), allocation, site_file), key, job)
+    outputs, direct = open_outputs(destination, lambda: resolve(Request(), allocation, site_file), f"job-{job}", job)
     if not outputs:
         parent.leave([""], direct)
     parent.run([], outputs.start(task, preload=True), _ContainerWatch(outputs).tick)

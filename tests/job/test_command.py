@@ -104,7 +104,7 @@ def test_an_existing_preload_stays_first(stager, under):
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [
-        (["--", "true"], "--manifest, --profile or --name"),
+        (["--", "true"], "--manifest, --profile or --name, or --outputs"),
         (["--manifest", "m"], "no command"),
         (["--manifest", "m", "--budget", "lots", "--", "true"], "500MB"),
         (["--manifest", "m", "--wait", "120%", "--", "true"], "none, all"),

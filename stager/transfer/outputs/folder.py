@@ -63,6 +63,7 @@ class OutputFolder:
         try:
             about = json.loads(Path(path, "about.json").read_text())
             refuse_newer(path, "output folder", about["version"], VERSION)
+            self.key: str = about["key"]  # the same for all who share the folder
             self.job: str | None = about["job"]  # names a job with several nodes
             self.tree = Tree(about["destination"], about["id"], None if self.job else path)
             self.notice = Notice(about["node"], path, about["destination"])
@@ -76,9 +77,9 @@ class OutputFolder:
         return os.path.lexists(f"{self.path}/{'tree' if self.job else 'journal'}")
 
     @classmethod
-    def make(cls, path: str, destination: str, identity: str, job: str | None = None) -> "OutputFolder":
+    def make(cls, path: str, destination: str, identity: str, key: str, job: str | None) -> "OutputFolder":
         """In a folder that exists and is locked."""
-        about = {"version": VERSION, "id": identity, "job": job, "boot": _boot()}
+        about = {"version": VERSION, "id": identity, "key": key, "job": job, "boot": _boot()}
         about |= Notice(os.uname().nodename, path, destination)._asdict()
         os.mkdir(f"{path}/requests", 0o700)
         Writers.create(path)

@@ -1,6 +1,7 @@
 """The folder that a job sees as $STAGER_OUTPUTS, and the hidden folder that serves it at the destination."""
 
 import contextlib
+import functools
 import os
 import shutil
 import stat
@@ -38,8 +39,12 @@ class Tree:
         self.destination, self.identity = destination, identity
         self.hidden = f"{destination}/{HIDDEN}{identity}"
         self.home = home or self.hidden
-        self.files, self.journal = f"{self.home}/files", Journal(f"{self.home}/journal")
+        self.journal = Journal(f"{self.home}/journal")
         self._bytes_to_copy = _MOST_COPIED_BYTES if home else -1
+
+    @functools.cached_property
+    def files(self) -> str:
+        return os.path.realpath(f"{self.home}/files")
 
     @property
     def is_furnished(self) -> bool:
@@ -57,8 +62,13 @@ class Tree:
 
     def furnish(self) -> Snapshot:
         """Makes the tree show what the destination holds."""
-        for folder in (self.hidden, f"{self.hidden}/drafts", self.files, f"{self.home}/released", f"{self.home}/new"):
+        for folder in (self.hidden, f"{self.hidden}/drafts", f"{self.home}/released", f"{self.home}/new"):
             os.mkdir(folder, 0o700)
+        if self.home == self.hidden:
+            with contextlib.suppress(FileExistsError):  # Lightning resumes fully only under the path of the job before
+                os.mkdir(usual := f"{self.destination}/{HIDDEN}shared", 0o700)
+                os.symlink(usual, f"{self.home}/files")
+        os.makedirs(self.files, 0o700, exist_ok=True)
         Path(self.home, "canary").touch()
         os.utime(f"{self.home}/canary", (0, 0))  # a purge by age takes it no later than any output
         Path(self.hidden, "drafts/trial").touch()  # stubs need hard links between folders
@@ -154,6 +164,7 @@ class Tree:
             for item in scan(self.files)[0].values():
                 self.mark_released(item._replace(target=f"{self.hidden}/{os.path.basename(item.target)}"))
             self.release({})
+        self._remove_usual_folder()
         for name in ("files", "released", "new", "drafts", "done"):
             remove_tree(f"{self.hidden}/{name}")
         for name in ("canary", "watched", "unwatched", "scratch", "publishing"):
@@ -162,6 +173,14 @@ class Tree:
             os.rmdir(self.hidden)
         return not os.path.exists(self.hidden)
 
+    def _remove_usual_folder(self) -> None:
+        """The link goes first: once the folder is gone, another job may take its name."""
+        with contextlib.suppress(OSError):
+            usual = os.readlink(link := f"{self.hidden}/files")
+            os.unlink(link)
+            remove_tree(usual)
+
     def discard(self) -> None:
         """For one that no job has used."""
+        self._remove_usual_folder()
         remove_tree(self.hidden)

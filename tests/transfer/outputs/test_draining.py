@@ -265,3 +265,14 @@ def test_copying_and_draining_draw_on_one_cap(tmp_path):
 
 def test_a_variable_that_the_callers_shell_has_expanded_is_pointed_out(stager, under):
     assert "an empty word" in stager(*under, "true", "--output_dir", "").stderr
+
+
+def test_the_next_job_gets_the_same_path_and_one_beside_it_a_fresh_view(stager, under, final):
+    with subprocess.Popen(
+        [STAGER, *under, *shell("pwd; read go")], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as first:
+        path = first.stdout.readline()
+        (final / "later").write_text("seen")
+        assert stager(*under, *shell("cat later")).stdout == "seen"
+        first.communicate("\n")
+    assert stager(*under, *shell("pwd")).stdout == path

@@ -65,3 +65,7 @@ def test_what_a_dead_node_holds_is_named_and_nothing_passes_it(nodes, final, wai
     assert status == 1 and "wait for files on n1" in errors and [path.name for path in final.glob("[!.]*")] == ["old"]
     assert (nodes.flush(1)[1], nodes.flush(0)[1], nodes.leftovers()) == (0, 0, [])
     assert texts(final) == {"marker": "m", "shard": "s"}
+
+
+def test_the_next_job_gets_the_same_path(nodes):
+    assert len({line for _ in range(2) for line in nodes.complete("pwd -P", "pwd -P")[0].split()}) == 1
