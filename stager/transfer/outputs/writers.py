@@ -64,7 +64,7 @@ class Writers:
 
     def _in_table(self, item: Item) -> bool:
         slot: int = self._table.slots[item.inode % len(self._table.slots)]
-        return slot >> PID_BITS == item.inode % 2 ** (64 - PID_BITS)
+        return slot >> PID_BITS == item.inode % (1 << 64 - PID_BITS)
 
     def is_unfinished(self, item: Item) -> bool:
         """A reboot loses what the kernel had not written out, and a kill in an open may have emptied a file."""
