@@ -134,7 +134,7 @@ class Copier:
         self._cores.sample(now)
         agent.progress = self._finished + engine.meter.bytes_read
         work = self._finished + sum(self._index.head.misses) + engine.meter.bytes_read / _REQUEST_BYTES
-        capped = engine.meter.next_read_ns > now * 1e9
+        capped = self._index.head.bandwidth_spent_ns > now * 1e9
         fed = engine.tunable and min(engine.outstanding, engine.meter.most_threads) >= self._tuner.concurrency
         self._tuner.observe(now, work, source_bound=fed and self._cores.are_idle and not capped)
         engine.meter.cpu_ns_per_second = int(self._cores.yielding_cores * 1e9) if self._yields_cores() else 0
