@@ -58,7 +58,7 @@ def bar_charts(runs: list[Facts]) -> list[Bars]:
             bars("Bandwidth by layer", "Of one process, while in a call.", partial(_by_layer, _RATES), rate),
             bars("MPI-IO calls", "In a collective call, all ranks take part.", _collective),
         ]
-    if any(facts.run.files["size"].isna().all() for facts in runs):
+    if not all(facts.sized for facts in runs):
         charts += [
             bars("File sizes", "How far each file was read.", lambda facts: facts.run.file_sizes["by_extent"]),
             bars("Output sizes", "How far each was written.", lambda facts: facts.run.file_sizes["by_write_extent"]),

@@ -63,7 +63,9 @@ class Facts:
         unread = (files["kind"] == "metadata-only") & (files["opens"] > 0) & files["mmaps"].isna()
         # What the job wrote is never staged, such as the shared memory in which PyTorch's workers pass on batches.
         mapped = (files["mmaps"] > 0) & (files["kind"] == "read-only")
-        return files.loc[(unread | mapped).fillna(False) & ~files["code"], ["mmaps", "size"]]
+        found = files.loc[(unread | mapped).fillna(False) & ~files["code"], ["path", "mmaps", "size"]]
+        # Each rank of Open MPI makes an empty file beside every file that it opens, to see whether locks work.
+        return found[np.array([".locktest." not in path for path in found["path"]], bool)]
 
     @cached_property
     def waiting(self) -> float:
@@ -78,6 +80,12 @@ class Facts:
         slowest = max((np.nanmax(rows["slowest_seconds"], initial=0) for rows in batches), default=0)
         together = max(float(each.get(ALL_RANKS, 0.0)), float(slowest))
         return together + float(own.to_numpy().max(initial=0))
+
+    @cached_property
+    def sized(self) -> bool:
+        """Whether the files' true sizes are known, and not only how far each was used."""
+        files = self.run.files
+        return self.run._tables.sources == {"recording"} or bool(files["size"][files["opens"] > 0].notna().all())
 
     @cached_property
     def users(self) -> pd.DataFrame:

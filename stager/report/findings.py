@@ -8,6 +8,7 @@ import pandas as pd
 from stager.installation import bundled
 from stager.planning.classes import SMALL_FILE, SMALL_READ
 from stager.report.facts import Facts
+from stager.report.layers import LIBRARIES, layer_names
 from stager.report.parts import ALL_RANKS
 from stager.report.wording import duration, number, share
 from stager.util.errors import printable
@@ -31,7 +32,8 @@ def findings(facts: Facts) -> list[Finding]:
     futile = _staging_will_not_help(facts)
     reasons_to_stage = [_small_files(facts), _small_reads(facts), _read_again(facts), _read_by_many(facts)]
     found = [_truncated(facts), _staged(facts), futile, *([] if futile else reasons_to_stage)]
-    found += [_metadata_bound(facts, futile is None), _imbalance(facts), _empty_reads(facts), _mapped(facts)]
+    found += [_metadata_bound(facts, futile is None), _in_libraries(facts), _imbalance(facts)]
+    found += [_empty_reads(facts), _mapped(facts)]
     return [finding for finding in found if finding]
 
 
@@ -125,6 +127,8 @@ def _staging_will_not_help(facts: Facts) -> Finding | None:
         advice = "Most I/O time went into writes, which copies of inputs do not speed up."
     else:
         advice = "Look for the time elsewhere, such as in decoding or computing."
+    if _in_libraries(facts):
+        advice = "Look first at the time that the I/O library takes."
     return Finding("note", "Staging will not help here", evidence, advice)
 
 
@@ -212,6 +216,27 @@ def _metadata_bound(facts: Facts, staging_helps: bool) -> Finding | None:
         f"Opening, closing, seeking and looking at files took {duration(seconds)}, {share(seconds, facts.io_seconds)} "
         f"of all time in I/O: {', '.join(count(calls[name], name[:-1]) for name in calls.index if calls[name])}.",
         advice,
+    )
+
+
+def _in_libraries(facts: Facts) -> Finding | None:
+    run = facts.run
+    if not run._tables.layers & LIBRARIES:
+        return None
+    libraries = run.layers[run.layers.index.isin(layer_names(LIBRARIES))].dropna(subset="share_of_run")
+    if libraries.empty:
+        return None
+    slowest = libraries.iloc[int(libraries["seconds"].argmax())]
+    if slowest["seconds"] < 2 * facts.io_seconds or slowest["share_of_run"] < _NOTICEABLE:
+        return None
+    return Finding(
+        "problem",
+        f"{slowest.name} takes longer than the file system",
+        f"Its calls took {duration(slowest['seconds'])} over all ranks, {share(slowest['share_of_run'])} of the run, "
+        f"and {duration(slowest['metadata_seconds'])} of that was metadata. The calls that reached the file system "
+        f"took {duration(facts.io_seconds)}.",
+        "The rest goes into waiting for other ranks and passing data between them. Open, sync and set views less "
+        "often, and check whether ranks reach collective calls together, or too few of them write for the others.",
     )
 
 

@@ -220,7 +220,8 @@ class Run:
     @cached_property
     def read_write_patterns(self) -> "pd.Series[int]":
         """Bytes by what last happened to them, in any process. `attrs["sampled"]` says if these are estimates."""
-        return read_write_patterns(self._tables.calls, self._moved)
+        patterns = read_write_patterns(self._tables.calls, self._moved)
+        return patterns.mask(self.bandwidth["bytes"].hasnans & (patterns == 0))
 
     @cached_property
     def access_patterns(self) -> pd.DataFrame:

@@ -92,7 +92,7 @@ def darshan_parts(paths: Sequence[str], spool: Spool) -> Iterator[Part]:
 
 
 def _warnings(log: Log) -> list[str]:
-    warnings = [f"{log.path}: {reason}, so it is left out; no total depends on it" for reason in log.left_out]
+    warnings = [f"part of a log is left out, which changes no total: {reason}" for reason in log.left_out]
     for module in log.incomplete:
         if module in LIBRARY_MODULES:
             warnings.append(f"Darshan ran out of {module} records, so that layer's figures are too low")

@@ -45,8 +45,8 @@ def _by_layer(facts: Facts) -> Lanes | None:
     run = facts.run
     if not run._tables.layers & LIBRARIES:
         return None
-    moved = run.layers[["bytes_read", "bytes_written"]].sum(axis=1)
-    names = [name for name in layer_names(run._tables.layers) if moved.get(name, 0) > 0]
+    calls = run.layers[["reads", "writes"]].sum(axis=1)
+    names = [name for name in layer_names(run._tables.layers) if calls.get(name, 0) > 0]
     placed = {name: transfers for name in names if (transfers := run.filter(layer=name)._transfers)}
     if len(placed) < 2:
         return None

@@ -60,7 +60,7 @@ def _basis(subject: Subject) -> str:
     timeline = subject.run.timeline
     if not timeline.empty:
         return f"From {timeline.attrs['basis']}, in steps of {duration(timeline.attrs['step'])}."
-    if not subject.run.bandwidth["bytes"].any():
+    if not subject.run.bandwidth["bytes"].fillna(1).any():
         return "No data was read or written."
     return "This profile cannot tell when its bytes moved."
 

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import FuncNorm, LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from stager.report.charts import Bars
@@ -84,26 +85,27 @@ def users_plot(facts: Facts, width: float) -> Figure | None:
     each = -(-len(table) // _MOST_STEPS)
     means = table.groupby(np.arange(len(table)) // each).mean()
     edges = np.minimum(np.arange(len(means) + 1) * each, len(table)) - 0.5
-    figure = Figure((width, 2.4 if width > 6 else 6), layout="constrained")
+    middles, few = (edges[1:] + edges[:-1]) / 2, len(means) <= 32
+    by = str(table.index.name) + f", in means of {each:,}" * (each > 1)
+    figure = Figure((width, 2.4 if width > 6 else 6), layout=ConstrainedLayoutEngine(wspace=0.08))
     panels = figure.subplots(*((1, 3) if width > 6 else (3, 1)))
     for axes, (title, unit, columns) in zip(panels, _PANELS, strict=True):
         _style(axes, 4)
         base = np.zeros(len(means))
         for name, (label, color) in zip(columns, _VERBS, strict=False):
             values = means[name].to_numpy(float, na_value=np.nan)
+            top = base + np.nan_to_num(values)
             if unit == "B/s":  # rates do not add up
-                axes.plot(
-                    (edges[1:] + edges[:-1]) / 2, values, "o", color=color, markersize=4 if len(means) < 40 else 2
-                )
+                axes.plot(middles, values, "o", color=color, markersize=5 if few else 2, clip_on=False)
+            elif few:
+                axes.bar(middles, top - base, 0.7, base, color=color, label=label)
             else:
-                axes.stairs(
-                    top := base + np.nan_to_num(values), edges, baseline=base, fill=True, color=color, label=label
-                )
-                base = top
+                axes.stairs(top, edges, baseline=base, fill=True, color=color, label=label)
+            base = top
         axes.set_title(title, color=INK, fontsize="medium", loc="left")
-        axes.set(xlim=edges[[0, -1]], ylim=(0, axes.get_ylim()[1] * 1.05), xlabel=table.index.name)
+        axes.set(xlim=edges[[0, -1]], ylim=(0, axes.get_ylim()[1] * 1.05), xlabel=by)
         axes.xaxis.label.set_color(INK)
-        ticks = range(0, len(table), -(-len(table) // 8))
+        ticks = range(0, len(table), -(-len(table) // 6))
         axes.set_xticks(ticks, [str(table.index[place]) for place in ticks])
         axes.yaxis.set_major_formatter(EngFormatter(unit))
         axes.yaxis.set_major_locator(MaxNLocator(4))

@@ -46,7 +46,7 @@ class Subject:
 
     @cached_property
     def unknowns(self) -> list[Unknown]:
-        return unknowns(self.run)
+        return unknowns(self.facts)
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class Rows:
         layers = self.layers * self.files
         for batch in self.table.batches(*{"file", "process", "layer", *names}):
             batch["process"] = self.numbers[batch["process"]]
-            wanted = (batch["process"] >= 0) & (layers[batch["file"]] >> batch["layer"] & 1 > 0)
+            wanted = (batch["process"] >= 0) & (layers[batch["file"]] >> batch["layer"].astype(np.uint8) & 1 > 0)
             if not wanted.all():
                 batch = {name: column[wanted] for name, column in batch.items()}
             for name in batch.keys() & _ON_THE_CLOCK:

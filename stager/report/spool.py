@@ -54,12 +54,12 @@ class SpooledTable:
             yield {name: self._read(name, rows, places.get(name)) for name in names}
 
     def _read(self, name: str, rows: int, place: _Place | None) -> NDArray[Any]:
-        column = blank(name, rows)
-        if isinstance(place, tuple):
-            column[:] = np.frombuffer(os.pread(self._file.fileno(), rows * place[1].itemsize, place[0]), place[1])
-        elif place is not None:
-            column[:] = place
-        return column
+        if place is None:
+            return blank(name, rows)
+        dtype = blank(name, 0).dtype
+        if isinstance(place, int):
+            return np.full(rows, place, dtype)
+        return np.frombuffer(os.pread(self._file.fileno(), rows * place[1].itemsize, place[0]), place[1]).astype(dtype)
 
 
 class Spool:

@@ -1,9 +1,10 @@
 """Real Darshan logs with one part replaced. They must be of format 3.41, little-endian and compressed with zlib."""
 
+import re
 import struct
 import zlib
 
-POSIX, DXT_POSIX = 1, 10
+POSIX, H5D, DXT_POSIX = 1, 4, 10
 _POSIX_RECORD = 704
 _COMPRESSION_AT, _MAPS_AT, _VERSIONS_AT, _JOB_AT = 16, 32, 1072, 1328
 _MAP = struct.Struct("<QQ")  # the offset and length of the names, and then of each module's records
@@ -37,10 +38,29 @@ def with_rename_onto(content, path):
     return _with_region(content, 1 + POSIX, zlib.compress(records + record.ljust(_POSIX_RECORD, b"\0")))
 
 
-def with_module(content, module, compressed):
+def with_module(content, module, compressed, version=1):
     result = _with_region(content, 1 + module, compressed)
-    struct.pack_into("<I", result, _VERSIONS_AT + 4 * module, 1)
+    struct.pack_into("<I", result, _VERSIONS_AT + 4 * module, version)
     return result
+
+
+def region(content, module):
+    """A module's records, or the names for -1. Each rank adds a stream of its own."""
+    rest, plain = _regions(content)[1 + module], b""
+    while rest:
+        stream = zlib.decompressobj()
+        plain, rest = plain + stream.decompress(rest), stream.unused_data
+    return plain
+
+
+def id_of(content, name):
+    return re.search(rb"(.{8})/tmp/simulation/%s\0" % re.escape(name), region(content, -1), re.DOTALL)[1]
+
+
+def without_posix_records(content, name):
+    records = re.findall(rb".{%d}" % _POSIX_RECORD, region(content, POSIX), re.DOTALL)
+    kept = b"".join(record for record in records if not record.startswith(id_of(content, name)))
+    return _with_region(content, 1 + POSIX, zlib.compress(kept))
 
 
 def uncompressed(content):

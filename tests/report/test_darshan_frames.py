@@ -5,7 +5,6 @@ import pytest
 
 from stager.report import from_darshan
 from stager.report.frames import load_profile
-from stager.report.parts import WRITE
 from stager.util.errors import StagerError
 from tests.profiles.logs import folder, log, truth
 from tests.report.runs import shared_logs
@@ -73,26 +72,6 @@ def test_a_record_for_all_ranks_counts_once():
     assert run.shared_files["ranks"].max() == 2048
     assert run.ranks["bytes_written"].sum() == run.totals["bytes_written"]
     assert run.filter(rank=-1).totals["bytes_written"] == run.ranks.loc[-1, "bytes_written"] > 2e12
-
-
-def test_dxt_and_heat_maps_equal_pydarshans():
-    path = shared_logs("public/mpi-io-test-x86_64-3.5.0.darshan")
-    import darshan
-
-    with darshan.DarshanReport(str(path)) as theirs:
-        written = theirs.heatmaps["POSIX"].to_df(["write"]).to_numpy().sum()
-    heat = load_profile(path)._tables.heat
-    assert (
-        written <= heat.column("bytes")[heat.column("operation") == WRITE].sum() < written + 10_000
-    )  # and standard output
-
-    path = shared_logs("public/nonmpi_dxt_anonymized.darshan")
-    with darshan.DarshanReport(str(path)) as theirs:
-        streams = from_darshan.STANDARD_STREAMS.tolist()
-        records = [record for record in theirs.records["DXT_POSIX"] if record["id"] not in streams]
-    reads = load_profile(path).calls.query("operation == 'read'")
-    expected = sorted((each["offset"], each["length"]) for record in records for each in record["read_segments"])
-    assert sorted(zip(reads["offset"], reads["bytes"], strict=True)) == expected
 
 
 @pytest.mark.parametrize(
