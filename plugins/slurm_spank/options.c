@@ -18,7 +18,7 @@ static int take_option(int index, const char *value, int remote);
 struct spank_option options[] = {
     {"stage-policy", "NAME|FILE", "Copy the files that this policy picks to each node, as in small-files.", 1, 0,
      take_option},
-    {"stage-profile", "SOURCE", "Plan from this Darshan log, recording, folder or file list.", 1, 1, take_option},
+    {"stage-profile", "SOURCE", "Plan from this Darshan log, trace, recording, folder or file list.", 1, 1, take_option},
     {"stage-manifest", "FILE", "Stage what `stager plan` or `stager pack` wrote.", 1, 2, take_option},
     {"stage-budget", "SIZE", "Use at most this much space on each node.", 1, 3, take_option},
     {"stage-wait", "none|all|SIZE|PERCENT%", "Hold the job until this much is local.", 1, 4, take_option},

@@ -1,7 +1,7 @@
 """Choose the files worth staging, and show why.
 
-A source is a Darshan log, a folder of logs, a data folder, a URL such as s3://bucket/prefix, or a list with one path
-or URL a line.
+A source is a Darshan log, a Recorder or DFTracer trace, a folder of these, a data folder, a URL such as
+s3://bucket/prefix, or a list with one path or URL a line.
 """
 
 import argparse

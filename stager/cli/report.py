@@ -1,6 +1,7 @@
 """Show where a run's I/O time went, and what to do about it.
 
-A source is a Darshan log, a recording, or a folder of either. Sources that share a job or overlap in time are one run.
+A source is a Darshan log, a recording, a Recorder or DFTracer trace, or a folder of these.
+Sources that share a job or overlap in time are one run.
 Two runs are compared: the unstaged or earlier one is "before".
 """
 

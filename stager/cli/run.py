@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="SOURCE",
-        help="plan from this Darshan log, recording, folder, URL or file list; may be repeated",
+        help="plan from this Darshan log, trace, recording, folder, URL or file list; may be repeated",
     )
     plan.add_argument("--name", help="record the run under this name, and plan from the earlier runs of that name")
     parser.add_argument("--outputs", metavar="DIR", help="drain to this folder what the job writes in $STAGER_OUTPUTS")

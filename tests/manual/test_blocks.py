@@ -18,6 +18,9 @@ from tests.support.names import is_test
 
 # By how they start. These need more than a sandbox, and another test does the same.
 RUN_ELSEWHERE = {
+    "DFTRACER_ENABLE=1": "profiles/real_traces::dftracer_and_the_recorder_agree_on_each_file",
+    "stager plan traces/": "profiles/real_traces::a_rerun_is_served_from_the_plan",
+    "stager report recorder-logs": "profiles/real_traces::a_report_names_the_tracer_and_compares_two_traces",
     "make demo": "cli/plan_command::demo_serves_hits_and_leaves_nothing",
     "make bench": "benchmarks/harness::benchmark_runs_to_its_table",
     "python -m benchmarks": "benchmarks/harness::benchmark_runs_to_its_table",

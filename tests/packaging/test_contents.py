@@ -42,10 +42,11 @@ def test_wheel_holds_the_licence_and_one_package(members):
     assert any(name.endswith(".dist-info/licenses/LICENSE") for name in members)
 
 
-def test_no_public_darshan_log_is_shipped(members, distributions):
-    logs = os.environ.get("STAGER_TEST_LOGS")
-    need(logs, "the Darshan project's logs, in the folder public of STAGER_TEST_LOGS")
-    public = {log.read_bytes() for log in Path(logs, "public").glob("*.darshan")}
+@pytest.mark.parametrize(("variable", "pattern"), [("LOGS", "*.darshan"), ("TRACES", "**/*.[gi][zt]*")])
+def test_no_public_log_or_trace_is_shipped(variable, pattern, members, distributions):
+    logs = os.environ.get(f"STAGER_TEST_{variable}")
+    need(logs, f"other projects' files, in the folder public of STAGER_TEST_{variable}")
+    public = {log.read_bytes() for log in Path(logs, "public").glob(pattern)}
     assert public
     (sdist,) = distributions.glob("*.tar.gz")
     with tarfile.open(sdist) as archive:

@@ -162,7 +162,7 @@ def test_a_rerun_is_served_from_the_plan(tracer, traced_job, stager, tmp_path):
 @pytest.mark.parametrize(
     ("traced_job", "partial"),
     [
-        ("os.wait() if os.fork() else os.execv('/bin/true', ['true'])", False),
+        ("os.wait() if os.fork() else os.execv('/bin/cat', ['cat', '/dev/null'])", False),
         ("os.wait() if os.fork() else os.kill(os.getpid(), 9)", True),
     ],
     indirect=["traced_job"],

@@ -47,7 +47,8 @@ class Grammar:
             uses, used, repeats, owners = uses[~ready], used[~ready], repeats[~ready], owners[~ready]
         if len(uses):
             raise ValueError(f"has rules that refer to themselves, or nest more than {MAX_DEPTH:,} deep")
-        self._starts = np.append(0, np.cumsum(spans))
+        self._starts = np.zeros(len(spans) + 1, np.int64)
+        np.cumsum(spans, out=self._starts[1:])
         self._bases = self._starts[[*heads, len(pairs)]]
         self._lengths = lengths
         self._root = rules[_START]

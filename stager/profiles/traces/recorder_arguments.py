@@ -50,7 +50,7 @@ _TYPES = {
 _TYPE_SIZES = {f"MPI_{name}".encode(): size for size, names in _TYPES.items() for name in names.split()}
 _WHENCE = {b"MPI_SEEK_SET": os.SEEK_SET, b"MPI_SEEK_CUR": os.SEEK_CUR, b"MPI_SEEK_END": os.SEEK_END}
 _MPI_MODE_RDONLY = 2  # in Open MPI and MPICH alike
-_FIRST_MPI_HANDLE = 1 << 31  # above every descriptor
+_FIRST_MPI_HANDLE = 1 << 30  # above every descriptor
 FUNCTION_NUMBERS = {name.encode(): number for name, number in NUMBERS.items()}
 
 

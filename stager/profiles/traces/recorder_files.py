@@ -23,7 +23,9 @@ from stager.profiles.traces.words import Words
 EXPORTED_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*\d+\.\d+ \d+\.\d+ (?:\S+ \d+ \d|-?\d+ \w+) \(")
 
 _KEY = 15  # bytes before a signature's arguments: thread, function, depth, their number and their length
-_NARROW = {"function": np.int16, "depth": np.int16, "name": np.int32, "flags": np.int32}
+_RUN_COLUMNS = {"function": "i2", "depth": "i2", "bytes": "i8"} | dict.fromkeys(
+    ("name", "handle", "result", "flags"), "i4"
+)
 _RECORD = re.compile(rb".{14}[^\n]*\n", re.DOTALL)
 _RECORD_HEAD = np.dtype([("status", "u1"), ("start", "<u4"), ("end", "<u4"), ("result", "<i4"), ("function", "u1")])
 _MOST_ARGUMENTS = 7
@@ -48,21 +50,30 @@ def _open(folder: str, name: str) -> BinaryIO:
     return open(os.path.join(folder, name), "rb")
 
 
+class _Signatures(NamedTuple):
+    """Most differ from the one before only in their offset, so the other columns have one row for each such run."""
+
+    runs: NDArray[np.int32]
+    offsets: Integers
+    columns: Parsed  # row 0 stands for a signature that is not there
+
+    def take(self, ids: Integers) -> Parsed:
+        ids = np.minimum(ids, len(self.runs) - 1)
+        return take(self.columns, self.runs[ids].astype(np.intp)) | {"offset": self.offsets[ids]}
+
+
 class Compressed:
     """From 2.3: a table of distinct calls (.cst), their order as a grammar (.cfg), and their times (.ts)."""
 
     def __init__(self, folder: str, metadata: Metadata, arguments: Arguments) -> None:
         self._folder, self._metadata, self._arguments = folder, metadata, arguments
-        self._shared: Parsed = {}
+        self._shared: _Signatures | None = None
 
     def calls(self, rank: int) -> Iterator[Parsed]:
-        owner = rank
+        owner, table = rank, "0.cst" if self._metadata.merged else f"{rank}.cst"
         if self._metadata.merged:
             with _open(self._folder, "ug.mt") as file:
                 owner = int.from_bytes(os.pread(file.fileno(), 4, 4 * rank) or b"\xff", "little", signed=True)
-            signatures = self._shared = self._shared or self._signatures("0.cst")
-        else:
-            signatures = self._signatures(f"{rank}.cst")
         with _open(self._folder, f"{rank}.ts") as times:
             timed, clock, lost = os.fstat(times.fileno()).st_size // 8, 0, 0
             try:
@@ -70,12 +81,13 @@ class Compressed:
                     grammar = Grammar(file.read(), timed)
             except ValueError as error:
                 raise Damage(f"{owner}.cfg {error}") from None
+            signatures = self._shared or self._signatures(table)
+            self._shared = signatures if self._metadata.merged else None
             for first in range(0, total := min(timed, grammar.calls), CHUNK_ROWS):
-                found = grammar.expand(np.arange(first, min(first + CHUNK_ROWS, total)))
-                ticks = np.frombuffer(times.read(8 * len(found)), "<u4").reshape(-1, 2).astype(np.int64)
+                calls = signatures.take(grammar.expand(np.arange(first, min(first + CHUNK_ROWS, total))))
+                ticks = np.frombuffer(times.read(8 * len(calls["depth"])), "<u4").reshape(-1, 2).astype(np.int64)
                 ticks[ticks >= _BACKWARDS] -= 2**32
                 starts = clock + np.cumsum(ticks[:, 0])
-                calls = take(signatures, np.minimum(found, len(signatures["depth"]) - 1))
                 calls["start"] = starts * self._metadata.tick
                 calls["end"] = (starts - ticks[:, 0] + ticks[:, 1]) * self._metadata.tick
                 clock, lost = int(starts[-1]), lost + int((calls["depth"] < 0).sum())
@@ -85,33 +97,34 @@ class Compressed:
         if grammar.calls > timed:
             raise Damage(f"{rank}.ts is cut off")
         if lost:
-            raise Damage(f"{0 if self._metadata.merged else rank}.cst is cut off")
+            raise Damage(f"{table} is cut off")
 
-    def _signatures(self, name: str) -> Parsed:
-        """A row for each signature. The last row stands for those that are not there."""
+    def _signatures(self, name: str) -> _Signatures:
         head = struct.Struct("<4xI" if self._metadata.version < (2, 4) else "<8xI4x")  # for the key's length
+        parts = {column: [np.full(1, MISSING, dtype)] for column, dtype in _RUN_COLUMNS.items()}
         with _open(self._folder, name) as file:
             rows = min(int.from_bytes(file.read(4), "little"), os.fstat(file.fileno()).st_size // (head.size + _KEY))
-            names = ("function", "depth", "name", "handle", "result", "offset", "bytes", "flags")
-            table = {name: np.full(rows + 1, MISSING, _NARROW.get(name, np.int64)) for name in names}
-            data = b""
+            runs, offsets, data, known = np.zeros(rows + 1, np.int32), np.zeros(rows + 1, np.int64), b"", 0
             while len(data) < BLOCK_BYTES and (block := file.read(BLOCK_BYTES)):
-                data += block
-                bounds = _entry_bounds(data, head)
-                keys, ends, raw = bounds[:-1] + head.size, bounds[1:], np.frombuffer(data, np.uint8)
-                if len(keys):
-                    words = Words.split(data, keys + _KEY - 1)
-                    firsts, lasts = (np.searchsorted(words.starts, places) for places in (keys + _KEY, ends))
-                    calls = self._arguments.parse(
-                        self._metadata.functions[raw[keys + 8]], words, firsts, lasts - firsts
-                    )
-                    ids = sliding_window_view(raw, 4)[bounds[:-1]].view("<u4")[:, 0].astype(np.int64)
+                bounds = _entry_bounds(data := data + block, head)
+                if len(bounds) > 1:
+                    ids, calls = self._entries(data, bounds, head.size)
+                    new = np.any([np.diff(calls[column], prepend=-2) != 0 for column in parts], axis=0)
                     ids = np.minimum(ids, rows)
-                    for column, values in (calls | {"depth": raw[keys + 9]}).items():
-                        table[column][ids] = values
-                        table[column][rows] = MISSING
+                    runs[ids], offsets[ids], known = known + np.cumsum(new), calls["offset"], known + new.sum()
+                    for column, dtype in _RUN_COLUMNS.items():
+                        parts[column].append(calls[column][new].astype(dtype))
                 data = data[bounds[-1] :]
-        return table
+        runs[rows] = 0
+        return _Signatures(runs, offsets, {column: np.concatenate(parts.pop(column)) for column in _RUN_COLUMNS})
+
+    def _entries(self, data: bytes, bounds: Integers, head_size: int) -> tuple[Integers, Parsed]:
+        keys, raw = bounds[:-1] + head_size, np.frombuffer(data, np.uint8)
+        words = Words.split(data, keys + _KEY - 1)
+        firsts, lasts = (np.searchsorted(words.starts, places) for places in (keys + _KEY, bounds[1:]))
+        calls = self._arguments.parse(self._metadata.functions[raw[keys + 8]], words, firsts, lasts - firsts)
+        ids = sliding_window_view(raw, 4)[bounds[:-1]].view("<u4")[:, 0].astype(np.int64)
+        return ids, calls | {"depth": raw[keys + 9].astype(np.int64)}
 
 
 def _entry_bounds(data: bytes, head: struct.Struct) -> Integers:
@@ -197,7 +210,7 @@ def exported(path: str, arguments: Arguments) -> Iterator[Parsed]:
     with open(path, "rb") as file:
         data = file.read(3).removeprefix(codecs.BOM_UTF8)
         while data := data + file.read(BLOCK_BYTES) + file.readline(BLOCK_BYTES):
-            text = (data.replace(b"\r", b"") if b"\r" in data else data) + b"\n"
+            text = (data.replace(b"\r", b"\n") if b"\r" in data else data) + b"\n"
             if b" \n" in text or b"\t" in text:
                 text = re.sub(rb"(?<![ \t])[ \t]+\n", b"\n", text)
             breaks, data = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")), b""
