@@ -86,7 +86,8 @@ def _scan(block: bytes) -> tuple[bytes, Floats, NDArray[np.int32], NDArray[np.in
     spans, counts = np.empty((len(block) // 4 + 1, 2), np.int32), np.zeros(3, np.int32)
     arrays = (ctypes.c_void_p(array.ctypes.data) for array in (numbers, codes, spans, counts))
     _library().scan_events(block, len(block), keys, len(_NUMBERS), len(_TEXTS), *arrays)
-    return block, numbers[: counts[0]], codes[: counts[0]], spans[: counts[1]], int(counts[2])
+    numbers, codes = np.asfortranarray(numbers[: counts[0]]), np.asfortranarray(codes[: counts[0]])  # read by column
+    return block, numbers, codes, spans[: counts[1]], int(counts[2])
 
 
 def _unescaped(text: bytes) -> bytes:
