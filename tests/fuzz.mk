@@ -1,6 +1,6 @@
 FUZZ_SECONDS ?= 60
 FUZZ_FOLDER ?= build/fuzz
-FUZZ_C := $(addprefix fuzz-,index journal pack events)
+FUZZ_C := $(addprefix fuzz-,index journal pack events programs)
 FUZZ_PYTHON := $(addprefix fuzz-,lists recordings archives darshan recorder dftracer tables documents words)
 FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -timeout=60 -print_final_stats=1 -artifact_prefix=$(abspath $(FUZZ_FOLDER))/$@-
 
@@ -13,11 +13,13 @@ $(FUZZ_PYTHON): build $(VENV)/.atheris
 
 fuzz-index: COPIER = native/copier/writing.c
 fuzz-pack: COPIER = native/copier/*.c
+fuzz-programs: LENGTH = 1024
+fuzz-programs: LENGTH = 1024
 $(FUZZ_C):
 	mkdir -p $(FUZZ_FOLDER)/$@/corpus
 	clang -g -O1 -D_GNU_SOURCE -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Inative/index -Inative/copier \
 		tests/fuzz/$(@:fuzz-%=%).c native/index/*.c $(COPIER) -o $(FUZZ_FOLDER)/$@/fuzzer
-	cd $(FUZZ_FOLDER)/$@ && ./fuzzer -max_len=96 $(FUZZ_OPTIONS) corpus
+	cd $(FUZZ_FOLDER)/$@ && ./fuzzer -max_len=$(or $(LENGTH),96) $(FUZZ_OPTIONS) corpus
 
 $(VENV)/.atheris: $(VENV)/.dev
 	$(BIN)/pip install --quiet atheris

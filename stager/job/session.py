@@ -26,6 +26,7 @@ from stager.util.errors import StagerError, describe, printable
 from stager.util.watchdog import Watchdog
 
 SILENT_AGENT_SECONDS = 10
+_FEW_FILES, _FEW_BYTES = 1000, 10**8  # which one process removes as fast as several
 _BACKENDS_NS = 500_000_000
 _UNREADABLE = (StagerError, OSError, ValueError, TypeError, KeyError)  # of a damaged store, or another version's
 
@@ -215,11 +216,12 @@ class Job:
             from stager.job.backends import forget_changed_files
 
             forget_changed_files(self.request, self.index)
+        is_large = self.index.head.ready_files > _FEW_FILES or self.index.head.ready_bytes > _FEW_BYTES
         if self._memory_folder:
             memory_folder.remove(self._memory_folder)
         for folder in reversed(self.folders):
             if os.path.basename(folder) == os.path.basename(self.folder):
-                remove_marked(folder)
+                remove_marked(folder, is_large)
 
 
 def remove_if_unused(folder: str) -> bool:

@@ -129,7 +129,7 @@ def _staging_will_not_help(facts: Facts) -> Finding | None:
         advice = "Look for the time elsewhere, such as in decoding or computing."
     if _in_libraries(facts):
         advice = "Look first at the time that the I/O library takes."
-    return Finding("note", "Staging will not help here", evidence, advice)
+    return Finding("note", "Staging inputs will not help here", evidence, advice)
 
 
 def _small_files(facts: Facts) -> Finding | None:

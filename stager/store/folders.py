@@ -9,12 +9,11 @@ import stat
 from collections.abc import Iterator
 
 from stager.store.index import folder_name
+from stager.store.unlinking import unlink_most
 from stager.util.errors import StagerError
-from stager.util.processes import affordable_threads
 
 MARK = ".stager-folder"
 HIDDEN = "."
-_MANY_NAMES = 64
 
 
 def make_marked(folder: str) -> None:
@@ -125,34 +124,6 @@ def marked_folders(scratch: str) -> Iterator[str]:
         yield from filter(regain, (os.path.join(scratch, name) for name in sorted(names)))
 
 
-def _branches(folder: str) -> list[str]:
-    """Sub-folders at the first level that has enough of them to share out."""
-    level = [folder]
-    while len(level) < _MANY_NAMES:
-        below = [entry.path for path in level for entry in os.scandir(path) if entry.is_dir(follow_symlinks=False)]
-        if not below:
-            break
-        level = below
-    return level
-
-
-def _empty_in_parallel(folder: str) -> None:
-    """Freeing the copies is CPU work that the job's end waits for."""
-    import threading
-
-    branches = iter(_branches(folder))
-
-    def work() -> None:
-        for branch in branches:
-            shutil.rmtree(branch, ignore_errors=True)
-
-    threads = [threading.Thread(target=work) for _ in range(affordable_threads(min(len(os.sched_getaffinity(0)), 8)))]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-
-
 def _unlock(folder: str) -> None:
     """Through descriptors, since a copy's path may be longer than a system call takes."""
     for _, names, _, parent in os.fwalk(folder):
@@ -161,7 +132,7 @@ def _unlock(folder: str) -> None:
                 os.chmod(name, 0o700, dir_fd=parent)
 
 
-def remove_marked(folder: str) -> bool:
+def remove_marked(folder: str, is_large: bool = False) -> bool:
     """Follows no link. The mark goes last, so a removal that is cut short can be finished later."""
     # Under a new name nothing more arrives in it, and the old one is free for a successor.
     doomed = os.path.join(os.path.dirname(folder), HIDDEN + folder_name(f"removed-{os.urandom(6).hex()}"))
@@ -172,9 +143,9 @@ def remove_marked(folder: str) -> bool:
             return False
         os.rename(folder, doomed)
         os.chmod(doomed, 0o700)
-        with contextlib.suppress(OSError, RuntimeError):
-            if not os.path.islink(f"{doomed}/files"):
-                _empty_in_parallel(f"{doomed}/files")
+        with contextlib.suppress(OSError):
+            if is_large and not os.path.islink(f"{doomed}/files"):
+                unlink_most(f"{doomed}/files")
         _unlock(doomed)
         for entry in sorted(os.scandir(doomed), key=lambda entry: entry.name == MARK):
             shutil.rmtree(entry) if entry.is_dir(follow_symlinks=False) else os.unlink(entry)

@@ -29,7 +29,7 @@ def test_seed_is_read_and_damage_is_read_or_refused(name, tmp_path):
         parser.attempt(damage(seed, rng), tmp_path)
 
 
-@pytest.mark.parametrize("name", ["index", "journal", "pack", "events"])
+@pytest.mark.parametrize("name", ["index", "journal", "pack", "events", "programs"])
 def test_c_reads_damaged_input_safely(name, tmp_path):
     need(shutil.which("clang"), "clang")
     options = f"FUZZ_FOLDER={tmp_path}", "FUZZ_OPTIONS=-runs=3000 -seed=1"

@@ -132,3 +132,12 @@ def test_a_job_whose_store_was_wiped_leaves_its_successors_alone(dest):
     second = Job.attach(request, "key")
     first.detach()
     assert second.locks.folder_stands()
+
+
+def test_a_large_store_is_gone_when_the_run_ends_and_no_link_in_it_is_followed(stager, dataset, manifest, dest):
+    data = dataset(1100)
+    plant = (
+        f'ln -s {data.root} "$STAGER_JOB/files/link"; ln -s {data.root} "$STAGER_JOB/files{data.paths[0].parent}/link"'
+    )
+    done = stager("run", "--manifest", manifest(data), "--dest", dest, "--wait=all", "--", "sh", "-ec", plant)
+    assert "1,100 files" in done.stderr and not os.listdir(dest) and all(path.exists() for path in data.paths)

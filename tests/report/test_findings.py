@@ -6,7 +6,7 @@ from stager.util.errors import StagerError
 from tests.profiles.logs import folder, log
 from tests.report.runs import READ_ALL, findings, make_files, record, shared_logs
 
-FUTILE = "Staging will not help here"
+FUTILE = "Staging inputs will not help here"
 
 
 def test_imagenet_shows_what_tf_darshan_found():

@@ -121,6 +121,26 @@ def out_of_memory(cluster):
     check("Slurm reported the OOM kill", "oom" in job.output.lower(), job.output)
 
 
+def outputs(cluster):
+    """Each node reads the shard that the other has just closed, and the script then rotates the checkpoints."""
+    (old := EXPORT / "data/run/step-1").mkdir(parents=True)
+    (old / "0").write_text("old")
+    run("chown", "-R", "4241", old.parent)
+    meet = "touch $0/$SLURM_PROCID; until ls $0 | grep -qx $((1 - SLURM_PROCID)); do sleep 1; done"
+    rank = f'cd "$STAGER_OUTPUTS/step-2"; echo shard$SLURM_PROCID >$SLURM_PROCID; {meet}; cat $((1 - SLURM_PROCID))'
+    body = f"""mkdir "$STAGER_OUTPUTS/step-2" {DATA}/meeting; srun sh -ec '{rank}' {DATA}/meeting"""
+    job = start(cluster, f'{body} && rm -r "$STAGER_OUTPUTS/step-1"', f"--stage-outputs={DATA}/run")
+    check_end(cluster, job, "a job with outputs", "COMPLETED")
+    held = {str(path.relative_to(old.parent)): path.is_dir() or path.read_text() for path in old.parent.rglob("*")}
+    seen = all(f"shard{number}" in job.output for number in range(2)) and not clusters.warnings(job.output)
+    whole = held == {"step-2": True, "step-2/0": "shard0\n", "step-2/1": "shard1\n"}
+    check(
+        "each node read the other's shard, and the server has the new checkpoint alone",
+        seen and whole,
+        f"{held}\n{job.output}",
+    )
+
+
 def hung_source(cluster, mount):
     save_manifest("slow", [f"{mount.path}/data/1.bin"])
     job = start(cluster, "srun true; pause copying", f"--stage-manifest={FOLDER}/slow")
@@ -156,6 +176,7 @@ def main(plugstack, *chosen):
             "end": normal_end,
             "cancel": cancel,
             "oom": out_of_memory,
+            "outputs": outputs,
             "hang": lambda cluster: hung_source(cluster, mount),
         }
         for name in chosen or cases:
