@@ -9,6 +9,7 @@
 
 #define HIDDEN "/.stager-outputs-"
 #define KEPT "/kept-"
+#define TMPFS 0x01021994
 #define MOST_WAITS 200 /* of 10 ms, for a process that may have been killed halfway */
 
 static bool writes(int flags) { return !(flags & O_PATH) && (flags & O_ACCMODE) != O_RDONLY; }
@@ -194,10 +195,21 @@ bool begin_output(int folder, const char *path, int *flags)
     }
 }
 
+/* tmpfs leaves a file's times as they are when a mapping is read and then written, and the drain goes by them. */
+static OWN_FRAME void expect_mapped_writes(int fd)
+{
+    char path[PATH_MAX];
+    struct statfs disk;
+    if (known_descriptor(fd) && known_descriptor(fd)->output && !KERNEL(fstatfs, fd, &disk) && disk.f_type == TMPFS &&
+        descriptor_path(fd, path) && !strncmp(path, outputs.path, strlen(outputs.path)))
+        KERNEL(fchown, fd, -1, -1);
+}
+
 void finish_output(int fd, int flags)
 {
     if (!process_is(HAS_OUTPUTS) || !writes(flags)) return;
     if (fd >= 0) note_output(fd);
+    if ((flags & (O_ACCMODE | O_TRUNC)) == O_RDWR) expect_mapped_writes(fd);
     outputs.writers->opening--;
 }
 

@@ -14,7 +14,7 @@ from stager.transfer.outputs.drain import Drain
 from stager.transfer.outputs.folder import OutputFolder
 from stager.transfer.outputs.relay import Relay
 from stager.transfer.outputs.writers import Writers
-from stager.util.errors import StagerError, say
+from stager.util.errors import StagerError, describe, say
 from stager.util.units import count, format_size
 
 _RETRY_SECONDS = (0.5, 1, 2, 4, 8)
@@ -34,7 +34,7 @@ def drain_whole(folder: OutputFolder, drain: Drain | Relay, last: bool) -> None:
                 return
         except OSError as error:
             if not (pause := next(pauses, 0)):
-                cause = error.strerror or str(error)
+                cause = describe(error)
                 break
             time.sleep(pause)
     raise StagerError(

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,6 +16,10 @@ from stager.util.atomic import private
 from stager.util.errors import StagerError, refuse_newer
 
 VERSION = 1
+_OWN_NAMES = re.compile(
+    r"about\.json|requests|making|drain|writers|reserve|files|files-swapped-\d+|journal(\.new)?|released|new|canary"
+    r"|(un)?watched"
+)
 
 
 class Notice(NamedTuple):
@@ -90,6 +95,15 @@ class OutputFolder:
             with open(folder.notice.path, "w", opener=private) as file:
                 json.dump(about, file)
         return folder
+
+    def adopt_strays(self) -> Iterator[str]:
+        """Moves into the tree what the job has put beside it, as with `$STAGER_OUTPUTS.tar`. Gives the new names."""
+        for stray in (name for name in os.listdir(self.path) if not _OWN_NAMES.fullmatch(name)):
+            name = self.tree.spare_name(stray)
+            while os.path.lexists(f"{self.tree.files}/{name}"):
+                name += "+"
+            os.rename(f"{self.path}/{stray}", f"{self.tree.files}/{name}")
+            yield name
 
     def remove(self) -> None:
         remove_tree(self.path)

@@ -9,22 +9,21 @@ import contextlib
 import itertools
 import os
 import stat
-from collections.abc import Collection, Iterator
-from concurrent.futures import Future
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from pathlib import Path
 
-from stager.transfer.outputs.copying import Carrier, Superseded, set_attributes
+from stager.transfer.outputs.copying import MOST_RESTLESS_BYTES, Carrier, Rewritten, Superseded, set_attributes
+from stager.transfer.outputs.drafts import Drafts, Unit
 from stager.transfer.outputs.snapshot import Item, Snapshot
-from stager.transfer.outputs.tree import SMALL, Tree, remove_tree, thread_pool
+from stager.transfer.outputs.tree import SMALL, Tree, thread_pool
+from stager.util.errors import say
+
+_REWRITES_TO_WARN_OF = 3
 
 
-@dataclass
-class _Pass:
-    changed: Snapshot
-    cut: Collection[str]  # files whose writer was killed
-    logs: Collection[str]  # files that are copied as far as they go
-    drafts: dict[str, str] = field(default_factory=dict)
-    checksums: dict[str, "Future[int]"] = field(default_factory=dict)
+def _matches(there: os.stat_result, item: Item) -> bool:
+    """Some file systems keep whole seconds."""
+    return there.st_size == item.size and 0 <= item.mtime_ns - there.st_mtime_ns < 2 * 10**9
 
 
 class Mirror:
@@ -34,6 +33,7 @@ class Mirror:
         self._tree, self._journal, self._carrier, self._late = tree, tree.journal, carrier, late
         self.checksums: dict[int, tuple[str, Item, int]] = {}  # by local inode: its name there, as what, and its CRC
         self.remarks: list[str] = []
+        self.rewrites: dict[str, int] = {}  # files that have changed under their copying, and how often in a row
 
     def there(self, name: str) -> str:
         return f"{self._tree.destination}/{name}"
@@ -53,42 +53,53 @@ class Mirror:
             if (not known.get(name, nothing).is_folder if item.is_folder else item != known.get(name))
         }
 
-    def publish(self, changed: Snapshot, cut: Collection[str] = (), logs: Collection[str] = ()) -> bool:
+    def publish(
+        self, changed: Snapshot, cut: Collection[str] = (), logs: Collection[str] = (), last: bool = False
+    ) -> bool:
         """False if it stopped at a file that the job has changed again, since nothing newer may arrive before that."""
         if not changed:
             return True
-        remove_tree(drafts := f"{self._tree.hidden}/drafts")
-        os.makedirs(drafts, 0o700, exist_ok=True)
-        work, unit_of = _Pass(changed, cut, logs), dict[str, str]()
-        units: dict[str, list[str]] = {}  # what one rename brings: a new folder with all in it, or else one item
-        for name, item in changed.items():
-            parent, _, base = name.rpartition("/")
-            unit_of[name] = unit_of.get(parent, name)
-            units.setdefault(unit_of[name], []).append(name)
-            base += ".interrupted" * (name in cut)
-            work.drafts[name] = f"{work.drafts[parent]}/{base}" if parent in changed else f"{drafts}/{len(unit_of)}"
-            if item.is_folder:
-                os.mkdir(work.drafts[name])
-        ordered = sorted(units.values(), key=lambda names: max(changed[name].ctime_ns for name in names))
-        contents = [name for names in ordered for name in names if not changed[name].is_folder]
-        self._carrier.bytes_due, self._carrier.bytes_done = sum(changed[name].size for name in contents), 0
-        # A small file that is rewritten at every step must be caught soon after the snapshot.
-        contents.sort(key=lambda name: -changed[name].ctime_ns if changed[name].size <= SMALL else 0)
-        threads, firsts = thread_pool(), dict[tuple[int, str], str]()
+        work = Drafts(f"{self._tree.hidden}/drafts", changed, cut, logs)
+        self._carrier.bytes_due, self._carrier.bytes_done = sum(changed[name].size for name in work.contents), 0
+
+        def urgency(name: str) -> int:  # a file that is rewritten at every step must be caught soon after the snapshot
+            item = changed[name]
+            return item.ctime_ns if item.size <= SMALL or self._is_restless(name, item) else 0
+
+        threads = thread_pool()
         try:
-            for name in contents:
-                first = firsts.setdefault((changed[name].inode, changed[name].target), name)
-                work.checksums[name] = threads.submit(self._draft, work, name, first)
-            return all(self._put_batch(work, batch) for batch in _batches(ordered, changed))
+            for name in sorted(work.contents, key=urgency, reverse=True):
+                work.hard_links(name).append(name)
+                work.checksums[name] = threads.submit(self._draft_unless_restless, work, name, last)
+            return all(self._put_batch(work, batch) for batch in work.batches())
         finally:
             threads.shutdown(cancel_futures=True)
 
-    def _draft(self, work: _Pass, name: str, first: str) -> int:
-        item, draft = work.changed[name], work.drafts[name]
-        if first != name:  # a hard link
-            checksum = work.checksums[first].result()
-            os.link(work.drafts[first], draft, follow_symlinks=False)
-            return checksum
+    def _is_restless(self, name: str, item: Item) -> bool:
+        return name in self.rewrites and item.size <= MOST_RESTLESS_BYTES
+
+    def _draft_unless_restless(self, work: Drafts, name: str, last: bool) -> int | None:
+        """A small file that keeps changing counts as open, or it would hold back everything for as long as it does."""
+        try:
+            checksum = self._draft(work, name)
+        except Rewritten:
+            if self._is_restless(name, work.items[name]) and not last:
+                Path(work.paths[name]).unlink(missing_ok=True)
+                return None
+            self.rewrites[name] = self.rewrites.get(name, 0) + 1
+            if self.rewrites[name] == _REWRITES_TO_WARN_OF and not last:
+                say(f"warning: {name} is rewritten faster than it drains, and holds back the outputs that follow it")
+            raise
+        if name in self.rewrites:
+            self.rewrites[name] = 0
+        return checksum
+
+    def _draft(self, work: Drafts, name: str) -> int | None:
+        item, draft = work.items[name], work.paths[name]
+        if (first := work.hard_links(name)[0]) != name:
+            if not work.is_left_out(first):
+                os.link(work.paths[first], draft, follow_symlinks=False)
+            return work.checksums[first].result()
         if self._tree.is_stub(item):
             try:
                 os.link(item.target, draft)
@@ -103,52 +114,48 @@ class Mirror:
             old_name, old, checksum = self.checksums.get(item.inode, ("", Item(0, size=-1), 0))
             is_alike = (old.size, old.mtime_ns) == (item.size, item.mtime_ns) and self.is_intact(old_name, old)
             twin = (self.there(old_name), checksum) if is_alike else None
-            return self._carrier.copy(f"{self._tree.files}/{name}", item, draft, name in work.logs, twin)
+            path, at_once = f"{self._tree.files}/{name}", item.size <= SMALL or self._is_restless(name, item)
+            return self._carrier.copy(path, item, draft, is_log=name in work.logs, at_once=at_once, twin=twin)
         return 0
 
     def is_intact(self, name: str, item: Item) -> bool:
-        """Whether the destination still has this file as it was delivered. Some file systems keep whole seconds."""
+        """Whether the destination still has this file as it was delivered."""
         there = self._status_there(name)
-        return bool(there and there.st_size == item.size and 0 <= item.mtime_ns - there.st_mtime_ns < 2 * 10**9)
+        return bool(there and _matches(there, item))
 
-    def _put_batch(self, work: _Pass, units: list[list[str]]) -> bool:
-        whole = list(itertools.takewhile(lambda names: _is_drafted(work, names), units))
-        self._require_links_drafted(work, whole)
-        names = [name for names in whole for name in names]
-        previous = {name: self._journal.known.get(name, Item(0)) for name in names}
-        self._journal.expect((name, work.changed[name].mtime_ns) for name in names if name not in work.cut)
-        self._disturb(names[0].rpartition("/")[0] for names in whole)
+    def _put_batch(self, work: Drafts, batch: list[Unit]) -> bool:
+        whole = work.await_whole(batch)
+        items = {name: work.items[name] for unit in whole for name in unit if not work.is_left_out(name)}
+        previous = {name: self._journal.known.get(name, Item(0)) for name in items}
+        arriving = {name: item for name, item in items.items() if name not in work.cut}
+        self._journal.expect((name, item.mtime_ns) for name, item in arriving.items())
+        self._disturb(os.path.dirname(unit[0]) for unit in whole)
         for unit in whole:
-            self._put(work, unit[0], unit, previous)
+            self._put(work, unit[0], previous)
         # A folder gets its own time and mode last.
-        arrived = {name: Item(item.mode) if (item := work.changed[name]).is_folder else item for name in names}
-        self._journal.note({name: item for name, item in arrived.items() if name not in work.cut})
-        for name, item in arrived.items():
+        self._journal.note({name: Item(item.mode) if item.is_folder else item for name, item in arriving.items()})
+        for name, item in arriving.items():
             self._forget_checksum(name, previous[name])
-            if name in work.cut:
-                self.remarks.append(f"{self.there(name)}.interrupted has that name because it was not finished")
-            elif item.is_file and not item.target:
-                self.checksums[item.inode] = name, item, work.checksums[name].result()
-            if previous[name].target not in ("", item.target) and name not in work.cut and self._tree.is_watched:
+            if item.is_file and not item.target:
+                self.checksums[item.inode] = name, item, work.checksums[name].result() or 0
+            if previous[name].target not in ("", item.target) and self._tree.is_watched:
                 self._tree.mark_released(previous[name])  # safetensors renames onto it without the C library
-        return len(whole) == len(units)
-
-    @staticmethod
-    def _require_links_drafted(work: _Pass, units: list[list[str]]) -> None:
-        """A later name of the same file is linked to this one's draft, which is about to be renamed."""
-        inodes = {work.changed[name].inode for names in units for name in names}
-        for name, checksum in work.checksums.items():
-            if work.changed[name].inode in inodes:
-                checksum.exception()
+        for name in items.keys() - arriving.keys():
+            self.remarks.append(f"{self.there(work.goal(name))} has that name because it was not finished")
+        return len(whole) == len(batch)
 
     def _forget_checksum(self, name: str, item: Item) -> None:
         if self.checksums.get(item.inode, ("",))[0] == name:
             del self.checksums[item.inode]
 
-    def _disturb(self, folders: Iterator[str]) -> None:
-        """Call before a change in these folders, whose times must then be set again."""
-        known = {name: self._journal.known.get(name, Item(0)) for name in folders}
-        self._journal.note({name: Item(item.mode) for name, item in known.items() if item.is_folder})
+    def _disturb(self, folders: Iterable[str]) -> None:
+        """Call before a change in these folders, whose times and modes must then be set again."""
+        known = {name: item for name in folders if (item := self._journal.known.get(name, Item(0))).is_folder}
+        self._journal.note({name: Item(item.mode) for name, item in known.items()})
+        for name, item in known.items():
+            if ~item.mode & 0o700:
+                with contextlib.suppress(OSError):  # the change itself will fail, and say why
+                    os.chmod(self.there(name), stat.S_IMODE(item.mode) | 0o700)
 
     def _is_foreign(self, there: os.stat_result, delivered: Item) -> bool:
         """Whether someone else has written the file since this job last had it."""
@@ -156,17 +163,18 @@ class Mirror:
             if self._tree.is_stub(delivered):
                 inode = delivered.inode if delivered.is_file else os.stat(delivered.target).st_ino
                 return there.st_ino != inode
-        return there.st_mtime_ns > delivered.mtime_ns
+        return not _matches(there, delivered) if delivered.is_file else there.st_mtime_ns > delivered.mtime_ns
 
-    def _put(self, work: _Pass, name: str, unit: list[str], previous: Snapshot) -> None:
-        item, draft, spare = work.changed[name], work.drafts[name], f"{name}.recovered-{self._tree.identity[-6:]}"
-        there = self._status_there(goal := name + ".interrupted" * (name in work.cut))
+    def _put(self, work: Drafts, name: str, previous: Snapshot) -> None:
+        if work.is_left_out(name):
+            return
+        item, draft, spare = work.items[name], work.paths[name], self._tree.spare_name(name)
+        there = self._status_there(goal := work.goal(name))
         if not there:
             os.makedirs(os.path.dirname(self.there(goal)), exist_ok=True)  # another may have removed it
         elif item.is_folder and stat.S_ISDIR(there.st_mode):
-            children = (each for each in unit if each.rpartition("/")[0] == name)
-            for child in sorted(children, key=lambda each: work.changed[each].ctime_ns):
-                self._put(work, child, unit, previous)
+            for child in sorted(work.children[name], key=lambda each: work.items[each].ctime_ns):
+                self._put(work, child, previous)
             return
         elif os.path.samestat(there, os.lstat(draft)):
             return
@@ -198,7 +206,7 @@ class Mirror:
         """The deepest first, and of those the newest, which is what says that a checkpoint is complete."""
         known = self._journal.known
         names.sort(key=lambda name: (name.count("/"), known[name].mtime_ns), reverse=True)
-        self._disturb(name.rpartition("/")[0] for name in names)
+        self._disturb(map(os.path.dirname, names))
         with thread_pool() as threads:
             for _, level in itertools.groupby(names, lambda name: name.count("/")):
                 list(threads.map(self._delete_one, level))
@@ -217,7 +225,7 @@ class Mirror:
         """Call only once all else in `items` has arrived. Gives what `Tree.release` does."""
         if self._tree.was_purged:
             if not any("purged" in remark for remark in self.remarks):
-                self.remarks.append(f"{self._tree.home} was purged, so no deletion in it was followed")
+                self.remarks.append(f"{self._tree.home} was purged or removed, so no deletion in it was followed")
             return []
         self.delete([name for name in self._journal.known if name not in items])
         return self._tree.release(items)
@@ -232,22 +240,3 @@ class Mirror:
                     set_attributes(self.there(name), item if last else item._replace(mode=item.mode | 0o700))
                 done[name] = item
         self._journal.note(done)
-
-
-def _is_drafted(work: _Pass, names: list[str]) -> bool:
-    try:
-        for name in (name for name in names if name in work.checksums):
-            work.checksums[name].result()
-    except Superseded:
-        return False
-    return True
-
-
-def _batches(units: list[list[str]], changed: Snapshot) -> Iterator[list[list[str]]]:
-    """A new folder arrives as soon as it is copied. Other files wait for one another, since those that a job saves
-    over their old versions belong together."""
-    start = 0
-    for end, names in enumerate(units, 1):
-        if changed[names[0]].is_folder or end == len(units):
-            yield units[start:end]
-            start = end

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from stager.transfer.outputs import members
-from stager.transfer.outputs.copying import Carrier, Superseded
+from stager.transfer.outputs.copying import MOST_RESTLESS_BYTES, Carrier, Superseded
 from stager.transfer.outputs.drain import LONGEST_DELAY_SECONDS
 from stager.transfer.outputs.folder import OutputFolder
 from stager.transfer.outputs.mirror import Mirror
@@ -74,6 +74,7 @@ class Relay:
         patience = _LATE_PATIENCE_SECONDS if late else _PATIENCE_SECONDS
         self._member = members.Member(folder.tree, os.readlink(f"{folder.path}/node"), patience)
         self._linked: set[str] = set()
+        self._rewritten: set[str] = set()  # under the last attempt to move them
         self._seen = self._published = (Snapshot(), set[str]())
         self._next_look, self._published_at = 0.0, time.monotonic()
         # A drain that was killed may have swapped files for links, and not listed them.
@@ -119,7 +120,15 @@ class Relay:
             self._unlisted.update(moved, (name + _CUT for name in copied if name in cut))
             list(threads.map(lambda name: Path(self._tree.hidden, "done", name).touch(), self._unlisted))
             self._unlisted.clear()
-        if all_moved := len(set(moved) | (cut & set(copied))) == len(files):
+        left = files.keys() - moved - (cut & set(copied))
+        before = set() if last else self._rewritten
+        self._rewritten = {
+            name for name in left if os.lstat(f"{self._files}/{name}").st_mtime_ns != files[name].mtime_ns
+        }
+        # A small file that keeps changing counts as open, or it would hold back everything for as long as it does.
+        if all_moved := all(
+            name in before & self._rewritten and files[name].size <= MOST_RESTLESS_BYTES for name in left
+        ):
             self._member.report(passes=1)
         return all_moved
 
@@ -146,6 +155,8 @@ class Relay:
         if not self._carry(last):
             return False
         self._tree.journal.catch_up()
+        if last:
+            self._tree.restore_root()
         items, steady = steady_scan(self._tree.files)
 
         def behind() -> set[str]:

@@ -17,11 +17,20 @@ HIDDEN = ".stager-outputs-"  # the preload library knows a stub by this
 SMALL = 2**18  # a file up to this size is not worth a stub
 _MOST_COPIED_BYTES = 64 * 10**6
 _MOST_ITEMS = 200_000
+_LONGEST_NAME = 250  # which leaves room to tell equal ones apart
 
 
 def thread_pool() -> ThreadPoolExecutor:
     """Each request to shared storage is a round trip to a server."""
     return ThreadPoolExecutor(affordable_threads(32))
+
+
+def with_ending(name: str, ending: str) -> str:
+    """Shortens a name that would be too long with it."""
+    folder, base = os.path.split(name)
+    while len(os.fsencode(base + ending)) > _LONGEST_NAME:
+        base = base[:-1]
+    return os.path.join(folder, base + ending)
 
 
 def remove_tree(path: str) -> None:
@@ -133,6 +142,27 @@ class Tree:
         """The target of a stub: a hidden hard link, which leads to the file whatever becomes of its name."""
         os.link(f"{self.destination}/{name}", kept := f"{self.hidden}/kept-{os.urandom(6).hex()}")
         return kept
+
+    def spare_name(self, name: str) -> str:
+        return with_ending(name, f".recovered-{self.identity[-6:]}")
+
+    def restore_root(self) -> None:
+        """A job that has removed the folder itself may have meant only to tidy scratch, so that counts as a purge."""
+        if not os.path.lexists(self.files):
+            Path(self.home, "canary").unlink(missing_ok=True)
+            os.makedirs(self.files, 0o700, exist_ok=True)
+
+    def open_up(self) -> dict[str, int]:
+        """Lets the owner read all. Gives the modes that this changed, a folder's before those in it."""
+        modes = {}
+        for parent, folders, files in os.walk(self.files):
+            for names, needed in ((folders, 0o500), (files, 0o400)):
+                for path in (f"{parent}/{name}" for name in names):
+                    with contextlib.suppress(FileNotFoundError):
+                        if ~(mode := stat.S_IMODE(os.lstat(path).st_mode)) & needed:
+                            os.chmod(path, mode | needed)
+                            modes[os.path.relpath(path, self.files)] = mode
+        return modes
 
     def is_stub(self, item: Item) -> bool:
         return bool(item.target) and (item.is_file or item.target.startswith(f"{self.hidden}/kept-"))

@@ -9,12 +9,14 @@ import re
 import stat
 import time
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from stager.store.bindings import PID_BITS, WriterTable
 from stager.store.index import library
 from stager.transfer.outputs.snapshot import Item
 
 _LONGEST_OPEN_SECONDS = 0.5
+_RESERVE_BYTES = 2**17  # a stub takes a block, which a full disk would not have
 
 
 def _exchange(one: str, other: str) -> bool:
@@ -37,6 +39,7 @@ class Writers:
     def create(folder: str) -> None:
         with open(f"{folder}/writers", "xb") as file:
             file.write(bytes(ctypes.sizeof(WriterTable)))
+        Path(folder, "reserve").write_bytes(bytes(_RESERVE_BYTES))
 
     def look(self) -> None:
         self.open, self._appending = set(), set()
@@ -72,7 +75,8 @@ class Writers:
         return item.is_file and (item.inode in self.open or self._in_table(item) or may_be_cut)
 
     def is_log(self, name: str, item: Item) -> bool:
-        return item.inode in self._appending or bool(library().is_log_name(os.fsencode(name)))
+        """After a reboot, the destination may have more of it than the node."""
+        return not self._rebooted and (item.inode in self._appending or bool(library().is_log_name(os.fsencode(name))))
 
     @contextlib.contextmanager
     def _holding_opens(self) -> Iterator[None]:
@@ -89,12 +93,22 @@ class Writers:
 
     def swap_for_stubs(self, files: Mapping[str, tuple[Item, str]]) -> list[str]:
         """Takes paths, each with the state that was drained and its stub's target. Gives those that it swapped."""
+        if not files:
+            return []
+        (reserve := Path(self._folder, "reserve")).unlink(missing_ok=True)
+        try:
+            return self._swap(files)
+        finally:
+            with contextlib.suppress(OSError):
+                reserve.write_bytes(bytes(_RESERVE_BYTES))
+
+    def _swap(self, files: Mapping[str, tuple[Item, str]]) -> list[str]:
         swapped = {}
         for number, (path, (item, target)) in enumerate(files.items()):
-            with contextlib.suppress(FileNotFoundError), self._holding_opens():
+            with contextlib.suppress(OSError), self._holding_opens():  # it is gone, or the disk is full for now
                 if Item.of(os.lstat(path)) == item and not self.is_unfinished(item):
                     with contextlib.suppress(FileNotFoundError):
-                        os.unlink(spare := f"{self._folder}/files.{number}")
+                        os.unlink(spare := f"{self._folder}/files-swapped-{number}")
                     os.symlink(target, spare)
                     if _exchange(spare, path):
                         swapped[path] = spare

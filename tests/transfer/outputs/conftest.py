@@ -24,6 +24,10 @@ def nodes(tmp_path, final):
     return Nodes(tmp_path / "nodes", final)
 
 
+def shell(script):
+    return ["sh", "-ec", f'cd "$STAGER_OUTPUTS"; {script}']
+
+
 def texts(folder):
     return {path.name: path.read_text() for path in folder.iterdir()}
 

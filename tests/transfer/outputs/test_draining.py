@@ -14,13 +14,9 @@ from stager.store.index import Index, TierUsage
 from stager.transfer.bandwidth import Bandwidth
 from tests.support.jobs import STAGER, children
 from tests.support.needs import need
-from tests.transfer.outputs.conftest import texts, tree
+from tests.transfer.outputs.conftest import shell, texts, tree
 
 LARGE = bytes(range(256)) * 2000
-
-
-def shell(script):
-    return ["sh", "-ec", f'cd "$STAGER_OUTPUTS"; {script}']
 
 
 @pytest.fixture

@@ -1,0 +1,128 @@
+"""What jobs do in their output folder besides saving checkpoints."""
+
+import os
+import sys
+
+import pytest
+
+from tests.support.commands import UNPRIVILEGED, run
+from tests.support.jobs import STAGER
+from tests.support.needs import need
+from tests.transfer.outputs.conftest import shell, texts, tree
+
+RESTLESS = """
+import os, subprocess, sys, threading, time
+os.chdir(os.environ["STAGER_OUTPUTS"])
+os.mkdir("run")
+done = threading.Event()
+def each_step():
+    while not done.wait(0.003):
+        for name, mode in (("run/status.json", "w"), ("run/metrics.jsonl", "a")):
+            with open(name, mode) as file:
+                file.write("step\\n")
+(thread := threading.Thread(target=each_step)).start()
+time.sleep(0.1)
+with open("run/new", "wb") as file:
+    file.write(bytes(10**6))
+os.unlink("old")
+status = subprocess.call([sys.argv[1], "flush"])
+print(status, *(os.path.exists(f"{sys.argv[2]}/{name}") for name in ("run/new", "old", "run/metrics.jsonl")))
+done.set()
+"""
+
+
+def python(script):
+    return [sys.executable, "-c", f"import os; os.chdir(os.environ['STAGER_OUTPUTS'])\n{script}"]
+
+
+def test_files_that_change_at_every_step_hold_nothing_back(stager, under, final):
+    (final / "old").write_text("checkpoint")
+    assert stager(*under, sys.executable, "-c", RESTLESS, STAGER, final).stdout == "0 True False True\n"
+    assert (final / "run/status.json").read_text() == "step\n"
+
+
+def test_nor_do_they_on_two_nodes(nodes, final, tmp_path):
+    (final / "old").write_text("checkpoint")
+    (script := tmp_path / "job.py").write_text(RESTLESS)
+    printed, _ = nodes.complete(f"{sys.executable} {script} {STAGER} {final}; tell done", "await done")
+    assert (printed, (final / "run/status.json").read_text()) == ("0 True False True\n", "step\n")
+
+
+def test_an_open_log_that_is_written_anew_is_not_joined_to_its_old_beginning(stager, under, final):
+    script = f"exec 3>a.csv; echo old >&3; {STAGER} flush; exec 3>a.csv; echo new,longer >&3; {STAGER} flush"
+    assert stager(*under, *shell(f"{script}; cat {final}/a.csv")).stdout == "new,longer\n"
+
+
+def test_what_is_written_beside_the_folder_is_kept(stager, under, final, dest):
+    done = stager(*under, *shell('printf a >"$STAGER_OUTPUTS.tar"; mkdir ../plots; printf b >../plots/loss'))
+    held = {path.name.partition(".recovered")[0]: path for path in final.iterdir()}
+    assert (held["files.tar"].read_text(), texts(held["plots"])) == ("a", {"loss": "b"})
+    assert done.stderr.count("beside $STAGER_OUTPUTS") == 2 and not os.listdir(dest)
+
+
+@pytest.mark.parametrize(("then", "left"), [('mkdir "$STAGER_OUTPUTS"', []), (":", ["old"])])
+def test_the_folder_itself_can_be_removed(stager, under, final, dest, then, left):
+    (final / "old").write_text("x")
+    stager(*under, "sh", "-ec", f'rm -r "$STAGER_OUTPUTS"; {then}')
+    assert (os.listdir(final), os.listdir(dest)) == (left, [])
+
+
+def test_a_sparse_file_stays_sparse(stager, under, final, tmp_path):
+    script = "truncate -s 300M f; printf x | dd of=f bs=1 seek=5000000 conv=notrunc; cksum <f"
+    assert stager(*under, *shell(script)).stdout == run("sh", "-c", f"cksum <{final}/f").stdout
+    assert (final / "f").stat().st_blocks * 512 < 10**7
+
+
+def test_a_change_through_a_mapping_arrives_from_a_disk_that_does_not_stamp_it(stager, small_disk, final):
+    (final / "counts").write_bytes(b"1")
+    script = "import mmap; file = open('counts', 'r+b')\n"
+    script += "counts = mmap.mmap(file.fileno(), 0); counts[0] += 1"
+    stager("run", "--outputs", final, "--dest", small_disk("size=9m"), "--", *python(script))
+    assert texts(final) == {"counts": "2"}
+
+
+def test_modes_that_shut_the_owner_out_do_not_stop_the_drain(under, final, tmp_path, dest):
+    jobs = [
+        "mkdir -p kept/in gone; echo >kept/in/a; echo >gone/b; chmod -R a-w kept gone",
+        "chmod -R u+w kept gone; rm -r gone; echo >kept/in/c; chmod -R a-w kept",
+        "mkdir shut; echo >shut/d; echo >e; chmod 0 shut/d shut; chmod 200 e",
+    ]
+    (plain := tmp_path / "plain").mkdir()
+    for job in jobs:
+        run(*UNPRIVILEGED, STAGER, *under, *shell(job))
+        run(*UNPRIVILEGED, *shell(job), env={"STAGER_OUTPUTS": plain})
+    assert os.listdir(dest) == []
+    need(os.geteuid() == 0, "root, to compare files that their owner cannot read")
+    assert tree(final) == tree(plain)
+
+
+def test_odd_names_arrive_even_when_they_must_be_set_aside(stager, under, final):
+    names = ["line\nbreak", "-rf", " ", "é" * 127, os.fsdecode(b"\xff\xfe"), "files.0", "a.interrupted"]
+    script = f"for name in {names!a}: open(name, 'w').close()\nfile = open('x' * 255, 'w'); os.kill(os.getpid(), 9)"
+    stager(*under, *python(script), check=False)
+    (cut,) = set(os.listdir(final)) - set(names)
+    assert len(os.listdir(final)) == len(names) + 1 and cut.endswith("x.interrupted")
+
+
+def test_a_file_that_another_put_there_with_an_old_date_is_not_deleted(stager, under, final):
+    (final / "best").write_text("mine")
+    stager(*under, *shell(f"printf theirs >{final}/best; touch -d @1000 {final}/best; rm best"))
+    assert texts(final) == {"best": "theirs"}
+
+
+@pytest.mark.parametrize(("size", "count"), [(10**6, 12), (10**5, 120)])
+def test_a_job_writes_more_than_the_disk_holds(stager, small_disk, tmp_path, size, count):
+    final = tmp_path / ("a link to here needs a block of its own " * 3)
+    script = f"for n in range({count}): open(str(n), 'wb').write(bytes([n]) * {size})"
+    stager("run", "--outputs", final, "--dest", small_disk("size=5m"), "--", *python(script))
+    assert {path.name: path.read_bytes() for path in final.iterdir()} == {
+        str(n): bytes([n]) * size for n in range(count)
+    }
+
+
+def test_a_database_is_carried_from_job_to_job(stager, under, final):
+    script = "import sqlite3; db = sqlite3.connect('db'); db.execute('pragma journal_mode=wal')\n"
+    script += "db.execute('create table if not exists t (x)'); db.execute('insert into t values (zeroblob(200000))')\n"
+    script += "db.commit(); print(*db.execute('select count(*) from t').fetchone()); db.close()"
+    assert [stager(*under, *python(script)).stdout for _ in range(4)] == ["1\n", "2\n", "3\n", "4\n"]
+    assert os.listdir(final) == ["db"]
