@@ -10,7 +10,8 @@
 struct writer_table {
     _Atomic int64_t opening;  /* opens for writing that have no slot yet */
     _Atomic int64_t swapping; /* the drain is putting stubs in the place of files, and such opens must wait */
-    _Atomic uint64_t slots[WRITER_SLOTS]; /* a file's inode number above its writer's process id */
+    /* A file's inode number above its writer's process id; or, once that has closed it, its modification time in ns. */
+    _Atomic uint64_t slots[WRITER_SLOTS];
 };
 
 /* Of such a file, a beginning is of use. */

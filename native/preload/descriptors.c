@@ -39,13 +39,16 @@ void drop_lock(struct descriptor *known)
     if (known->lock) unmap_memory(atomic_exchange(&known->lock, NULL), 1);
 }
 
-void close_output(struct descriptor *known)
+void close_output(struct descriptor *known, int closing)
 {
     uint64_t output = known->output ? atomic_exchange(&known->output, 0) : 0;
     if (!output || output % (1 << PID_BITS) != (uint64_t)getpid()) return; /* a forked child's parent still has it */
     for (int fd = 0; fd < descriptor_limit; fd++)
         if (known_descriptor(fd) && known_descriptor(fd)->output == output) return;
-    atomic_compare_exchange_strong(writer_slot(output >> PID_BITS), &output, 0);
+    struct stat status;
+    bool is_same = closing >= 0 && stat_descriptor(closing, &status) && status.st_ino << PID_BITS == output - getpid();
+    uint64_t mtime_ns = is_same ? status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec : 0;
+    atomic_compare_exchange_strong(writer_slot(output >> PID_BITS), &output, mtime_ns);
 }
 
 static bool says_anything(const struct descriptor *known)
@@ -58,7 +61,7 @@ void forget_descriptor(int fd)
     struct descriptor *known = known_descriptor(fd);
     if (!says_anything(known) || memory_is_borrowed()) return;
     drop_lock(known);
-    close_output(known);
+    close_output(known, fd);
     known->sharings = known->wait_cause = 0;
     known->is_own = known->was_read = known->writes_source = known->record_locked = false;
     known->seems_direct = false;

@@ -41,7 +41,7 @@ static inline uint32_t entry_of(int fd)
     return known ? known->entry - 1 : NO_ENTRY;
 }
 
-void close_output(struct descriptor *);
+void close_output(struct descriptor *, int closing); /* -1 at an exit or an exec, where others may go on writing */
 void note_other_name(struct descriptor *, int folder, const char *path);
 void drop_lock(struct descriptor *);
 void forget_descriptor(int fd);

@@ -226,7 +226,7 @@ void note_output(int fd)
 __attribute__((destructor)) void close_outputs(void)
 {
     for (int fd = 0; outputs.writers && fd < descriptor_limit && !memory_is_borrowed(); fd++)
-        if (known_descriptor(fd)) close_output(known_descriptor(fd));
+        if (known_descriptor(fd)) close_output(known_descriptor(fd), -1);
 }
 
 #define EXIT(name)                 \

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from stager.job.output_lease import opened, try_lock
@@ -19,6 +19,7 @@ from stager.util.units import count, format_size
 
 _RETRY_SECONDS = (0.5, 1, 2, 4, 8)
 _MOST_LAST_PASSES = 100
+_LONGEST_FAULT = 2**16
 
 
 def drain_for(folder: OutputFolder, carrier: Carrier, late: bool = False) -> Drain | Relay:
@@ -49,10 +50,8 @@ def finish(folder: OutputFolder, drain: Drain | Relay, carrier: Carrier, tick: C
     with drain_bar(lambda: (carrier.bytes_done, carrier.bytes_due), tick):
         drain_whole(folder, drain, last=True)
         if not drain.close():
-            drain.remarks.append(f"{folder.tree.hidden} keeps files that the job moved or removed out of sight")
+            say(f"warning: {folder.tree.hidden} keeps files that the job moved or removed out of sight")
         folder.remove()
-    for remark in dict.fromkeys(drain.remarks):
-        say(f"warning: {remark}")
     if carrier.files_copied or not folder.job:
         amount = f"{count(carrier.files_copied, 'file')} ({format_size(carrier.bytes_copied)})"
         say(f"drained {amount}{f' from {folder.notice.node}' * bool(folder.job)} to {folder.tree.destination}")
@@ -60,17 +59,26 @@ def finish(folder: OutputFolder, drain: Drain | Relay, carrier: Carrier, tick: C
 
 def ask_drain(path: str) -> bool:
     """Returns when all that the job has closed has been drained, or with False if nothing drains there."""
-    (request := Path(path, "requests", os.urandom(6).hex())).touch()
-    with opened(f"{path}/drain") as lock:
-        while not try_lock(lock):
-            try:
-                if fault := request.read_text():
-                    raise StagerError(fault)
-            except FileNotFoundError:
-                return True
+    request = Path(path, "requests", os.urandom(6).hex())
+    with opened(str(request)) as reply, opened(f"{path}/drain") as lock:
+        while request.exists():
+            if try_lock(lock):
+                request.unlink(missing_ok=True)
+                return False
             time.sleep(0.02)
-    request.unlink(missing_ok=True)
-    return False
+        if fault := os.read(reply, _LONGEST_FAULT):
+            raise StagerError(os.fsdecode(fault.strip(b"\0")) or "the outputs cannot be drained, and the disk is full")
+    return True
+
+
+def answer(requests: Iterable[Path], fault: str = "") -> None:
+    """A request is removed once it has been seen to. It is still empty if all went well."""
+    for request in requests:
+        if fault:
+            with contextlib.suppress(OSError), opened(str(request), os.O_WRONLY) as descriptor:
+                os.ftruncate(descriptor, 1)  # which even a full disk allows
+                os.write(descriptor, os.fsencode(fault))
+        request.unlink(missing_ok=True)
 
 
 def flush_running(path: str, bandwidth: Bandwidth) -> None:

@@ -13,7 +13,7 @@ from stager.transfer.outputs import members, relay
 from stager.transfer.outputs.folder import OutputFolder, folder_name
 from stager.transfer.outputs.snapshot import wait_for_tick
 from stager.transfer.outputs.tree import Tree, remove_tree
-from stager.util.errors import StagerError
+from stager.util.errors import StagerError, describe, say
 
 _FURNISHING_SECONDS = 600
 
@@ -96,6 +96,19 @@ def _shared_tree(destination: str, job: str, scratch: str) -> Tree:
     raise StagerError(f"no node has finished making {members.pointer(destination, job)}")
 
 
+def _common_scratch(tree: Tree, own: str) -> str:
+    """A stub leads to another node's file only if its target is the same path on both."""
+    try:
+        return choose_tiers(scratch_at(os.readlink(f"{tree.hidden}/scratch")))[0].path
+    except FileNotFoundError:  # the last node has just left
+        return own
+    except StagerError as error:
+        say(
+            f"warning: {describe(error)}; this node uses {own}, so it and the others cannot open each other's new files"
+        )
+        return own
+
+
 def take_folder(scratch: str, destination: str, key: str, job: str | None) -> tuple[OutputFolder, int]:
     """`key` is the same for all that share the node's folder, and `job` for all the nodes if there are several."""
     # Lightning resumes fully only under the path of the job before, so the key is in the name only if that is taken.
@@ -106,8 +119,7 @@ def take_folder(scratch: str, destination: str, key: str, job: str | None) -> tu
     for _ in range(100):
         if shared := _shared_tree(destination, job, scratch) if job else None:
             name = key = shared.identity
-            with contextlib.suppress(FileNotFoundError):  # a stub's target must be the same path on every node
-                scratch = choose_tiers(scratch_at(os.readlink(f"{shared.hidden}/scratch")))[0].path
+            scratch = _common_scratch(shared, scratch)
         path = os.path.join(scratch, folder_name(name))
         if (held := lease(path, destination, key, shared, job)) is None:
             continue

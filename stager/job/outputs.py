@@ -82,10 +82,14 @@ class Outputs:
         while not self._ended.wait(_POLL_SECONDS):
             if not try_lock(self._drain_lock):
                 continue
+            waiting = []
             try:
+                waiting = list(requests.iterdir())
                 self._drain = drain = self._drain or flushing.drain_for(self.folder, self._carrier)
-                if waiting := list(requests.iterdir()):
-                    self._answer(drain, waiting)
+                if waiting:
+                    flushing.drain_whole(self.folder, drain, last=False)
+                    drain.give_up_space()
+                    flushing.answer(waiting)
                 if (started := time.monotonic()) > next_look:
                     spent = time.thread_time()
                     is_due = drain.is_due()
@@ -94,22 +98,11 @@ class Outputs:
                     if is_due:
                         drain.run_pass()
                     drain.give_up_space()
-            except (OSError, StagerError, RuntimeError) as error:
+            except Exception as error:  # while this process holds the lock, others wait for its answers
+                flushing.answer(waiting, describe(error))
                 if not warned:
                     say(f"warning: draining the outputs failed, and is tried again: {describe(error)}")
                 next_look, warned = time.monotonic() + 2, True
-
-    def _answer(self, drain: Drain | Relay, requests: list[Path]) -> None:
-        try:
-            flushing.drain_whole(self.folder, drain, last=False)
-            drain.give_up_space()
-        except StagerError as error:
-            for request in requests:
-                request.write_text(describe(error))
-            time.sleep(0.5)
-        finally:
-            for request in requests:
-                request.unlink(missing_ok=True)
 
     def end(self, each_tick: Callable[[], object]) -> bool:
         """Returns when this rank's outputs are at the destination, or with False if they cannot be brought there."""
@@ -131,8 +124,6 @@ class Outputs:
                     return
                 if self._drain:
                     flushing.drain_whole(self.folder, self._drain, last=False)
-                    for remark in self._drain.remarks:
-                        say(f"warning: {remark}")
                 os.close(self._drain_lock)
                 if not self._drain:
                     flushing.flush_running(self.folder.path, self._bandwidth)
@@ -148,7 +139,7 @@ def open_outputs(
     typed: str, settings: Callable[[], Request], key: str, job: str | None
 ) -> tuple[Outputs | None, dict[str, str]]:
     """`job` names the job on all its nodes. Where outputs cannot be staged, gives the variables for doing without."""
-    folder = destination = os.path.realpath(os.path.expanduser(typed))
+    destination = os.path.realpath(os.path.expanduser(typed))
     try:
         os.makedirs(destination, exist_ok=True)
         request = settings()
@@ -156,8 +147,8 @@ def open_outputs(
             raise StagerError("outputs of several nodes need `srun stager run` or --stage-outputs")
         return Outputs(request, destination, key, job if request.nodes > 1 else None), {}
     except (StagerError, OSError) as error:
-        with contextlib.suppress(OSError):  # where the job's other nodes see what this one writes
-            if job and (tree := members.find_tree(destination, job)) and members.is_open(tree):
-                folder = tree.files
         say(f"warning: {describe(error)}; the job writes straight to {destination}")
-        return None, {OUTPUTS_VARIABLE: folder, FOLDER_VARIABLE: ""}
+        with contextlib.suppress(OSError):  # their tree would be removed under this node, which they do not wait for
+            if job and members.find_tree(destination, job):
+                say("warning: the job's other nodes stage their outputs, and do not see what this one writes")
+        return None, {OUTPUTS_VARIABLE: destination, FOLDER_VARIABLE: ""}

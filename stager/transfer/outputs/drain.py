@@ -25,7 +25,6 @@ class Drain:
         self._journal = folder.tree.journal
         self._journal.catch_up()
         self._mirror, self._writers = Mirror(folder.tree, carrier, late), Writers(folder.path, folder.survived_reboot)
-        self.remarks = self._mirror.remarks
         self._passed_at = 0.0
         self._shut_modes: dict[str, int] = {}
         self._pending_since: float | None = None
@@ -67,8 +66,8 @@ class Drain:
             for name in cut | {name for name in logs if self._append(name, changed[name])}:
                 del changed[name]
         arrived = self._mirror.publish(changed, cut, logs, last)
-        if arrived and steady and not rebooted:
-            self._mirror.follow_deletions(items)
+        if arrived and steady and not rebooted and self._mirror.follow_deletions(items):
+            self._tree.release(items)
         self._mirror.finish_folders(items, last)
         return arrived and steady
 
@@ -76,7 +75,7 @@ class Drain:
         """Brings within the drain's reach all that would go with the node's folder."""
         self._tree.restore_root()
         for name in self._folder.adopt_strays():
-            self.remarks.append(f"{self._mirror.there(name)} has that name because it lay beside $STAGER_OUTPUTS")
+            self._mirror.warn(f"{self._mirror.there(name)} has that name because it lay beside $STAGER_OUTPUTS")
         self._shut_modes |= self._tree.open_up()
 
     def _append(self, name: str, item: Item) -> bool:
@@ -127,7 +126,9 @@ class Drain:
 
     def _can_give_way(self, name: str, item: Item) -> bool:
         status = os.lstat(here := f"{self._tree.files}/{name}")
-        is_free = status.st_nlink == 1 and os.access(os.path.dirname(here), os.W_OK)
+        is_free = (
+            status.st_nlink == 1 and item.inode not in self._writers.open and os.access(os.path.dirname(here), os.W_OK)
+        )
         return is_free and Item.of(status) == item and self._mirror.is_intact(name, item)
 
     def close(self) -> bool:

@@ -32,8 +32,13 @@ class Mirror:
     def __init__(self, tree: Tree, carrier: Carrier, late: bool) -> None:
         self._tree, self._journal, self._carrier, self._late = tree, tree.journal, carrier, late
         self.checksums: dict[int, tuple[str, Item, int]] = {}  # by local inode: its name there, as what, and its CRC
-        self.remarks: list[str] = []
+        self._warned: set[str] = set()
         self.rewrites: dict[str, int] = {}  # files that have changed under their copying, and how often in a row
+
+    def warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            say(f"warning: {message}")
 
     def there(self, name: str) -> str:
         return f"{self._tree.destination}/{name}"
@@ -88,7 +93,7 @@ class Mirror:
                 return None
             self.rewrites[name] = self.rewrites.get(name, 0) + 1
             if self.rewrites[name] == _REWRITES_TO_WARN_OF and not last:
-                say(f"warning: {name} is rewritten faster than it drains, and holds back the outputs that follow it")
+                self.warn(f"{name} is rewritten faster than it drains, and holds back the outputs that follow it")
             raise
         if name in self.rewrites:
             self.rewrites[name] = 0
@@ -141,7 +146,7 @@ class Mirror:
             if previous[name].target not in ("", item.target) and self._tree.is_watched:
                 self._tree.mark_released(previous[name])  # safetensors renames onto it without the C library
         for name in items.keys() - arriving.keys():
-            self.remarks.append(f"{self.there(work.goal(name))} has that name because it was not finished")
+            self.warn(f"{self.there(work.goal(name))} has that name because it was not finished")
         return len(whole) == len(batch)
 
     def _forget_checksum(self, name: str, item: Item) -> None:
@@ -199,7 +204,7 @@ class Mirror:
     def _set_aside(self, name: str, why: str) -> str:
         while os.path.lexists(self.there(name)):
             name += "+"
-        self.remarks.append(f"{self.there(name)} has that name because {why}")
+        self.warn(f"{self.there(name)} has that name because {why}")
         return name
 
     def delete(self, names: list[str]) -> None:
@@ -221,14 +226,13 @@ class Mirror:
             os.unlink(self.there(name))
         self._forget_checksum(name, delivered)
 
-    def follow_deletions(self, items: Snapshot) -> list[str]:
-        """Call only once all else in `items` has arrived. Gives what `Tree.release` does."""
+    def follow_deletions(self, items: Snapshot) -> bool:
+        """Call only once all else in `items` has arrived. False if what is missing from them proves nothing."""
         if self._tree.was_purged:
-            if not any("purged" in remark for remark in self.remarks):
-                self.remarks.append(f"{self._tree.home} was purged or removed, so no deletion in it was followed")
-            return []
+            self.warn(f"{self._tree.home} was purged or removed, so no deletion in it was followed")
+            return False
         self.delete([name for name in self._journal.known if name not in items])
-        return self._tree.release(items)
+        return True
 
     def finish_folders(self, items: Snapshot, last: bool) -> None:
         """Until the end they stay writable, for what is still to come."""

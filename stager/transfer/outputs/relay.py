@@ -23,7 +23,8 @@ from stager.transfer.outputs.writers import Writers
 
 _PATIENCE_SECONDS, _LATE_PATIENCE_SECONDS = 60, 5
 _CUT = ".interrupted"
-_NODES_FILE = re.compile(r"\.undrained/files/(kept-([0-9a-f]+)-[0-9-]+)$")
+_NODES_NAME = "kept-([0-9a-f]+)-[0-9-]+"
+_NODES_FILE = re.compile(rf"\.undrained/files/({_NODES_NAME})$")
 
 
 def furnish_shared(tree: Tree, scratch: str) -> None:
@@ -70,7 +71,6 @@ class Relay:
         self._folder, self._tree, self._carrier = folder, folder.tree, carrier
         self._files, self._writers = f"{folder.path}/files", Writers(folder.path, folder.survived_reboot)
         self._mirror = Mirror(folder.tree, carrier, late)
-        self.remarks = self._mirror.remarks
         patience = _LATE_PATIENCE_SECONDS if late else _PATIENCE_SECONDS
         self._member = members.Member(folder.tree, os.readlink(f"{folder.path}/node"), patience)
         self._linked: set[str] = set()
@@ -170,14 +170,19 @@ class Relay:
                 return False
             files, cut = _as_files(self._tree, items, self._done())
             arrived = self._mirror.publish(self._mirror.changed(files), cut)
-            if arrived and steady:
-                for name in self._mirror.follow_deletions(items | files):
-                    for mark in (name, name + _CUT):
-                        Path(self._tree.hidden, "done", mark).unlink(missing_ok=True)
+            if arrived and steady and self._mirror.follow_deletions(items | files):
+                self._release(items | files)
             self._mirror.finish_folders(files, last)
         if arrived and steady:
             self._published = seen
         return arrived and steady
+
+    def _release(self, items: Snapshot) -> None:
+        """A file that its node is still copying stays, or that node would bring it back with no one to remove it."""
+        done = {name.removesuffix(_CUT) for name in self._done()}
+        for name in self._tree.release(items, lambda name: name in done or not re.fullmatch(_NODES_NAME, name)):
+            for mark in (name, name + _CUT):
+                Path(self._tree.hidden, "done", mark).unlink(missing_ok=True)
 
     def _holds_files(self) -> bool:
         return any(item.is_file for item in scan(self._files)[0].values())

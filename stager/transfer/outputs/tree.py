@@ -5,6 +5,7 @@ import functools
 import os
 import shutil
 import stat
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -171,19 +172,19 @@ class Tree:
         if item.target.startswith(f"{self.hidden}/kept-"):
             Path(self.home, "released", os.path.basename(item.target)).touch()
 
-    def release(self, items: Snapshot) -> list[str]:
+    def release(self, items: Snapshot, is_drained: Callable[[str], bool] = bool) -> list[str]:
         """Frees the space of files whose stubs the job was seen to remove, and gives their names. One that vanished out
         of sight may have been moved elsewhere, where it must go on leading to the file."""
         in_use = {os.path.basename(item.target) for item in items.values()}
 
         def free(name: str) -> bool:
-            with contextlib.suppress(FileNotFoundError):  # another node has yet to drain it
+            with contextlib.suppress(FileNotFoundError):
                 os.unlink(f"{self.hidden}/{name}")
                 os.unlink(f"{self.home}/released/{name}")
                 return True
             return False
 
-        names = [name for name in os.listdir(f"{self.home}/released") if name not in in_use]
+        names = [name for name in os.listdir(f"{self.home}/released") if name not in in_use and is_drained(name)]
         with thread_pool() as threads:
             return [name for name, freed in zip(names, threads.map(free, names), strict=True) if freed]
 

@@ -33,6 +33,7 @@ class Writers:
             self._table = WriterTable.from_buffer(mmap.mmap(file.fileno(), ctypes.sizeof(WriterTable)))
         self._stuck_opens = 0  # of processes that were killed in one
         self.open: set[int] = set()
+        self._unseen: set[int] = set()  # open in a way that the preload library does not follow
         self._appending: set[int] = set()
 
     @staticmethod
@@ -42,7 +43,7 @@ class Writers:
         Path(folder, "reserve").write_bytes(bytes(_RESERVE_BYTES))
 
     def look(self) -> None:
-        self.open, self._appending = set(), set()
+        self.open, self._unseen, self._appending = set(), set(), set()
         with self._holding_opens():  # one that truncates comes before its entry in the table
             pass
         for process in glob.glob("/proc/[0-9]*"):
@@ -50,29 +51,30 @@ class Writers:
                 self._add_process(process)
 
     def _add_process(self, process: str) -> None:
-        prefix = f"{self._folder}/files"  # which also begins the name of a file that is being swapped
+        prefix, held = f"{self._folder}/files", set()  # which also begins the name of a file that is being swapped
         for name in os.listdir(f"{process}/fd"):
             with contextlib.suppress(OSError):
-                if (
-                    os.readlink(link := f"{process}/fd/{name}").startswith(prefix)
-                    and os.lstat(link).st_mode & stat.S_IWUSR
-                ):
-                    self.open.add(inode := os.stat(link).st_ino)
+                link = f"{process}/fd/{name}"
+                if os.readlink(link).startswith(prefix) and os.lstat(link).st_mode & stat.S_IWUSR:
+                    held.add(inode := os.stat(link).st_ino)
                     with open(f"{process}/fdinfo/{name}") as about:
                         if int(about.read().partition("flags:")[2].split()[0], 8) & os.O_APPEND:
                             self._appending.add(inode)
-        with open(f"{process}/maps", "rb") as file:
-            if os.fsencode(prefix) in (maps := file.read()):
-                self.open.update(map(int, re.findall(rb" rw.s \S+ \S+ (\d+) +" + re.escape(os.fsencode(prefix)), maps)))
-
-    def _in_table(self, item: Item) -> bool:
-        slot: int = self._table.slots[item.inode % len(self._table.slots)]
-        return slot >> PID_BITS == item.inode % (1 << 64 - PID_BITS)
+        maps = Path(process, "maps").read_bytes()
+        if os.fsencode(f"{self._folder}/writers") not in maps:
+            self._unseen |= held
+        if os.fsencode(prefix) in maps:
+            self._unseen.update(map(int, re.findall(rb" rw.s \S+ \S+ (\d+) +" + re.escape(os.fsencode(prefix)), maps)))
+        self.open |= held | self._unseen
 
     def is_unfinished(self, item: Item) -> bool:
-        """A reboot loses what the kernel had not written out, and a kill in an open may have emptied a file."""
+        slot: int = self._table.slots[item.inode % len(self._table.slots)]
+        in_table = slot >> PID_BITS == item.inode % (1 << 64 - PID_BITS)
+        # A data loader's workers hold, for as long as they live, whatever was being saved when they were forked.
+        is_only_inherited = slot == item.mtime_ns and item.size > 0 and item.inode not in self._unseen
+        # A reboot loses what the kernel had not written out, and a kill in an open may have emptied a file.
         may_be_cut = self._rebooted or (self._stuck_opens > 0 and not item.size)
-        return item.is_file and (item.inode in self.open or self._in_table(item) or may_be_cut)
+        return item.is_file and (in_table or may_be_cut or (item.inode in self.open and not is_only_inherited))
 
     def is_log(self, name: str, item: Item) -> bool:
         """After a reboot, the destination may have more of it than the node."""

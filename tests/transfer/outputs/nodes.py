@@ -24,8 +24,8 @@ class Nodes:
             **dict.fromkeys(("stdout", "stderr"), subprocess.PIPE),
         )
 
-    def run(self, node, *words, **variables):
-        under = [STAGER, "run", "--outputs", self.final, "--dest", self.scratch, "--"]
+    def run(self, node, *words, scratch=None, **variables):
+        under = [STAGER, "run", "--outputs", self.final, "--dest", scratch or self.scratch, "--"]
         return self.command(node, *under, *words, **JOB | variables)
 
     def start(self, node, script, **variables):

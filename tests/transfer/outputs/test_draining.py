@@ -12,6 +12,7 @@ from stager.job import flushing, outputs
 from stager.settings.request import Request, scratch_at
 from stager.store.index import Index, TierUsage
 from stager.transfer.bandwidth import Bandwidth
+from stager.util.errors import StagerError
 from tests.support.jobs import STAGER, children
 from tests.support.needs import need
 from tests.transfer.outputs.conftest import shell, texts, tree
@@ -158,13 +159,14 @@ def test_ranks_share_the_folder_and_each_end_waits_for_its_files(final, dest, tm
 
 
 def test_after_a_reboot_nothing_unsynced_takes_a_real_name(stager, left_behind, final, dest):
-    for name in ("model", "older"):
+    for name in ("model", "older", "a.log"):
         (final / name).write_text("good")
-    left_behind("printf 'perhaps lost' >model; rm older")
+    left_behind("printf 'perhaps lost' >model; : >a.log; rm older")
     (about,) = dest.glob("*/about.json")
     about.write_text(json.dumps(json.loads(about.read_text()) | {"boot": "an earlier one"}))
     assert "was not finished" in stager("flush").stderr
-    assert texts(final) == {"model": "good", "model.interrupted": "perhaps lost", "older": "good"}
+    unsynced = {"model.interrupted": "perhaps lost", "a.log.interrupted": ""}
+    assert texts(final) == dict.fromkeys(("model", "older", "a.log"), "good") | unsynced
 
 
 def test_a_late_flush_does_not_bring_back_what_a_later_job_has_changed(stager, left_behind, final):
@@ -231,10 +233,18 @@ def test_the_drain_outlasts_a_sigterm_to_the_whole_job(under, final, dest):
     assert (job.returncode, texts(final), os.listdir(dest)) == (7, {"checkpoint": "saved"}, [])
 
 
-def test_a_write_that_fills_the_disk_waits_for_the_drain(stager, small_disk, final):
-    job = "import os\nfor n in range(12): open(f\"{os.environ['STAGER_OUTPUTS']}/{n}\", 'wb').write(bytes([n]) * 10**6)"
-    stager("run", "--outputs", final, "--dest", small_disk("size=5m"), "--", sys.executable, "-c", job)
-    assert {path.name: path.read_bytes() for path in final.iterdir()} == {str(n): bytes([n]) * 10**6 for n in range(12)}
+def test_a_flush_inside_fails_whatever_stopped_the_drain(final, dest, monkeypatch, wait_until):
+    def fail(*_, **__):
+        raise RuntimeError("can't start new thread")
+
+    session = outputs.Outputs(Request(scratch=scratch_at(str(dest))), str(final), "key")
+    with monkeypatch.context() as patch:
+        patch.setattr(flushing, "drain_whole", fail)
+        session.start({}, preload=False)
+        wait_until(lambda: session._drain)
+        with pytest.raises(StagerError, match="new thread"):
+            flushing.flush_running(session.folder.path, Bandwidth(0))
+    assert session.end(lambda: None)
 
 
 def test_new_files_get_the_group_and_access_list_of_the_destination(stager, under, final):

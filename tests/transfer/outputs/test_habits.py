@@ -1,6 +1,7 @@
 """What jobs do in their output folder besides saving checkpoints."""
 
 import os
+import shlex
 import sys
 
 import pytest
@@ -126,3 +127,34 @@ def test_a_database_is_carried_from_job_to_job(stager, under, final):
     script += "db.commit(); print(*db.execute('select count(*) from t').fetchone()); db.close()"
     assert [stager(*under, *python(script)).stdout for _ in range(4)] == ["1\n", "2\n", "3\n", "4\n"]
     assert os.listdir(final) == ["db"]
+
+
+FORKING = """
+import subprocess, sys
+from multiprocessing import get_context
+with open("new", "wb") as file:
+    get_context("fork").Process(target=(ended := get_context("fork").Event()).wait).start()
+    file.write(bytes(10**6))
+os.unlink("old")
+subprocess.check_call([sys.argv[1], "flush"])
+print(*(name for name in os.listdir(sys.argv[2]) if name[0] != "."))
+ended.set()
+"""
+
+
+def test_a_worker_that_is_forked_during_a_save_does_not_keep_the_file_open(stager, under, final):
+    (final / "old").write_text("checkpoint")
+    assert stager(*under, *python(FORKING), STAGER, final).stdout == "new\n"
+
+
+def test_nor_does_it_on_two_nodes(nodes, final):
+    (final / "old").write_text("checkpoint")
+    script = shlex.join([*python(FORKING), str(STAGER), str(final)])
+    assert nodes.complete(f"{script}; tell done", "await done")[0] == "new\n"
+
+
+def test_a_file_that_is_left_to_a_forked_child_to_write_stays_open(stager, under, final):
+    script = f"""exec 3>model; echo a >&3; mkfifo go back
+        (read x <go; echo b >&3; echo >back; read x <go; echo c >&3) &
+        exec 3>&-; echo >go; read x <back; {STAGER} flush; ls {final}; echo >go; wait"""
+    assert (stager(*under, *shell(script)).stdout, texts(final)) == ("", {"model": "a\nb\nc\n"})

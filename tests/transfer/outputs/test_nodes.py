@@ -4,6 +4,8 @@ import os
 import signal
 import time
 
+import pytest
+
 from tests.support.jobs import STAGER, children
 from tests.transfer.outputs.conftest import texts
 
@@ -69,3 +71,25 @@ def test_what_a_dead_node_holds_is_named_and_nothing_passes_it(nodes, final, wai
 
 def test_the_next_job_gets_the_same_path(nodes):
     assert len({line for _ in range(2) for line in nodes.complete("pwd -P", "pwd -P")[0].split()}) == 1
+
+
+@pytest.mark.parametrize("own", ["other", "missing/scratch"])
+def test_a_node_without_the_others_scratch_loses_nothing_by_outlasting_them(nodes, final, wait_until, own):
+    (nodes.disks[0] / "only-here").mkdir()
+    first = nodes.start(0, "printf a >a; tell 0; await 1", scratch=nodes.scratch / "only-here/scratch")
+    wait_until((nodes.folder / "0").exists)
+    second = nodes.start(1, "tell 1; await ended; printf b >b", scratch=nodes.scratch / own)
+    first.communicate()
+    (nodes.folder / "ended").touch()
+    assert "other" in second.communicate()[1].partition("warning")[2]
+    assert (first.returncode, second.returncode, texts(final)) == (0, 0, {"a": "a", "b": "b"})
+
+
+def test_a_file_that_is_removed_while_it_is_copied_leaves_nothing_behind(nodes, final, tmp_path):
+    (slow := tmp_path / "slow.yaml").write_text("bytes_per_second: 1MB")
+    copying = f"until ls {final}/.stager-outputs-*/kept-* >/dev/null 2>&1; do sleep 0.02; done"
+    jobs = [
+        nodes.start(0, f"await written; {copying}; rm spoilt; {STAGER} flush"),
+        nodes.start(1, "head -c 4000000 /dev/zero >spoilt; tell written", STAGER_CONFIG=str(slow)),
+    ]
+    assert "warning" not in "".join(job.communicate()[1] for job in jobs) and os.listdir(final) == []
