@@ -158,3 +158,13 @@ def test_a_file_that_is_left_to_a_forked_child_to_write_stays_open(stager, under
         (read x <go; echo b >&3; echo >back; read x <go; echo c >&3) &
         exec 3>&-; echo >go; read x <back; {STAGER} flush; ls {final}; echo >go; wait"""
     assert (stager(*under, *shell(script)).stdout, texts(final)) == ("", {"model": "a\nb\nc\n"})
+
+
+def test_the_real_path_of_a_stub_is_its_own(stager, under, final):
+    (final / "d").mkdir()
+    (final / "d/model").write_bytes(bytes(10**6))
+    (final / "latest").symlink_to("d/model")
+    script = "import ctypes; (realpath := ctypes.CDLL(None).realpath).restype = ctypes.c_char_p\n"
+    script += "open('draft', 'w').write('new'); os.rename('draft', realpath(b'latest', None))"
+    stager(*under, *python(script))
+    assert (texts(final / "d"), sorted(os.listdir(final))) == ({"model": "new"}, ["d", "latest"])
