@@ -199,7 +199,7 @@ static int wait_for_command(pid_t child, struct helper *witness)
 }
 
 /* True if it has done all its work. */
-static bool wait_for_supervisor(struct helper *supervisor, int status)
+static bool wait_for_supervisor(struct helper *supervisor, int status, bool drains)
 {
     sigset_t endings;
     sigemptyset(&endings);
@@ -219,8 +219,9 @@ static bool wait_for_supervisor(struct helper *supervisor, int status)
             dprintf(2, "stager: warning: the supervisor died, so the job went on from the source\n");
         return !status;
     }
-    dprintf(2, "stager: warning: gave up waiting for the clean-up; `stager clean` finishes it\n");
     dismiss(supervisor);
+    if (!drains) dprintf(2, "stager: warning: gave up waiting for the clean-up; `stager clean` finishes it\n");
+    else if (isatty(2)) dprintf(2, "\n"); /* after the progress bar */
     return false;
 }
 
@@ -238,7 +239,7 @@ static int see_through(pid_t child, struct helper *witness, struct helper *super
     int status = wait_for_command(child, witness);
     dismiss(witness);
     close(lease);
-    if (!wait_for_supervisor(supervisor, status) && lease >= 0) {
+    if (!wait_for_supervisor(supervisor, status, lease >= 0) && lease >= 0) {
         dprintf(2, "stager: the outputs in %s are not all drained; `stager flush` on this node delivers them\n", outputs);
         if (!status) return 1;
     }

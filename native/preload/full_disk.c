@@ -9,6 +9,7 @@
 #include "descriptors.h"
 #include "output_folder.h"
 
+#define USUAL_LINE 256
 #define MOST_WAITS 50
 #define WAIT ((struct timespec){.tv_nsec = 20000000})
 #define REST_NS (10 * SECOND) /* after waiting in vain, or each write to a disk that is really full would wait */
@@ -29,17 +30,38 @@ static bool wait_for_others(unsigned *waits)
     return true;
 }
 
-void expect_write(int fd, size_t size)
+static bool lacks_space(int fd, size_t size)
+{
+    struct statfs disk;
+    return !KERNEL(fstatfs, fd, &disk) && disk.f_blocks && disk.f_bavail * disk.f_frsize < size + LARGE_WRITE;
+}
+
+static bool is_beside_outputs(int fd) { return known_descriptor(fd) && known_descriptor(fd)->output; }
+
+static void evict_copies_for(int fd, size_t size)
 {
     struct statx known; /* fstat would have NFS flush what was written before */
     if (!process_is(STAGED) || KERNEL(statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &known)) return;
     uint64_t device = makedev(known.stx_dev_major, known.stx_dev_minor);
     if (!S_ISREG(known.stx_mode) || !is_scratch(device)) return;
+    while (lacks_space(fd, size) && index_relieve(&job, device)) continue;
+}
+
+void expect_write(int fd, size_t size)
+{
     int errno_at_first = errno;
-    struct statfs disk;
-    while (!KERNEL(fstatfs, fd, &disk) && disk.f_blocks && disk.f_bavail * disk.f_frsize < size + LARGE_WRITE)
-        if (!index_relieve(&job, device)) break;
+    evict_copies_for(fd, size);
+    if (is_beside_outputs(fd) && lacks_space(fd, size)) await_drain();
     errno = errno_at_first;
+}
+
+bool is_worth_expecting(size_t size)
+{
+    static _Atomic size_t unchecked;
+    if (size >= LARGE_WRITE) return true;
+    if (!process_is(HAS_OUTPUTS) || (unchecked += size ?: USUAL_LINE) < LARGE_WRITE / 4) return false;
+    unchecked = 0;
+    return true;
 }
 
 bool make_space(int fd, unsigned *waits)
@@ -49,7 +71,7 @@ bool make_space(int fd, unsigned *waits)
     bool again = process_is(STAGED) && stat_descriptor(fd, &status) && S_ISREG(status.st_mode) && is_scratch(status.st_dev) &&
                  (index_relieve(&job, status.st_dev) || wait_for_others(waits));
     errno = errno_before;
-    if (again || *waits > MOST_WAITS || !known_descriptor(fd) || !known_descriptor(fd)->output) return again;
+    if (again || *waits > MOST_WAITS || !is_beside_outputs(fd)) return again;
     await_drain(); /* after which the drained outputs have given up their space */
     *waits = MOST_WAITS + 1;
     return true;

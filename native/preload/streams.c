@@ -119,7 +119,7 @@ static void unmark_stream(FILE *stream, const struct stream_mark *mark)
         int64_t started = recorded ? wall_clock() : 0;                                           \
         struct seat *seat = kind == CALL_READ ? begin_stream_read(stream, wanted, end) : NULL;   \
         int64_t requested = kind == CALL_READ ? begin_request_on(stream_descriptor(stream)) : 0; \
-        if (kind == CALL_WRITE && (size_t)(wanted) >= LARGE_WRITE)                               \
+        if (kind == CALL_WRITE && is_worth_expecting(wanted))                                    \
             expect_write(stream_descriptor(stream), wanted);                                     \
         type result = USE_STREAM(seat, NEXT(name) arguments);                                    \
         if (requested) count_read(stream_descriptor(stream), bytes, requested);                  \

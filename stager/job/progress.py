@@ -46,6 +46,7 @@ def drain_bar(done_and_due: Callable[[], tuple[int, int]], each_tick: Callable[[
                     from rich.progress import Progress
 
                     progress = shown.enter_context(Progress(console=Console(stderr=True), transient=True))
+                    progress.console.show_cursor()  # Ctrl-C kills this process, which would leave it hidden
                     task = progress.add_task("draining outputs")
                 if progress:
                     done, due = done_and_due()

@@ -53,7 +53,7 @@ class Drain:
 
     def run_pass(self, *, last: bool = False) -> bool:
         """True if all that was closed when it began has arrived. After the `last`, nothing is left."""
-        self._pending_since, self._passed_at = None, time.monotonic()
+        self._passed_at = time.monotonic()
         if last:
             self._gather()
         items, steady = steady_scan(self._tree.files)
@@ -69,6 +69,8 @@ class Drain:
         if arrived and steady and not rebooted and self._mirror.follow_deletions(items):
             self._tree.release(items)
         self._mirror.finish_folders(items, last)
+        if arrived:
+            self._pending_since = None
         return arrived and steady
 
     def _gather(self) -> None:

@@ -223,6 +223,24 @@ def test_a_run_inside_a_run_shares_its_folder(stager, under, final):
     assert texts(final) == {"one": "1", "two": "2"}
 
 
+def test_ctrl_c_stops_the_wait_and_leaves_the_terminal_and_the_outputs_whole(stager, under, final, tmp_path):
+    (slow := tmp_path / "slow.yaml").write_text("bytes_per_second: 100kB")
+    screen, terminal = os.openpty()
+    variables = os.environ | {"STAGER_CONFIG": str(slow), "TERM": "xterm"}
+    with subprocess.Popen([STAGER, *under, *shell("head -c 9M /dev/zero >f")], stderr=terminal, env=variables) as job:
+        shown = b""
+        while b"draining outputs" not in shown:
+            shown += os.read(screen, 9999)
+        job.send_signal(signal.SIGINT)
+        while b"delivers them" not in shown:
+            shown += os.read(screen, 9999)
+    os.close(screen)
+    os.close(terminal)
+    assert job.returncode == 1 and shown.rfind(b"?25h") > shown.rfind(b"?25l") and b"stager clean" not in shown
+    stager("flush")
+    assert (final / "f").stat().st_size == 9 * 2**20
+
+
 def test_the_drain_outlasts_a_sigterm_to_the_whole_job(under, final, dest):
     script = "trap 'printf saved >checkpoint; exit 7' TERM; echo; while :; do sleep 0.05; done"
     with subprocess.Popen(

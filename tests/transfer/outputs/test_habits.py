@@ -121,6 +121,15 @@ def test_a_job_writes_more_than_the_disk_holds(stager, small_disk, tmp_path, siz
     }
 
 
+@pytest.mark.parametrize(
+    "writer", ["head -c 1000000 /dev/zero", "awk 'BEGIN { while (n++ < 50000) printf \"%20d\", n }'"]
+)
+def test_so_does_one_that_writes_through_stdio(stager, small_disk, final, writer):
+    script = f"for n in $(seq 12); do {writer} >$n; done"
+    stager("run", "--outputs", final, "--dest", small_disk("size=5m"), "--", *shell(script))
+    assert [path.stat().st_size for path in final.iterdir()] == [10**6] * 12
+
+
 def test_a_database_is_carried_from_job_to_job(stager, under, final):
     script = "import sqlite3; db = sqlite3.connect('db'); db.execute('pragma journal_mode=wal')\n"
     script += "db.execute('create table if not exists t (x)'); db.execute('insert into t values (zeroblob(200000))')\n"
