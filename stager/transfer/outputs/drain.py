@@ -48,7 +48,7 @@ class Drain:
 
     def _is_open_log(self, name: str, item: Item) -> bool:
         """One that is opened anew at every step counts as open."""
-        is_busy = name in self._mirror.rewrites and time.time() - item.ctime_ns / 1e9 < _LOG_SECONDS
+        is_busy = name in self._mirror.rewritten and time.time() - item.ctime_ns / 1e9 < _LOG_SECONDS
         return item.is_file and (is_busy or self._writers.is_unfinished(item)) and self._writers.is_log(name, item)
 
     def run_pass(self, *, last: bool = False) -> bool:

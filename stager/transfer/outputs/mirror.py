@@ -9,6 +9,7 @@ import contextlib
 import itertools
 import os
 import stat
+import time
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from stager.transfer.outputs.snapshot import Item, Snapshot
 from stager.transfer.outputs.tree import SMALL, Tree, thread_pool
 from stager.util.errors import say
 
-_REWRITES_TO_WARN_OF = 3
+_STALL_SECONDS = 60
 
 
 def _matches(there: os.stat_result, item: Item) -> bool:
@@ -33,7 +34,8 @@ class Mirror:
         self._tree, self._journal, self._carrier, self._late = tree, tree.journal, carrier, late
         self.checksums: dict[int, tuple[str, Item, int]] = {}  # by local inode: its name there, as what, and its CRC
         self._warned: set[str] = set()
-        self.rewrites: dict[str, int] = {}  # files that have changed under their copying, and how often in a row
+        self.rewritten: set[str] = set()  # files that have changed under their copying
+        self._stalled_since: float | None = None
 
     def warn(self, message: str) -> None:
         if message not in self._warned:
@@ -76,28 +78,27 @@ class Mirror:
             for name in sorted(work.contents, key=urgency, reverse=True):
                 work.hard_links(name).append(name)
                 work.checksums[name] = threads.submit(self._draft_unless_restless, work, name, last)
-            return all(self._put_batch(work, batch) for batch in work.batches())
+            arrived = all(self._put_batch(work, batch) for batch in work.batches())
         finally:
             threads.shutdown(cancel_futures=True)
+        self._stalled_since = None if arrived else self._stalled_since or time.monotonic()
+        if self._stalled_since and time.monotonic() - self._stalled_since >= _STALL_SECONDS:
+            self.warn(f"the job replaces files faster than they drain, so {self._tree.destination} falls behind")
+        return arrived
 
     def _is_restless(self, name: str, item: Item) -> bool:
-        return name in self.rewrites and item.size <= MOST_RESTLESS_BYTES
+        return name in self.rewritten and item.size <= MOST_RESTLESS_BYTES
 
     def _draft_unless_restless(self, work: Drafts, name: str, last: bool) -> int | None:
         """A small file that keeps changing counts as open, or it would hold back everything for as long as it does."""
         try:
-            checksum = self._draft(work, name)
+            return self._draft(work, name)
         except Rewritten:
             if self._is_restless(name, work.items[name]) and not last:
                 Path(work.paths[name]).unlink(missing_ok=True)
                 return None
-            self.rewrites[name] = self.rewrites.get(name, 0) + 1
-            if self.rewrites[name] == _REWRITES_TO_WARN_OF and not last:
-                self.warn(f"{name} is rewritten faster than it drains, and holds back the outputs that follow it")
+            self.rewritten.add(name)
             raise
-        if name in self.rewrites:
-            self.rewrites[name] = 0
-        return checksum
 
     def _draft(self, work: Drafts, name: str) -> int | None:
         item, draft = work.items[name], work.paths[name]

@@ -116,7 +116,7 @@ class Relay:
         with thread_pool() as threads:
             copied = [name for name, is_whole in zip(files, threads.map(copy, files), strict=True) if is_whole]
             closed = {f"{self._files}/{name}": (files[name], f"{self._tree.hidden}/{name}") for name in copied}
-            moved = list(map(os.path.basename, self._writers.swap_for_stubs(closed)))
+            moved = list(map(os.path.basename, self._writers.swap_for_stubs(closed, may_vanish=False)))
             self._unlisted.update(moved, (name + _CUT for name in copied if name in cut))
             list(threads.map(lambda name: Path(self._tree.hidden, "done", name).touch(), self._unlisted))
             self._unlisted.clear()

@@ -24,6 +24,14 @@ def _exchange(one: str, other: str) -> bool:
     return bool(library().exchange_names(os.fsencode(one), os.fsencode(other)))
 
 
+def _exchange_in_steps(one: str, other: str) -> bool:
+    """For file systems that cannot do it in one, such as ZFS before 2.2."""
+    os.link(other, held := f"{one}0{time.time_ns()}")
+    os.rename(one, other)
+    os.rename(held, one)
+    return True
+
+
 class Writers:
     """The kernel tells of living processes, and the preload library's table also of killed ones."""
 
@@ -93,18 +101,18 @@ class Writers:
         finally:
             self._table.swapping = 0
 
-    def swap_for_stubs(self, files: Mapping[str, tuple[Item, str]]) -> list[str]:
+    def swap_for_stubs(self, files: Mapping[str, tuple[Item, str]], may_vanish: bool = True) -> list[str]:
         """Takes paths, each with the state that was drained and its stub's target. Gives those that it swapped."""
         if not files:
             return []
         (reserve := Path(self._folder, "reserve")).unlink(missing_ok=True)
         try:
-            return self._swap(files)
+            return self._swap(files, may_vanish)
         finally:
             with contextlib.suppress(OSError):
                 reserve.write_bytes(bytes(_RESERVE_BYTES))
 
-    def _swap(self, files: Mapping[str, tuple[Item, str]]) -> list[str]:
+    def _swap(self, files: Mapping[str, tuple[Item, str]], may_vanish: bool) -> list[str]:
         swapped = {}
         for number, (path, (item, target)) in enumerate(files.items()):
             with contextlib.suppress(OSError), self._holding_opens():  # it is gone, or the disk is full for now
@@ -112,7 +120,7 @@ class Writers:
                     with contextlib.suppress(FileNotFoundError):
                         os.unlink(spare := f"{self._folder}/files-swapped-{number}")
                     os.symlink(target, spare)
-                    if _exchange(spare, path):
+                    if _exchange(spare, path) or (not may_vanish and _exchange_in_steps(spare, path)):
                         swapped[path] = spare
                     else:
                         os.unlink(spare)

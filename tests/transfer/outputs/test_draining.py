@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,9 @@ from stager.job import flushing, outputs
 from stager.settings.request import Request, scratch_at
 from stager.store.index import Index, TierUsage
 from stager.transfer.bandwidth import Bandwidth
+from stager.transfer.outputs import mirror, writers
+from stager.transfer.outputs.copying import Carrier
+from stager.transfer.outputs.snapshot import scan
 from stager.util.errors import StagerError
 from tests.support.jobs import STAGER, children
 from tests.support.needs import need
@@ -249,6 +253,24 @@ def test_the_drain_outlasts_a_sigterm_to_the_whole_job(under, final, dest):
         job.stdout.readline()
         os.killpg(job.pid, signal.SIGTERM)
     assert (job.returncode, texts(final), os.listdir(dest)) == (7, {"checkpoint": "saved"}, [])
+
+
+def test_a_drain_that_cannot_keep_up_says_so(final, dest, monkeypatch, capfd):
+    monkeypatch.setattr(mirror, "_STALL_SECONDS", 0)
+    session = outputs.Outputs(Request(scratch=scratch_at(str(dest))), str(final), "key")
+    (model := Path(session.folder.tree.files, "model")).write_bytes(LARGE)
+    snapshot = scan(session.folder.tree.files)[0]
+    model.unlink()
+    assert not mirror.Mirror(session.folder.tree, Carrier(Bandwidth(0)), late=False).publish(snapshot)
+    assert "falls behind" in capfd.readouterr().err and session.end(lambda: None)
+
+
+def test_one_of_several_nodes_drains_from_a_disk_that_cannot_exchange_names(final, dest, monkeypatch):
+    monkeypatch.setattr(writers, "_exchange", lambda *_: False)
+    session = outputs.Outputs(Request(scratch=scratch_at(str(dest))), str(final), "key", job="7")
+    (kept := Path(session.folder.path, "files", f"kept-{os.readlink(f'{session.folder.path}/node')}-1")).write_text("x")
+    Path(session.folder.tree.files, "shard").symlink_to(kept)
+    assert session.end(lambda: None) and texts(final) == {"shard": "x"}
 
 
 def test_a_flush_inside_fails_whatever_stopped_the_drain(final, dest, monkeypatch, wait_until):
