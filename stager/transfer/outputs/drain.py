@@ -68,6 +68,8 @@ class Drain:
         arrived = self._mirror.publish(changed, cut, logs, last)
         if arrived and steady and not rebooted and self._mirror.follow_deletions(items):
             self._tree.release(items)
+        if last and arrived and steady:
+            self._mirror.rescue_written_stubs(items)
         self._mirror.finish_folders(items, last)
         if arrived:
             self._pending_since = None

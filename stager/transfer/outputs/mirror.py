@@ -235,6 +235,20 @@ class Mirror:
         self.delete([name for name in self._journal.known if name not in items])
         return True
 
+    def rescue_written_stubs(self, items: Snapshot) -> None:
+        """What the job wrote through a stub has only its hidden name, if another has replaced or removed the file."""
+
+        def rescue(name: str) -> None:
+            with contextlib.suppress(FileNotFoundError):
+                kept = os.stat(items[name].target)
+                if kept.st_nlink == 1 and kept.st_mtime_ns > items[name].mtime_ns:
+                    goal = self.there(self._set_aside(self._tree.spare_name(name), "another replaced or removed it"))
+                    os.makedirs(os.path.dirname(goal), exist_ok=True)
+                    os.link(items[name].target, goal)
+
+        with thread_pool() as threads:
+            list(threads.map(rescue, (name for name, item in items.items() if self._tree.is_stub(item))))
+
     def finish_folders(self, items: Snapshot, last: bool) -> None:
         """Until the end they stay writable, for what is still to come."""
         done = {}

@@ -105,6 +105,13 @@ def test_odd_names_arrive_even_when_they_must_be_set_aside(stager, under, final)
     assert len(os.listdir(final)) == len(names) + 1 and cut.endswith("x.interrupted")
 
 
+def test_an_append_to_a_stub_is_kept_when_another_has_replaced_the_file(stager, under, final):
+    (final / "rows").write_text(old := "old\n" * 10**5)
+    os.utime(final / "rows", (1000, 1000))
+    stager(*under, *shell(f"rm {final}/rows; printf theirs >{final}/rows; printf mine >>rows"))
+    assert sorted(text.replace(old, "") for text in texts(final).values()) == ["mine", "theirs"]
+
+
 def test_a_file_that_another_put_there_with_an_old_date_is_not_deleted(stager, under, final):
     (final / "best").write_text("mine")
     stager(*under, *shell(f"printf theirs >{final}/best; touch -d @1000 {final}/best; rm best"))
