@@ -77,13 +77,26 @@ def write_warnings(model: Writes, outputs: pd.DataFrame) -> list[str]:
 def folder_sums(outputs: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
     """For each folder that could be named as --stage-outputs, the sums over all files beneath it.
 
-    Those folders are the deepest that holds all of a group, and the parent of several such.
+    Those folders are the deepest that holds all of a group, and the parent of several such. One that the job
+    renames, or renames another to, gives way to its parent: a job cannot rename $STAGER_OUTPUTS itself.
     """
     absolute = outputs[outputs["path"].map(os.path.isabs).astype(bool) & (outputs["writes"] > 0)]
     common: dict[str, str] = {}
     for group, folder in set(zip(absolute["group"], folders_of(absolute["path"]), strict=True)):
         common[group] = os.path.commonpath([common.get(group, folder) or "/", folder or "/"])
-    folders = set(common.values())
+    moved = outputs["path"][~outputs["empty"] & (outputs["writes"] == 0)]
+    targets, beside = set(moved), set(folders_of(moved))
+
+    def lasting(folder: str) -> str:
+        path = folder
+        while path != (parent := os.path.dirname(path)):
+            # A recording has only a rename's new name. The old one is gone from beside it.
+            if path in targets or (parent in beside and os.path.isdir(parent) and not os.path.isdir(path)):
+                folder = parent
+            path = parent
+        return folder
+
+    folders = set(map(lasting, set(common.values())))
     parents = pd.Series([os.path.dirname(folder) for folder in folders], dtype=object)
     folders |= set(parents[parents.duplicated()])
     # Deepest first, so that of two folders with the same sum the smaller is chosen.

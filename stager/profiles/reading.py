@@ -148,7 +148,7 @@ class Sources:
             self.listed += expand_folders(path, listed, self._remapping, self.warnings)
 
     def _add_folder(self, folder: str) -> None:
-        files, unreadable = list_files(absolute(os.fsencode(folder), os.fsencode(working_folder())))
+        files, unreadable = list_files(top := absolute(os.fsencode(folder), os.fsencode(working_folder())))
         if not files:
             raise StagerError(describe(unreadable[0]) if unreadable else f"{folder}: the folder holds no files")
         if unreadable:
@@ -164,12 +164,16 @@ class Sources:
         traced, exports = traces_among(files)
         logs += traced
         # Logs often lie among a job's scripts and output, and now and then a log lies among the data.
-        if not logs or (len(files) - exports > 20 + 10 * len(logs) and not _is_recorder_folder(folder, traced)):
-            if logs:
-                example = os.fsdecode(logs[0])
-                self.warnings.append(f"{folder} was read as a data folder; to plan from {example}, name the log itself")
-            self.listed += files
-            return
+        if not logs or len(files) - exports > 20 + 10 * len(logs):
+            if any(os.path.dirname(path) == top.rstrip(b"/") for path in traced):
+                others = count(len(files) - exports - len(logs), "other file")
+                self.warnings.append(f"{folder} was read as a trace, and its {others} were left out")
+            else:
+                if logs:
+                    example = os.fsdecode(logs[0])
+                    self.warnings.append(f"{folder} was read as a data folder; to plan from {example}, name it instead")
+                self.listed += (path for path in files if path not in traced)
+                return
         unfinished = [os.fsdecode(path) for path in logs if path.endswith(_UNFINISHED)]
         if len(unfinished) == len(logs):
             raise StagerError(f"{unfinished[0]}: Darshan has not finished writing this log", _UNFINISHED_HINT)
@@ -182,7 +186,3 @@ class Sources:
             for path in logs:
                 if path.endswith(reader.suffixes):
                     self._add_log(reader, os.fsdecode(path))
-
-
-def _is_recorder_folder(folder: str, traced: dict[bytes, Kind]) -> bool:
-    return traced.get(os.path.abspath(os.fsencode(folder)) + b"/recorder.mt") == "Recorder"

@@ -61,8 +61,10 @@ def _truncated(facts: Facts) -> Finding | None:
         return None
     seen = f"It names {count(len(run.files), 'file')}; how many more the job used is unknown, so totals are too low."
     if not run._tables.sources & {"recording", "Darshan log"}:
-        advice = "Trace a run that ends by itself, or use stager's recorder."
-        return Finding("caution", "The trace is incomplete", f"It breaks off or is damaged. {seen}", advice, _RECORD)
+        advice = "Name the files of all ranks, trace a run that ends by itself, or use stager's recorder."
+        return Finding(
+            "caution", "The trace is incomplete", f"Part of it is missing or damaged. {seen}", advice, _RECORD
+        )
     if not run._tables.from_darshan:
         evidence = f"The recorder ran out of space, or part of the recording is damaged. {seen}"
         return Finding("caution", "The recording is incomplete", evidence, "Record again, with more space.", _RECORD)
@@ -202,19 +204,26 @@ def _metadata_bound(facts: Facts, staging_helps: bool) -> Finding | None:
     run = facts.run
     seconds = run.times.fillna(0)["metadata"]
     calls = run.operations[["opens", "stats", "seeks"]].dropna()
+    # Darshan counts a sync's time as writing.
+    syncs = 0 if run._tables.from_darshan else run.totals.fillna(0)["syncs"]
     busy = facts.io_seconds / max(facts.ranks, 1) >= _NOTICEABLE * run.seconds
-    if seconds <= facts.io_seconds / 2 or calls.sum() < _MANY or not busy:
+    if seconds <= facts.io_seconds / 2 or calls.sum() + syncs < _MANY or not busy:
         return None
     if facts.hits > calls["opens"] / 2:
         return None  # local opens are quick, even where they outweigh local reads
     advice = "Use fewer, larger files, keep them open, and check for a file by opening it."
     if staging_helps and facts.inputs["metadata_seconds"].sum() > seconds / 2:
         advice = f"Staging answers opens and stats of input files on the node. Otherwise: {advice.lower()}"
+    elif syncs and run.files["metadata_seconds"][run.files["syncs"].fillna(0) > 0].sum() > seconds / 2:
+        advice = "Most of that went into files that were synced, which waits for the disk. Sync less often."
+    made = ", ".join(
+        count(int(n), name[:-1]) for name, n in zip([*calls.index, "syncs"], [*calls, syncs], strict=True) if n
+    )
     return Finding(
         "problem",
         "Metadata takes more time than data",
-        f"Opening, closing, seeking and looking at files took {duration(seconds)}, {share(seconds, facts.io_seconds)} "
-        f"of all time in I/O: {', '.join(count(calls[name], name[:-1]) for name in calls.index if calls[name])}.",
+        f"Opening, closing, seeking{', syncing' * bool(syncs)} and looking at files took {duration(seconds)}, "
+        f"{share(seconds, facts.io_seconds)} of all time in I/O: {made}.",
         advice,
     )
 

@@ -41,7 +41,7 @@ _SUMMED = [*COUNTS, *DURATIONS]
 
 
 def load_profile(source: Name | Iterable[Name]) -> "Run":
-    """Read a Darshan log, a recording, a folder of either, or a list of these that make up one run."""
+    """Read a Darshan log, a recording, a trace, a folder of them, or a list of these that make up one run."""
     spool = Spool()
     found = read_sources([os.fsdecode(each) for each in _several(source)], spool)
     return Run(tabulate([part for parts in found.values() for part in parts], spool))

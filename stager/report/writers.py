@@ -18,9 +18,13 @@ from stager.profiles import Profile, read_profile
 from stager.profiles.access import access_features, parents_of, sharing
 from stager.profiles.sizes import measure
 from stager.report.findings import _NOTICEABLE, Finding
-from stager.report.frames import Run, load_profile
+from stager.report.frames import Run
+from stager.report.from_trace import trace_part
 from stager.report.parts import HDF5, LAYERS, LIBC, MPI_IO, POSIX, STDIO, WRITE_BINS
 from stager.report.rows import Rows, nullable
+from stager.report.sources import read_sources
+from stager.report.spool import Spool
+from stager.report.tables import tabulate
 from stager.report.wording import duration, share
 from stager.settings.config import load_config
 from stager.util.errors import StagerError, printable, say
@@ -30,7 +34,7 @@ from stager.util.units import count, format_size
 Path = str | os.PathLike[str]
 _EVERY_LAYER = (1 << len(LAYERS)) - 1
 _CLEARLY = 0.1  # of the time on shared storage
-_CALIBRATE = "stager calibrate measures by how much, for stager report --model."
+_CALIBRATE = "For the saving, give --model a model from stager calibrate."
 
 
 def predict(source: Path | Sequence[Path], model: Path | None = None) -> pd.DataFrame:
@@ -41,12 +45,24 @@ def predict(source: Path | Sequence[Path], model: Path | None = None) -> pd.Data
     loaded = load_model(model or load_config().model)
     sources = [os.fspath(each) for each in ([source] if isinstance(source, str | os.PathLike) else source)]
     profile = measure(read_profile(sources))
-    if profiles := profile.sources[len(sources) :]:  # the logs, recordings and traces that were found
-        run = load_profile(profiles)
-        tables = [_by_path(table, run, profile) for table in (access_of(run), outputs_of(run))]
+    if found := profile.sources[len(sources) :]:
+        run = _run_of(profile, found)
+        outputs = outputs_of(run)
+        outputs["crosses_nodes"] |= run.truncated  # what is missing may be another node's part
+        tables = [_by_path(table, run, profile) for table in (access_of(run), outputs)]
     else:  # a list or a folder tells nothing of how its files are used
         tables = [pd.DataFrame(columns=["reads_per_open"]), pd.DataFrame(columns=[*OF_OUTPUTS, "empty"])]
     return prediction_frame(loaded, profile, *tables)
+
+
+def _run_of(profile: Profile, found: Sequence[str]) -> Run:
+    """`found` are the files of its logs, recordings and traces. The traces are parsed already."""
+    spool, traced = Spool(), {path for trace in profile.traces for path in trace.read_from}
+    parts = [trace_part(trace, spool) for trace in profile.traces]
+    if logs := [path for path in found if path not in traced]:
+        parts += (part for of_log in read_sources(logs, spool).values() for part in of_log)
+    spool.flush()
+    return Run(tabulate(parts, spool))
 
 
 def _by_path(table: pd.DataFrame, run: Run, profile: Profile) -> pd.DataFrame:
@@ -192,8 +208,8 @@ def _stage_outputs(run: Run, model: Model | None, outputs: pd.DataFrame, folders
         advice = "The profile is incomplete, so it cannot show that each file stays on one node. Profile a whole run."
         return Finding("note", "Outputs may be faster on the node's disk", evidence, advice)
     advice = (
-        "Each of them is used by one node only. Have the job write to $STAGER_OUTPUTS in place of that folder, "
-        "and stager drains the files to it."
+        "In this profile no two nodes share a file there. Have the job write to $STAGER_OUTPUTS in place of that "
+        "folder, and stager drains the files to it."
     )
     command = f"#SBATCH --stage-outputs={shlex.quote(folder)}" if folder.isprintable() else ""
     if not model or not model.writes:

@@ -189,3 +189,34 @@ def test_a_programs_own_events_and_failed_calls_are_no_transfers(tmp_path):
     )
     (tmp_path / "a.pfw").write_text(event % ("reader", 5) + event % ("POSIX", -1) + event % ("POSIX", 7))
     assert transfers(tmp_path) == [(-1, "read", "/café", 0, 7)]
+
+
+@pytest.mark.parametrize("tracer", ["Recorder 2.5", "Recorder text", "DFTracer"])  # 2.2's writer reuses descriptors
+@pytest.mark.parametrize("chunk", [2, 1000])
+def test_two_descriptors_on_a_file_give_no_wrong_offsets(tracer, chunk, tmp_path, monkeypatch):
+    for module in (collector, recorder_files):
+        monkeypatch.setattr(module, "CHUNK_ROWS", chunk)
+    twice = [Call("open", "/absent/a")] * 2 + [Call("read", "/absent/a", 10)] * 9 + [Call("pread", "/absent/a", 1, 7)]
+    retried = [Call("open", "/absent/b")] * 2 + [Call("read", "/absent/b", 10)] * 2 + [Call("close", "/absent/b")]
+    WRITERS[tracer](tmp_path, [twice + [Call("close", "/absent/a")] * 2 + retried])
+    assert [each[3] for each in transfers(tmp_path)] == [-1] * 9 + [7, 0, 10]
+    assert not profile_of(tmp_path).files.scattered_reads.any()
+
+
+@each_format
+def test_a_file_that_is_not_here_is_as_large_as_it_was_read(write, tmp_path):
+    write(tmp_path, [[Call("open", "/absent/a"), Call("pread", "/absent/a", 100, 3 << 20)]])
+    files = profile_of(tmp_path).files
+    assert files.size.tolist() == [(3 << 20) + 100] and not files.measured.any()
+
+
+@pytest.mark.parametrize("tracer", ["Recorder 2.5", "DFTracer"])
+def test_a_trace_among_many_other_files_is_never_data(tracer, tmp_path):
+    WRITERS[tracer](folder := tmp_path / "run", [[Call("open", "/absent/a"), Call("read", "/absent/a", 100)]])
+    others = [folder / f"slurm-{number}.out" for number in range(100)]
+    for path in others:
+        path.touch()
+    profile, above = profile_of(folder), profile_of(tmp_path)
+    assert profile.files.path.tolist() == [b"/absent/a"] and "100 other files were left out" in profile.warnings[0]
+    assert load_profile(folder).totals["bytes_read"] == 100
+    assert set(above.files.path) == set(map(os.fsencode, others)) and "data folder" in above.warnings[0]

@@ -1,12 +1,17 @@
 import json
 import shlex
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 
 import stager as library
+from benchmarks.workloads.traces import WRITERS, Call
 from stager.planning.model_file import load_model
+from stager.planning.outputs import folder_sums
+from stager.profiles import traces
 from stager.report.report import make_report
+from stager.report.writers import outputs_of
 from tests.calibration.models import ELSEWHERE
 from tests.profiles.logs import folder
 from tests.report.runs import record, shared_logs
@@ -209,3 +214,38 @@ def test_only_a_model_that_the_user_names_must_load(stager, job, tmp_path):
     result = stager("report", trace, env={"STAGER_CONFIG": tmp_path / "site.yaml", "COLUMNS": 200})
     assert "--stage-outputs=/p/out" in result.stdout and "/absent.json" in result.stderr
     assert stager("report", trace, "--model", "/absent.json", check=False).returncode == 1
+
+
+def test_a_folder_that_is_renamed_into_place_gives_way_to_its_parent(job):
+    job.write(A, "/p/out/draft/shards/a").call(A, "rename", "/p/out/draft", newpath="/p/out/final")
+    assert job.advice()[FASTER].command == "#SBATCH --stage-outputs=/p/out"
+
+
+@pytest.mark.parametrize(("tracer", "name"), [("DFTracer", "trace-0-of-2.pfw.gz"), ("Recorder text", "1.txt")])
+def test_one_ranks_file_does_not_pass_for_the_whole_job(tracer, name, tmp_path):
+    WRITERS[tracer](tmp_path, [[Call("open", "/p/out/both", 1), Call("write", "/p/out/both", 9)]] * 2)
+    report = make_report([str(tmp_path / name)])
+    assert library.predict(tmp_path / name, MODEL).faster.to_dict() == {"/p/out/both": "shared"}
+    assert "lacks 1 of 2 ranks" in report.warnings[0]
+    assert not any("--stage-outputs" in finding.command for finding in report.subjects[0].findings)
+
+
+def test_time_in_syncs_is_not_blamed_on_opens(job):
+    found = make_report([job.write(A, "/p/out/log", count=120, after=["fsync"]).trace()]).subjects[0].findings
+    (metadata,) = (each for each in found if each.title.startswith("Metadata"))
+    assert "120 syncs" in metadata.evidence and "Sync less often" in metadata.advice
+
+
+def test_predict_parses_a_trace_once_also_beside_a_log(job, monkeypatch):
+    monkeypatch.setattr(traces.finding, "read_dftracer", parse := Mock(wraps=traces.finding.read_dftracer))
+    frame = library.predict([job.write(A, "/p/out/a").trace(), folder("mixed")], MODEL)
+    assert parse.call_count == 1 and frame.writes["/p/out/a"] == 50 and len(frame) > 1 and frame["kind"].notna().all()
+
+
+@pytest.mark.parametrize(("ending", "advised"), [("", "out/draft"), ("os.rename('draft', 'final')", "out")])
+def test_a_recorded_folder_gives_way_only_if_it_is_renamed(ending, advised, tmp_path):
+    (tmp_path / "out").mkdir()
+    script = f"import os, sys\nos.chdir(sys.argv[1]), os.mkdir('draft'), open('draft/a', 'wb', 0).write(b'a')\n{ending}"
+    outputs = outputs_of(library.load_profile(record(tmp_path / "recording", script, tmp_path / "out")))
+    folders = folder_sums(outputs, outputs[["writes"]]).index
+    assert [each for each in folders if each.startswith(f"{tmp_path}/")] == [f"{tmp_path}/{advised}"]

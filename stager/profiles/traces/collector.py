@@ -70,6 +70,8 @@ class Collector:
         self.renames: list[tuple[float, int, int]] = []  # when, the old name and the new
         self.last_open = np.zeros(0)  # by name; -inf for none, and NaN for a name that no call has
         self.viewed: set[int] = set()  # the names with an MPI file view
+        self._repeated: dict[int, set[int]] = {Operation.OPEN: set(), Operation.CLOSE: set()}
+        self._last_edge = np.zeros(0, np.int64)  # by name: who last opened or closed it, and which of the two
         self.unnamed = 0  # reads and writes of files that the trace does not name
         self._handles: dict[tuple[int, int], int] = {}
         self._last_opened: dict[tuple[int, int], int] = {}
@@ -107,6 +109,7 @@ class Collector:
             calls, operations = take(calls, named), operations[named]
         if len(operations):
             self._note_names(calls, operations)
+            self._note_descriptors(calls, operations)
             del calls["handle"], calls["result"]
             self._file.write(pickle.dumps({name: _narrow(column) for name, column in calls.items()}, protocol=5))
             self._file.flush()
@@ -116,6 +119,24 @@ class Collector:
         for start, end in zip(self._ends, self._ends[1:], strict=False):
             stored = pickle.loads(os.pread(self._file.fileno(), end - start, start))
             yield {name: each.astype(np.int64) if each.dtype.kind == "i" else each for name, each in stored.items()}
+
+    @property
+    def held_twice(self) -> set[int]:
+        """The names that a process had open twice at once. Two opens in a row are no proof: the first may fail."""
+        return self._repeated[Operation.OPEN] & self._repeated[Operation.CLOSE]
+
+    def _note_descriptors(self, calls: Parsed, operations: Integers) -> None:
+        rows = np.flatnonzero(is_among(operations, Operation.OPEN, Operation.CLOSE))
+        rows = rows[LAYER_OF[calls["function"][rows]] <= Layer.STDIO]
+        rows = rows[np.argsort(calls["name"][rows], kind="stable")]
+        names, edges = calls["name"][rows], calls["process"][rows] * len(Operation) + operations[rows]
+        if lacking := len(self.last_open) - len(self._last_edge):
+            self._last_edge = np.append(self._last_edge, np.full(lacking, MISSING))
+        before = np.where(np.diff(names, prepend=-1), self._last_edge[names], np.roll(edges, 1))
+        lasts = np.diff(names, append=-1) != 0
+        self._last_edge[names[lasts]] = edges[lasts]
+        for operation, repeated in self._repeated.items():
+            repeated.update(names[(edges == before) & (operations[rows] == operation)].tolist())
 
     def _follow_handles(self, calls: Parsed, operations: Integers) -> None:
         returned = np.where(is_among(operations, Operation.OPEN, Operation.DUP), calls["result"], MISSING)

@@ -12,7 +12,7 @@ from stager.profiles.table import Integers, Rows
 from stager.profiles.traces.calls import LAYER_OF, MISSING, NUMBERS, OPERATION_OF, Layer, Operation, is_among
 from stager.profiles.traces.collector import Collector, Damage, Numbering, Parsed, open_flags
 from stager.profiles.traces.dftracer_events import Events, read_events
-from stager.profiles.traces.trace import Process, Trace
+from stager.profiles.traces.trace import Process, Trace, missing_ranks
 from stager.profiles.traces.words import whole
 from stager.recording.rows import MAX_PROCESSES
 from stager.util.errors import StagerError
@@ -60,9 +60,11 @@ def read_dftracer(source: str, paths: Sequence[str]) -> Trace:
             damage.append(str(error))
     # A child that calls exec leaves an empty file and begins another. One that is killed leaves only the empty one.
     if not parser.children or not parser.children <= parser.processes.keys():
-        damage += [f"{os.path.basename(path)} is empty, as when a process is killed" for path in sorted(empty)]
+        cause = "is empty, as when a process is killed or becomes an untraced program"
+        damage += [f"{os.path.basename(path)} {cause}" for path in sorted(empty)]
     unfinished = {each.unfinished for each in parser.processes.values()} - {"", *(each.split()[0] for each in damage)}
     damage += [f"{name} has no end, as when a process is killed" for name in sorted(unfinished)]
+    damage += missing_ranks(len(parser.ranks), parser.stated_ranks)
     parser.collector.flush()
     trace = Trace(parser.collector, parser.paths(), parser.described(), parser.origin)
     if not trace.paths:
@@ -101,6 +103,8 @@ class _Parser:
         self.collector = Collector(source, "DFTracer")
         self.processes: dict[tuple[bytes, int], _Process] = {}
         self.children: set[tuple[bytes, int]] = set()
+        self.ranks: set[int] = set()  # by the files' names
+        self.stated_ranks = 0  # likewise
         self.origin: float | None = None
         self.aggregated = self.collisions = 0
         self._names = Numbering[bytes | _Name]()
@@ -114,7 +118,9 @@ class _Parser:
 
     def read(self, path: str) -> None:
         self._path, self._short = path, {}
-        named = re.search(r"-([0-9]{1,9})-of-\d", os.path.basename(path))  # as DLIO names the files of its ranks
+        if named := re.search(r"-([0-9]{1,9})-of-([0-9]{1,9})", os.path.basename(path)):  # as DLIO names its files
+            self.ranks.add(int(named[1]))
+            self.stated_ranks = max(self.stated_ranks, int(named[2]))
         for events in read_events(path):
             for key, own in self._by_process(events):
                 if key not in self.processes:

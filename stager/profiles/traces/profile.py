@@ -19,7 +19,10 @@ def trace_profile(traces: Sequence[Trace]) -> Profile:
     catalog = Catalog()
     catalog.complete = not any(trace.truncated for trace in traces)
     profile = as_profile((rows for trace in traces for rows in _numbered(trace, catalog)), catalog)
-    return replace(profile, warnings=[warning for trace in traces for warning in trace.warnings], traces=traces)
+    files = profile.files
+    files = replace(files, size=np.where(files.measured | (files.extent == 0), files.size, files.extent))
+    warnings = [warning for trace in traces for warning in trace.warnings]
+    return replace(profile, files=files, warnings=warnings, traces=traces)
 
 
 def _numbered(trace: Trace, catalog: Catalog) -> Iterator[Rows]:
@@ -40,8 +43,9 @@ def _lowest_layer(trace: Trace) -> Iterator[Rows]:
             continue
         counters = Counters(trace)
         for calls in trace.calls():
-            rows, layers = counters.count(calls)[:2]
-            layers = np.maximum(layers, Layer.STDIO)
+            counted = counters.count(calls)
+            rows, layers = counted.rows, np.maximum(counted.layer, Layer.STDIO)
+            rows["read_sizes"][counted.unplaced["read"]] = 0  # in a bin, they would count as jumps
             moves = (rows["reads"] > 0) | (rows["writes"] > 0) | (rows["mmaps"] > 0)
             np.minimum.at(lowest, rows["path"][moves], layers[moves])
             if layer > Layer.STDIO:

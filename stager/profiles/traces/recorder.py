@@ -15,7 +15,7 @@ from stager.profiles.traces.calls import MISSING
 from stager.profiles.traces.collector import Collector, Damage, Parsed
 from stager.profiles.traces.recorder_arguments import FUNCTION_NUMBERS, Arguments
 from stager.profiles.traces.recorder_files import Metadata
-from stager.profiles.traces.trace import Process, Trace
+from stager.profiles.traces.trace import Process, Trace, missing_ranks
 from stager.recording.rows import MAX_PROCESSES
 from stager.util.errors import StagerError
 from stager.util.limits import refuse_over
@@ -45,8 +45,7 @@ def read_recorder(folder: str) -> Trace:
         )
         for rank in there
     ]
-    lacking = [f"{metadata.ranks - len(there):,} of {metadata.ranks:,} ranks have no {suffix} file"]
-    return _collect(folder, ranks, arguments, metadata.start or None, lacking * (len(there) < metadata.ranks))
+    return _collect(folder, ranks, arguments, metadata.start or None, missing_ranks(len(there), metadata.ranks))
 
 
 def read_recorder_text(source: str, paths: list[str]) -> Trace:
@@ -55,11 +54,12 @@ def read_recorder_text(source: str, paths: list[str]) -> Trace:
     stems = {path: re.search(r"\d{1,9}|$", os.path.basename(path)) for path in paths}
     numbered = sorted((int(stem[0]) if stem and stem[0] else MISSING, path) for path, stem in stems.items())
     ranks = [_Rank(rank, recorder_files.exported(path, arguments)) for rank, path in numbered]
-    origin = None
+    origin, stated = None, numbered[-1][0] + 1
     if (folder := Path(paths[0]).parent).name == "_text":
         with contextlib.suppress(StagerError, OSError):
-            origin = _metadata(str(folder.parent)).start or None
-    return _collect(source, ranks, arguments, origin, [])
+            metadata = _metadata(str(folder.parent))
+            origin, stated = metadata.start or None, metadata.ranks
+    return _collect(source, ranks, arguments, origin, missing_ranks(len(ranks), stated))
 
 
 def _collect(source: str, ranks: list[_Rank], arguments: Arguments, origin: float | None, damage: list[str]) -> Trace:

@@ -37,6 +37,11 @@ class Process(NamedTuple):
     command: str = ""
 
 
+def missing_ranks(found: int, stated: int) -> list[str]:
+    """A cause for `Trace.cut_off`, if there is one."""
+    return [f"it lacks {stated - found:,} of {stated:,} ranks"] * (found < stated)
+
+
 class Trace:
     def __init__(
         self, collector: Collector, names: Sequence[bytes], processes: list[Process], origin: float | None
@@ -74,15 +79,18 @@ class Trace:
     def calls(self) -> Iterator[Calls]:
         ranks = np.array([process.rank for process in self.processes], np.int64)
         viewed = self._renames.files(np.array(sorted(self._collector.viewed), np.int64), self._first)
+        held_twice = np.array(sorted(self._collector.held_twice), np.int64)
         positions: dict[int, int] = {}
         for chunk in self._collector.chunks():
             chunk["file"] = self._renames.files(chunk["name"], chunk["start"])
             if (chunk["file"] < 0).any():
                 chunk = take(chunk, chunk["file"] >= 0)
             if len(chunk["file"]):
-                yield self._calls(chunk, ranks, viewed, positions)
+                yield self._calls(chunk, ranks, viewed, held_twice, positions)
 
-    def _calls(self, chunk: Parsed, ranks: Integers, viewed: Integers, positions: dict[int, int]) -> Calls:
+    def _calls(
+        self, chunk: Parsed, ranks: Integers, viewed: Integers, held_twice: Integers, positions: dict[int, int]
+    ) -> Calls:
         function, file = chunk["function"], chunk["file"]
         layer, operation, size = LAYER_OF[function], OPERATION_OF[function], self.sizes[file]
         ranged = is_among(operation, Operation.READ, Operation.WRITE, Operation.MMAP)
@@ -93,6 +101,8 @@ class Trace:
         told = ranged & (offset >= 0) & (offset < MAX_NUMBER) & (layer != Layer.HDF5) & ~_SHARED_POINTER[function]
         if len(viewed):  # its offsets count elements of the view
             told &= (layer != Layer.MPIIO) | ~np.isin(file, viewed)
+        if len(held_twice):  # which of its positions a call used is not known
+            told &= (chunk["offset"] >= 0) | (layer > Layer.STDIO) | ~np.isin(chunk["name"], held_twice)
         offset = np.where(told, offset, MISSING)
         bounded = (
             (size >= 0) & (operation != Operation.WRITE) & ((operation == Operation.MMAP) | (not self.exact_bytes))
