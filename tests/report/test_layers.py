@@ -130,7 +130,7 @@ def test_the_report_shows_layers_and_ranks(stager, tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert all(text in page for text in ("When each layer read", "When each rank read", "bandwidth of each rank"))
     assert list(findings(folder("simulation")))[:2] == [
-        "Staging will not help here",
+        "Staging inputs will not help here",
         "MPI-IO takes longer than the file system",
     ]
 
