@@ -178,6 +178,7 @@ static void suffer(int number)
 static int wait_for_command(pid_t child, struct helper *witness)
 {
     pid_t group = getpgrp();
+    int stopped_by = 0;
     for (bool told_to_stop = false;;) {
         siginfo_t got;
         int status, number = sigtimedwait(&all_signals, &got, &TICK);
@@ -191,10 +192,14 @@ static int wait_for_command(pid_t child, struct helper *witness)
             if (got.si_code == SI_QUEUE) sigqueue(child, number, got.si_value);
             else kill(child, number);
         }
-        if (waitpid(child, &status, WNOHANG | WUNTRACED) != child) continue;
-        if (!WIFSTOPPED(status)) return status;
-        if (told_to_stop) suffer(is_stop(WSTOPSIG(status)) ? WSTOPSIG(status) : SIGTSTP); /* which a shell waits for */
+        if (waitpid(child, &status, WNOHANG | WUNTRACED | WCONTINUED) == child) {
+            if (WIFEXITED(status) || WIFSIGNALED(status)) return status;
+            stopped_by = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+        }
+        if (!told_to_stop || !stopped_by) continue; /* either may be heard of first */
+        suffer(is_stop(stopped_by) ? stopped_by : SIGTSTP); /* which a shell waits for */
         told_to_stop = false;
+        stopped_by = 0;
     }
 }
 

@@ -86,6 +86,24 @@ def test_a_shell_can_suspend_and_resume_it(under):
     os.waitpid(shell, 0)
 
 
+def test_it_stops_even_if_it_hears_of_the_commands_stop_first(under, wait_until):
+    def state(process):
+        return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0]
+
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen([*under, "sh", "-c", "echo $$; read line"], preexec_fn=os.setpgrp, **pipes) as job:
+        try:
+            os.kill(command := int(job.stdout.readline()), signal.SIGTSTP)
+            wait_until(lambda: state(command) == "T")
+            time.sleep(0.3)
+            os.killpg(job.pid, signal.SIGTSTP)
+            wait_until(lambda: state(job.pid) == "T")
+        finally:
+            os.killpg(job.pid, signal.SIGCONT)
+        job.communicate(b"\n")
+    assert job.returncode == 0
+
+
 def test_the_job_outlives_the_supervisor(under, dest, wait_until):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([*under, "sh", "-c", "echo; read line; exit 7"], text=True, **pipes) as job:
