@@ -23,6 +23,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -133,7 +134,8 @@ static struct helper start_witness(char **program_and_command)
     const char *program = program_and_command[0];
     program_and_command[0] = WITNESS;
     dup2(witness.socket, 0);
-    execve(program, program_and_command, (char *[]){NULL});
+    /* Past the preload library of an enclosing job, which would report a program that it cannot serve. */
+    syscall(SYS_execve, program, program_and_command, (char *[]){NULL});
     be_witness();
 }
 

@@ -42,11 +42,11 @@ void drop_lock(struct descriptor *known)
 void close_output(struct descriptor *known, int closing)
 {
     uint64_t output = known->output ? atomic_exchange(&known->output, 0) : 0;
-    if (!output || output % (1 << PID_BITS) != (uint64_t)getpid()) return; /* a forked child's parent still has it */
+    if (!output || output % (1 << PID_BITS) != (uint64_t)memory_owner) return; /* a forked child's parent still has it */
     for (int fd = 0; fd < descriptor_limit; fd++)
         if (known_descriptor(fd) && known_descriptor(fd)->output == output) return;
     struct stat status;
-    bool is_same = closing >= 0 && stat_descriptor(closing, &status) && status.st_ino << PID_BITS == output - getpid();
+    bool is_same = closing >= 0 && stat_descriptor(closing, &status) && status.st_ino << PID_BITS == output - memory_owner;
     uint64_t mtime_ns = is_same ? status.st_mtim.tv_sec * SECOND + status.st_mtim.tv_nsec : 0;
     atomic_compare_exchange_strong(writer_slot(output >> PID_BITS), &output, mtime_ns);
 }

@@ -31,7 +31,11 @@ static bool read_stub(int folder, const char *path, char target[PATH_MAX])
     return is_stub_target(target, length);
 }
 
-static OWN_FRAME bool is_stub(int folder, const char *path) { return read_stub(folder, path, (char[PATH_MAX]){0}); }
+static OWN_FRAME bool is_stub(int folder, const char *path)
+{
+    char target[PATH_MAX];
+    return read_stub(folder, path, target);
+}
 
 void disguise_stub(int folder, const char *name, unsigned char *type)
 {
@@ -220,7 +224,7 @@ void note_output(int fd)
         status.st_dev != outputs.device)
         return;
     struct descriptor *known = descriptor_to_note(fd);
-    if (known) *writer_slot(status.st_ino) = known->output = status.st_ino << PID_BITS | getpid();
+    if (known) *writer_slot(status.st_ino) = known->output = status.st_ino << PID_BITS | memory_owner;
 }
 
 __attribute__((destructor)) void close_outputs(void)

@@ -18,6 +18,7 @@ bool sanitizer_objects(void)
 #endif
 }
 
+#ifndef __SANITIZE_THREAD__ /* whose runtime calls dl_iterate_phdr before instrumented code may run */
 typedef int visitor(struct dl_phdr_info *, size_t, void *);
 
 struct visit {
@@ -41,3 +42,4 @@ WRAP(int, dl_iterate_phdr, (visitor * call, void *context))
     if (!__asan_init || found_every_next) return NEXT(dl_iterate_phdr)(call, context);
     return NEXT(dl_iterate_phdr)(visit_others, &(struct visit){call, context});
 }
+#endif

@@ -18,6 +18,7 @@ from stager.util.errors import StagerError, describe, say
 from stager.util.units import count, format_size
 
 _RETRY_SECONDS = (0.5, 1, 2, 4, 8)
+_STRAGGLER_SECONDS = 5
 _MOST_LAST_PASSES = 100
 _LONGEST_FAULT = 2**16
 
@@ -45,9 +46,25 @@ def drain_whole(folder: OutputFolder, drain: Drain | Relay, last: bool) -> None:
     )
 
 
+def _is_still_written(folder: OutputFolder) -> bool:
+    """Gives a process such as `tee` the time to follow the command."""
+    writers, deadline = Writers(folder.path), time.monotonic() + _STRAGGLER_SECONDS
+    writers.look()
+    while writers.open and time.monotonic() < deadline:
+        time.sleep(0.05)
+        writers.look()
+    return bool(writers.open)
+
+
 def finish(folder: OutputFolder, drain: Drain | Relay, carrier: Carrier, tick: Callable[[], object]) -> None:
     """Only for the holder of the folder's exclusive lock."""
     with drain_bar(lambda: (carrier.bytes_done, carrier.bytes_due), tick):
+        if _is_still_written(folder):
+            drain_whole(folder, drain, last=False)
+            return say(
+                f"warning: a process that outlives the command still writes in {folder.path}; "
+                f"when it has ended, run `stager flush` on {folder.notice.node}"
+            )
         drain_whole(folder, drain, last=True)
         if not drain.close():
             say(f"warning: {folder.tree.hidden} keeps files that the job moved or removed out of sight")

@@ -24,7 +24,7 @@ from stager.transfer.bandwidth import Bandwidth
 from stager.transfer.outputs import members
 from stager.transfer.outputs.copying import Carrier
 from stager.transfer.outputs.drain import Drain
-from stager.transfer.outputs.folder import OutputFolder, folders_on_this_node
+from stager.transfer.outputs.folder import OutputFolder, folders_on_this_node, notices
 from stager.transfer.outputs.relay import Relay
 from stager.util.errors import StagerError, describe, say
 
@@ -60,6 +60,11 @@ class Outputs:
                 flushing.flush_abandoned(other, self._bandwidth, destination)
             except StagerError as error:
                 say(f"warning: {describe(error)}")
+        for notice in notices() if job is None else ():  # the nodes of this job itself would be among them
+            if notice.destination == destination and notice.node != os.uname().nodename:
+                say(
+                    f"warning: {notice.node} holds outputs for {destination}; if their job is dead, `stager flush` there"
+                )
         return take_folder(scratch, destination, key, job)
 
     def start(self, base: Mapping[str, str], preload: bool) -> dict[str, str]:

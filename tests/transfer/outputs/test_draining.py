@@ -322,3 +322,21 @@ def test_the_next_job_gets_the_same_path_and_one_beside_it_a_fresh_view(stager, 
         assert stager(*under, *shell("cat later")).stdout == "seen"
         first.communicate("\n")
     assert stager(*under, *shell("pwd")).stdout == path
+
+
+def test_a_writer_that_outlives_the_command_loses_nothing(stager, under, final, tmp_path, wait_until):
+    stager(*under, *shell("exec 3>brief; (sleep 0.5; printf late >&3) &"))
+    assert texts(final) == {"brief": "late"}
+    wait = f"until [ -e {tmp_path}/go ]; do sleep 0.05; done"
+    done = stager(*under, *shell(f"exec 3>long; ({wait}; printf later >&3) >/dev/null 2>&1 &"))
+    assert "outlives the command" in done.stderr
+    (tmp_path / "go").touch()
+    wait_until(lambda: "drained" in stager("flush").stderr)
+    assert texts(final) == {"brief": "late", "long": "later"}
+
+
+def test_a_job_on_another_node_is_told_of_what_a_dead_one_left(left_behind, under):
+    need(os.geteuid() == 0, "root, for another host name")
+    left_behind("echo saved >checkpoint")
+    elsewhere = ["unshare", "--uts", "sh", "-c", 'hostname other; exec "$@"', "-", STAGER, *under[:3], "--", "true"]
+    assert f"{os.uname().nodename} holds outputs" in subprocess.run(elsewhere, capture_output=True, text=True).stderr
