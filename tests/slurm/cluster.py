@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -165,6 +166,15 @@ class Job:
         except AssertionError:
             raise AssertionError(f"job {self.id} did not reach '{name}':\n{self.output}") from None
         (self.folder / f"{name}.reached").unlink()
+
+    def requeue(self):
+        """Lets it start again once the nodes are clean."""
+        self.cluster.root("scontrol", "requeuehold", self.id)
+        wait_until(lambda: not self.cluster.leftovers())
+        wait_until(lambda: self.cluster.root("squeue", "-h", "-o", "%T").stdout.strip() == "PENDING")
+        time.sleep(2.1)  # slurmd runs no prolog for a job that it still knows, and forgets jobs at most every 2 s
+        self.cluster.root("scontrol", "release", self.id)
+        self.cluster.root("scontrol", "update", f"JobId={self.id}", "StartTime=now")
 
     def resume(self, name):
         (self.folder / f"{name}.go").touch()

@@ -1,7 +1,6 @@
 """However a job ends, nothing is left. The `cluster` fixture checks that after each test."""
 
 import re
-import time
 
 import pytest
 
@@ -70,12 +69,7 @@ def test_scancel(cluster, job):
 
 
 def test_requeue_cleans_up_and_stages_anew(cluster, job, data):
-    cluster.root("scontrol", "requeuehold", job.id)
-    wait_until(lambda: not cluster.leftovers())
-    wait_until(lambda: cluster.root("squeue", "-h", "-o", "%T").stdout.strip() == "PENDING")
-    time.sleep(2.1)  # slurmd runs no prolog for a job that it still knows, and forgets jobs at most every 2 s
-    cluster.root("scontrol", "release", job.id)
-    cluster.root("scontrol", "update", f"JobId={job.id}", "StartTime=now")
+    job.requeue()
     finishes_staged(job, data)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import time
 from pathlib import Path
 
 from tests.slurm.cluster import warnings
@@ -45,12 +44,7 @@ def test_a_sharded_checkpoint_is_saved_and_the_requeued_job_resumes(cluster):
     step = f"srun env GLOO_SOCKET_IFNAME=lo {tool('python')} {program} $PWD/meeting$SLURM_RESTART_COUNT"
     job = cluster.submit(f'{step} || exit\n[ -n "$SLURM_RESTART_COUNT" ] || pause saved', "-N2", OPTION)
     wait_until((job.folder / "saved.reached").exists, 120, "the first checkpoint")
-    cluster.root("scontrol", "requeuehold", job.id)
-    wait_until(lambda: not cluster.leftovers())
-    wait_until(lambda: cluster.root("squeue", "-h", "-o", "%T").stdout.strip() == "PENDING")
-    time.sleep(2.1)  # slurmd runs no prolog for a job that it still knows, and forgets jobs at most every 2 s
-    cluster.root("scontrol", "release", job.id)
-    cluster.root("scontrol", "update", f"JobId={job.id}", "StartTime=now")
+    job.requeue()
     assert job.wait(120) == "COMPLETED", job.output
     assert all(f"rank {rank} resumes at 1 with 100000 200000" in job.output for rank in range(2)), job.output
     assert os.listdir(job.folder / "run") == ["step-2"] and len(os.listdir(job.folder / "run/step-2")) == 3

@@ -96,6 +96,7 @@ class Carrier:
                 checksum = self.transfer(blocks, copy)
                 copy.flush()
                 os.fsync(copy.fileno())
+                os.posix_fadvise(copy.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # its pages count as the job's memory
         finally:
             os.close(descriptor)
         set_attributes(draft, item)
