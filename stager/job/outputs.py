@@ -62,9 +62,8 @@ class Outputs:
                 say(f"warning: {describe(error)}")
         for notice in notices() if job is None else ():  # the nodes of this job itself would be among them
             if notice.destination == destination and notice.node != os.uname().nodename:
-                say(
-                    f"warning: {notice.node} holds outputs for {destination}; if their job is dead, `stager flush` there"
-                )
+                advice = "if their job is dead, `stager flush` there"
+                say(f"warning: {notice.node} holds outputs for {destination}; {advice}")
         return take_folder(scratch, destination, key, job)
 
     def start(self, base: Mapping[str, str], preload: bool) -> dict[str, str]:
