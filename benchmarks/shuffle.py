@@ -80,9 +80,10 @@ def note(results: Results, name: str, key: str, whole: float | None) -> float | 
     return results[name].notes[key] / whole if name in results and not results[name].stopped and whole else None
 
 
-def run(arena: Arena, preset: str, methods: dict[str, Method], options: argparse.Namespace) -> Results:
+def run(arena: Arena, preset: str, methods: dict[str, Method], options: argparse.Namespace, **mount: int) -> Results:
     only = options.only and [name for name in options.only if name in methods]
-    return {} if only == [] else race(arena, preset, methods, argparse.Namespace(**vars(options) | {"only": only}))
+    chosen = argparse.Namespace(**vars(options) | {"only": only})
+    return {} if only == [] else race(arena, preset, methods, chosen, None, (), **mount)
 
 
 def one_epoch(arena: Arena, manifest: Path, preset: str, options: argparse.Namespace) -> tuple[Results, list[Target]]:
@@ -120,12 +121,21 @@ def two_epochs(arena: Arena, manifest: Path, preset: str, options: argparse.Name
     ]
 
 
+def forgetful(arena: Arena, manifest: Path, preset: str, options: argparse.Namespace) -> tuple[Results, list[Target]]:
+    """The client forgets a file's attributes long before the next epoch, as it does with a large data set."""
+    job = (*ONE_EPOCH, "--epochs", 3)
+    methods = {"local": local(job), "told-thrice": staged(TRAIN_TOLD, job, "--manifest", manifest)}
+    results = run(arena, preset, methods, options, attr_ms=500)
+    return results, [ratio(results, "told-thrice", "local", at_most=1.15)]
+
+
 def main(argv: list[str]) -> int:
     options = parser(__doc__).parse_args(argv)
     arena = Arena("imagenet", options.files, options.keep_data)
     manifest = arena.plan()
     races = [("one epoch", one_epoch, preset) for preset in options.presets]
     races += [("two epochs", two_epochs, "pfs")] * ("pfs" in options.presets)
+    races += [("three epochs, attributes held for 0.5 s", forgetful, preset) for preset in options.presets]
     met = True
     for length, measure, preset in races:
         results, targets = measure(arena, manifest, preset, options)

@@ -20,7 +20,7 @@ def _presets(text: str) -> list[str]:
 
 
 def parser(
-    description: str | None, files: int = 10_000, presets: str = "pfs,busy-pfs", repeats: int = 3
+    description: str | None, files: int = 10_000, presets: str = "pfs,busy-pfs", repeats: int = 5
 ) -> argparse.ArgumentParser:
     """The arguments are this benchmark's defaults. It may add options of its own."""
     options = argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)

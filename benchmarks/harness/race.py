@@ -41,6 +41,7 @@ def race(
     options: argparse.Namespace,
     verify: Callable[[Trial], None] | None = None,
     once: Collection[str] = (),
+    **mount_options: int,
 ) -> dict[str, Result]:
     """The first method is the baseline: it always runs, and the others must give its checksum.
 
@@ -55,7 +56,7 @@ def race(
         for name, result in results.items():
             if result.stopped or (result.runs and (name in once or result.runs[0] > RUN_ONCE_ABOVE_SECONDS)):
                 continue
-            trial = _run_once(arena, preset, methods[name], options.limit, result, verify)
+            trial = _run_once(arena, preset, methods[name], options.limit, result, verify, mount_options)
             if result.stopped and name == baseline:
                 raise BenchmarkError(f"{name} did not end within {options.limit} s; raise --limit")
             checksums[name] = trial.checksum
@@ -66,10 +67,16 @@ def race(
 
 
 def _run_once(
-    arena: Arena, preset: str, method: Method, limit: float, result: Result, verify: Callable[[Trial], None] | None
+    arena: Arena,
+    preset: str,
+    method: Method,
+    limit: float,
+    result: Result,
+    verify: Callable[[Trial], None] | None,
+    mount_options: Mapping[str, int],
 ) -> Trial:
     arena.scratch.mkdir()
-    with arena.mounted(preset) as mount:
+    with arena.mounted(preset, **mount_options) as mount:
         started = time.perf_counter()
         trial = Trial(arena, deadline=started + limit)
         try:
