@@ -19,7 +19,7 @@
 #define INDEX_API __attribute__((visibility("default")))
 #endif
 
-#define INDEX_VERSION 2
+#define INDEX_VERSION 3
 #define MAX_TIERS 4
 #define MAX_ALIASES 32
 #define MAX_COHERENT_MOUNTS 64
@@ -163,14 +163,16 @@ struct waiting {
 struct head {
     char magic[8];
     uint32_t version, check, tier_count, alias_count;
-    uint64_t entry_count, names_size, changed_words;
+    uint64_t entry_capacity, names_size, names_used, changed_words;
+    _Atomic uint64_t entry_count;   /* grows until the table is complete */
+    _Atomic uint32_t is_complete;
     _Atomic uint64_t size;          /* of the whole file; 0 until the table is there */
     _Atomic uint32_t generation;         /* grows with each job step, and when the job moves a planned folder */
     _Atomic uint32_t folder_moves;  /* of any folder or symbolic link */
     _Atomic uint32_t rewrites;      /* how often WRITTEN was set: one load tells that no descriptor is out of date */
     _Atomic uint32_t processes;     /* that loaded the preload library */
     _Atomic int64_t hits, misses[STATE_COUNT];
-    _Atomic int64_t early_opens;    /* read-only opens before the table was there */
+    _Atomic int64_t early_opens;    /* read-only opens that found no entry before the table was complete */
     _Atomic int64_t ready_files, ready_bytes, copied_files, copied_bytes;
     _Atomic uint32_t regions, regions_begun; /* `stager.profile` blocks: open now, and ever */
     int64_t recording_limit;
@@ -219,6 +221,9 @@ INDEX_API void index_detach(struct index *);
 
 /* Whether the table is there. Maps it on the first call that finds it. */
 INDEX_API bool index_has_table(struct index *);
+
+/* Whether it also holds the whole plan. Until then, any file may yet turn out planned. */
+bool index_is_complete(struct index *);
 
 /* The entry for a path as open(2) would take it, or NO_ENTRY. Most other files cost a hash and no system call. */
 INDEX_API uint32_t index_find(struct index *, int folder_fd, const char *path);

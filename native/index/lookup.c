@@ -157,5 +157,5 @@ void index_note_early_open(struct index *index, int folder_fd, const char *path)
     if (nth >= head->changed_words || !(is_url || make_absolute(folder_fd, path, absolute))) return;
     if (!is_url) path = absolute;
     head->changed[head->changed_words + nth] = hash_text(path, strlen(path));
-    if (index_has_table(index)) count_early_open(index, nth); /* the agent may have been through them just now */
+    if (index_is_complete(index)) count_early_open(index, nth); /* the agent may have been through them just now */
 }

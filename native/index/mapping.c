@@ -51,7 +51,8 @@ void index_detach(struct index *index)
 
 static bool table_is_sound(struct head *whole, uint64_t size)
 {
-    if (whole->entry_count >= NO_ENTRY || whole->alias_count > MAX_ALIASES) return false;
+    if (whole->entry_capacity >= NO_ENTRY || whole->entry_count > whole->entry_capacity) return false;
+    if (whole->alias_count > MAX_ALIASES) return false;
     if (!whole->names_size || whole->names_size > size || file_size(whole) != size) return false;
     for (unsigned n = 0; n < whole->alias_count; n++)
         if (whole->aliases[n].resolved >= whole->names_size || whole->aliases[n].planned >= whole->names_size)
@@ -75,6 +76,8 @@ bool index_has_table(struct index *index)
         KERNEL(munmap, whole, size);
     return index->whole;
 }
+
+bool index_is_complete(struct index *index) { return index_has_table(index) && index->head->is_complete; }
 
 struct entry *index_entry(struct index *index, uint32_t id) { return table_in(index->whole).entries + id; }
 

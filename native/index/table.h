@@ -35,16 +35,16 @@ static inline uint64_t watched_words(uint64_t slot_count) { return 128 + slot_co
 
 static inline uint64_t file_size(const struct head *head)
 {
-    uint64_t slots = slots_for(head->entry_count);
-    return head_size(head->changed_words) + head->entry_count * sizeof(struct entry) + slots * (1 + 4 + 4) +
+    uint64_t slots = slots_for(head->entry_capacity);
+    return head_size(head->changed_words) + head->entry_capacity * sizeof(struct entry) + slots * (1 + 4 + 4) +
            (slots / 64 + 1 + watched_words(slots)) * 8 + head->names_size;
 }
 
 static inline struct table table_in(struct head *whole)
 {
-    struct table table = {.slot_count = slots_for(whole->entry_count)};
+    struct table table = {.slot_count = slots_for(whole->entry_capacity)};
     table.entries = (struct entry *)(whole->changed + 2 * whole->changed_words);
-    table.base_names = (_Atomic uint64_t *)(table.entries + whole->entry_count);
+    table.base_names = (_Atomic uint64_t *)(table.entries + whole->entry_capacity);
     table.opened = table.base_names + table.slot_count / 8;
     table.watched = table.opened + table.slot_count / 64 + 1;
     table.by_path = (_Atomic uint32_t *)(table.watched + watched_words(table.slot_count));

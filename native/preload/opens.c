@@ -56,10 +56,8 @@ static void try_copy(struct opening *opening)
     if (!opening->path || !process_is(STAGED) || writes(opening->flags) || opening->flags & (O_PATH | O_DIRECTORY))
         return;
     opening->id = find_entry(opening->folder, opening->path); /* which may wait for the table */
-    if (!index_has_table(&job)) {
-        index_note_early_open(&job, opening->folder, opening->path);
-        return;
-    }
+    if (opening->id == NO_ENTRY && !index_is_complete(&job)) index_note_early_open(&job, opening->folder, opening->path);
+    if (!index_has_table(&job)) return;
     /* A path that stager.resolve gave out may be opened much later. Its hit is counted already. */
     bool is_resolved = opening->id == NO_ENTRY;
     if (is_resolved) opening->id = index_find_copy(&job, opening->path);

@@ -90,4 +90,5 @@ def _had_begun_to_repeat(batches: Iterator[Rows], catalog: Catalog, files: Files
 def _missing(index: Index) -> list[bytes]:
     if not index.tally()[State.MISSING]:
         return []
-    return [index.source_path(number) for number in range(len(index.entries)) if index.state(number) == State.MISSING]
+    numbers = range(index.head.entry_count)
+    return [index.source_path(number) for number in numbers if index.state(number) == State.MISSING]

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from stager.job.backends import Deliver, open_backends, open_pack_meanwhile, shrink_cache
 from stager.job.plans import load_plan
 from stager.job.session import Job, remove_abandoned
+from stager.job.streaming import start_plan
 from stager.settings.request import Request, parse_wait
 from stager.store.folders import is_named, keep_from_purge
 from stager.store.index import AgentState
@@ -33,13 +34,32 @@ Prepare = Callable[[Request], Request]
 LogIn = Callable[[], None]  # called before the copier first speaks to an object store
 
 
-def _start_copier(job: Job, prepare: Prepare | None, deliver: Deliver | None, log_in: LogIn | None) -> Copier:
+def _plan(job: Job, prepare: Prepare | None) -> Callable[[], None] | None:
+    """Gives what finishes the plan, if only its first files are in the index."""
+    if job.index.head.is_complete:
+        return None
+    job.index.agent.state = AgentState.PLANNING
+    request = prepare(job.request) if prepare else job.request
+    if job.index.has_table() or start_plan(job, request):
+        return functools.partial(load_plan, job, request)
+    load_plan(job, request)
+    return None
+
+
+def _or_degrade(job: Job, work: Callable[[], None]) -> None:
+    try:
+        work()
+    except Exception as error:
+        job.report_fault(describe(error), "the job reads from the source")
+        job.index.agent.state = AgentState.DEGRADED
+
+
+def _copy(job: Job, prepare: Prepare | None, deliver: Deliver | None, log_in: LogIn | None) -> None:
     request = job.request
+    os.chdir(request.work_folder)
     open_pack_meanwhile(request, job.index)
     make_further_tiers(job.index)
-    if not job.index.has_table():
-        job.index.agent.state = AgentState.PLANNING
-        load_plan(job, prepare(request) if prepare else request)
+    finish_plan = _plan(job, prepare)
     if log_in and job.index.has_objects():
         log_in()
     job.index.agent.state = AgentState.COPYING
@@ -50,7 +70,12 @@ def _start_copier(job: Job, prepare: Prepare | None, deliver: Deliver | None, lo
     caps = Caps(files_per_second, request.node_bandwidth)
     copier = Copier(job.index, caps, backends)
     copier.start()
-    return copier
+    threading.Thread(target=follow_open_copies, args=(job.index,), daemon=True).start()
+    import asyncio
+
+    if finish_plan:  # only now, since each file of an import would wait for this thread to give up the GIL
+        threading.Thread(target=_or_degrade, args=(job, finish_plan), daemon=True).start()
+    asyncio.run(copier.run())
 
 
 def _keep_space(job: Job, space: Space | None) -> None:
@@ -71,8 +96,8 @@ def _watch(job: Job, space: Space | None) -> None:
             for folder in job.folders:
                 keep_from_purge(folder)
         resting = index.agent.state == AgentState.DEGRADED or index.agent.settled_generation == index.head.generation
-        seconds = watchdog.seconds((index.head.size, index.agent.progress, resting))
-        stalled = not resting and seconds > (_STALLED_COPY_SECONDS if index.head.size else _STALLED_PLAN_SECONDS)
+        seconds = watchdog.seconds((index.head.is_complete, index.agent.progress, resting))
+        stalled = not resting and seconds > (_STALLED_COPY_SECONDS if index.head.is_complete else _STALLED_PLAN_SECONDS)
         if stalled:
             job.report_fault("the source does not answer the copier")
         index.agent.stalled = stalled
@@ -119,16 +144,7 @@ def serve(
     threading.Thread(target=remove_abandoned, args=(map(os.path.dirname, job.folders), False, folder)).start()
     if job.request.status_file:
         threading.Thread(target=_report, args=(job, job.request.status_file), daemon=True).start()
-    try:
-        os.chdir(job.request.work_folder)
-        copier = _start_copier(job, prepare, deliver, log_in)
-        threading.Thread(target=follow_open_copies, args=(job.index,), daemon=True).start()
-        import asyncio
-
-        asyncio.run(copier.run())
-    except Exception as error:
-        job.report_fault(describe(error), "the job reads from the source")
-        job.index.agent.state = AgentState.DEGRADED
+    _or_degrade(job, functools.partial(_copy, job, prepare, deliver, log_in))
     watcher.join()
 
 

@@ -5,12 +5,13 @@ import itertools
 import json
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from stager.history import History, startup
 from stager.job.learning import first_run_message
 from stager.job.session import Job
+from stager.settings.remap import Remap
 from stager.settings.request import Request, parse_wait
 from stager.sources.packs import read_plan
 from stager.store.manifest import Entry, read_manifest, write_manifest
@@ -30,14 +31,17 @@ _WARMING_THREADS = 32
 
 
 def _publish(job: Job, chosen: Iterable[Entry], overflow: Iterable[Entry] = ()) -> None:
-    publish_plan(job.index, chosen, overflow, job.request.immutable)
+    if not publish_plan(job.index, chosen, overflow, job.request.immutable):
+        job.post(
+            "warning: the list names far more files than its first lines suggest, so the last stay on the source; "
+            "make a manifest of it with `stager plan`"
+        )
 
 
-def _share(job: Job, path: str, entries: Iterable[Entry]) -> None:
+def _share(job: Job, path: str, entries: Iterable[Entry], chosen: int) -> None:
     """The manifest comes last, since the other nodes wait for it."""
-    agent = job.index.agent
     with open(f"{path}.limits", "w") as file:
-        json.dump({"chosen": agent.planned_files, "size_limit": agent.size_limit}, file)
+        json.dump({"chosen": chosen, "size_limit": job.index.agent.size_limit}, file)
     write_manifest(path, entries)
 
 
@@ -96,12 +100,12 @@ def _plan_from_profile(job: Job, request: Request, profile: "Profile", shared_co
     from stager.planning.policy import load_policy
 
     policy = load_policy(request.policy)
-    tiers = job.index.tiers
+    tiers, head = job.index.tiers, job.index.head  # what a plan's first part has taken is this plan's too
     plan = make_plan(
         profile,
         policy,
-        budget=max(sum(tier.byte_limit - tier.bytes for tier in tiers), 0),
-        inodes=max(sum(tier.inode_limit - tier.inodes for tier in tiers), 0),
+        budget=max(sum(tier.byte_limit - tier.bytes for tier in tiers) + head.size + head.ready_bytes, 0),
+        inodes=max(sum(tier.inode_limit - tier.inodes for tier in tiers) + head.ready_files, 0),
         check_sizes=False,
         model=load_model(request.model) if policy.use_model else None,
         scratch=job.folder,
@@ -119,26 +123,24 @@ def _plan_from_profile(job: Job, request: Request, profile: "Profile", shared_co
     job.index.agent.size_limit = plan.size_limit or 0
     _publish(job, plan.entries(), plan.overflow())
     if request.shared_plan:
-        _share(job, request.shared_plan, itertools.chain(plan.entries(), plan.overflow()))
+        _share(job, request.shared_plan, itertools.chain(plan.entries(), plan.overflow()), len(plan.chosen))
 
 
-def _take_manifest(job: Job, request: Request, manifest: str) -> None:
-    entries = read_plan(manifest, job.post, job.folder)
-    if request.remap:
-        from stager.settings.remap import Remap
-
-        moves = Remap(request.remap)
-        _publish(job, (Entry(moves.apply([path])[0], size) for path, size in entries))
-        for warning in moves.warnings():
-            job.post(f"warning: {warning}")
+def manifest_entries(job: Job, request: Request) -> Iterator[Entry]:
+    entries = read_plan(request.manifest or "", job.post, job.folder)
+    if not request.remap:
+        yield from entries
         return
-    _publish(job, entries)
+    moves = Remap(request.remap)
+    yield from (Entry(moves.apply([path])[0], size) for path, size in entries)
+    for warning in moves.warnings():
+        job.post(f"warning: {warning}")
 
 
 def load_plan(job: Job, request: Request) -> None:
     shared_code = _warm(job, request) if request.name else set()
     if request.manifest:
-        _take_manifest(job, request, request.manifest)
+        _publish(job, manifest_entries(job, request))
         return
     if request.shared_plan and not request.plans_for_all:
         _take_shared_plan(job, request.shared_plan)

@@ -24,7 +24,7 @@ def progress_bar(index: Index, shown: bool = True) -> Iterator[Callable[[], None
         task = progress.add_task("planning", total=None, size="")
 
         def update() -> None:
-            if index.head.size:
+            if index.head.is_complete:
                 size, done = format_size(index.head.ready_bytes), index.head.ready_files
                 progress.update(task, description="staging", total=index.agent.planned_files, completed=done, size=size)
 

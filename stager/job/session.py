@@ -162,7 +162,7 @@ class Job:
             return True
         if target.size:
             return bool(head.ready_bytes >= target.size)
-        if target.share == 1 or not head.size:
+        if target.share == 1 or not head.is_complete:
             return False
         if agent.planned_bytes:
             return bool(head.ready_bytes >= target.share * agent.planned_bytes)

@@ -59,7 +59,7 @@ def _report(job: Job, dest: str, budget: int | None, copied_before: int) -> int:
     if summary.failed_files > _FAILURES_NAMED:
         say(f"could not copy {count(summary.failed_files - _FAILURES_NAMED, 'more file')}")
     if left := sum(states[state] for state in _LEFT):
-        first = next(number for number in range(len(index.entries)) if index.state(number) in _LEFT)
+        first = next(number for number in range(index.head.entry_count) if index.state(number) in _LEFT)
         if index.state(first) in (State.CHANGED, State.UNSETTLED):
             why = "it changed while it was copied"
         elif states[State.NO_SPACE]:

@@ -202,12 +202,12 @@ def _remarks(index: Index, states: dict[State, int], gone: int, learnt: bool) ->
         names = (f"{printable(os.fsdecode(each.name))} ({_UNSERVED_REASONS[each.kind]})" for each in unserved)
         more = ", and perhaps more" if head.unserved[-1].kind else ""
         yield f"programs that cannot be served, and read the source: {', '.join(names)}{more}"
-    if head.entry_count and not head.hits and not any(head.misses) and not unloaded:
+    if head.is_complete and head.entry_count and not head.hits and not any(head.misses) and not unloaded:
         yield f"no hits: {_why_no_hits(index)}"
-    elif not head.size and not agent.no_data_known:
+    elif not head.is_complete and not agent.no_data_known:
         source = "it was planned from its history" if learnt else "its plan was ready"
         yield f"the job ended before {source}; --wait or --stage-wait holds it back"
-    if states[State.NO_SPACE] or head.entry_count > agent.planned_files:
+    if states[State.NO_SPACE] or (head.is_complete and head.entry_count > agent.planned_files):
         yield f"not everything fitted in {format_size(sum(tier.byte_limit for tier in index.tiers))}"
     if agent.serial_source_ms > 1000:
         yield "the copier backed off: the source serves one request at a time, so one pass over it cannot be sped up"

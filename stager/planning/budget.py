@@ -6,10 +6,9 @@ import numpy as np
 
 from stager.profiles.table import Files, Floats, Integers, Mask, Rows
 from stager.store.hint_queue import queue_size
-from stager.store.index import empty_index_size
+from stager.store.index import INDEX_BYTES_PER_FILE, empty_index_size
 
 BLOCK = 4096
-INDEX_BYTES_PER_FILE = 220  # beside its path
 _OWN_BLOCKS = 16  # a job's small files and folders, and folders that two threads of the copier make at once
 
 # A plain model of shared storage. Only the ratio of the two matters for the ranking.

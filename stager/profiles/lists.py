@@ -1,6 +1,7 @@
 """File lists and data folders: sources that name files, and say nothing about how they are read."""
 
 import codecs
+import itertools
 import os
 import stat
 from collections import defaultdict
@@ -25,10 +26,10 @@ def listed_profile(paths: Sequence[bytes]) -> Profile:
     return Profile(files, Totals.of(files))
 
 
-def read_file_list(path: str, remap: Remap) -> list[bytes]:
+def read_file_list(path: str, remap: Remap, lines: int | None = None) -> list[bytes]:
     distinct: dict[bytes, None] = {}  # a list may name each file once for every epoch
     with open(path, "rb") as file:
-        for number, line in numbered_lines(file):
+        for number, line in itertools.islice(numbered_lines(file), lines):
             if b"\0" in line:
                 raise StagerError(f"{path}: neither a Darshan log nor a UTF-8 list with one path a line")
             if len(line) == MAX_LINE:

@@ -1,5 +1,6 @@
 """Detects the kind of each source, calls its reader, and merges the results."""
 
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -46,8 +47,16 @@ _RECORDING_SUFFIXES = (LIVE_SUFFIX.encode(), SAVED_SUFFIX.encode())
 
 def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) -> Profile:
     """One row a file, from any mix of logs, traces, folders of them, data folders, URLs, file lists and manifests."""
-    remapping = Remap(remap)
-    found = Sources(sources, remap)
+    return _merged(Sources(sources, remap), sources, Remap(remap))
+
+
+def read_start_of_list(source: str, remap: Sequence[tuple[str, str]], lines: int) -> Profile | None:
+    """None if the source is a log or a trace."""
+    found = Sources([source], remap, lines)
+    return None if found.logs or found.traces else _merged(found, [source], Remap(remap))
+
+
+def _merged(found: "Sources", sources: Sequence[str], remapping: Remap) -> Profile:
     parts = [reader.read(list(paths.values())) for reader, paths in found.logs.items()]
     if found.traces:
         parts.append(trace_profile(list(read_traces(found.traces))))
@@ -85,7 +94,7 @@ def read_profile(sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) 
 class Sources:
     """The sources, sorted into each reader's files and the files that are merely listed."""
 
-    def __init__(self, sources: Sequence[str], remap: Sequence[tuple[str, str]] = ()) -> None:
+    def __init__(self, sources: Sequence[str], remap: Sequence[tuple[str, str]] = (), lines: int | None = None) -> None:
         self.logs: dict[Reader, dict[str, str]] = {}
         self.traces: dict[str, Kind] = {}
         self.listed: list[bytes] = []
@@ -93,6 +102,7 @@ class Sources:
         self.warnings: list[str] = []
         self.lacks_logs = False
         self._remapping = Remap(remap)
+        self._lines = lines  # of a list that are read; None for all
         self._real_traces: set[str] = set()
         if not sources:
             raise UsageError("no profile was given")
@@ -139,11 +149,11 @@ class Sources:
         if os.path.isfile(path) and (traced := trace_of_file(os.path.abspath(os.fsencode(path)), head)):
             return self._add_traces(traced)
         if head and manifest.is_manifest(path):
-            self.listed += (entry.path for entry in manifest.read_manifest(path))
+            self.listed += (entry.path for entry in itertools.islice(manifest.read_manifest(path), self._lines))
             if not self.listed:
                 raise StagerError(f"{path}: the manifest names no file")
         else:
-            listed = read_file_list(path, self._remapping)
+            listed = read_file_list(path, self._remapping, self._lines)
             check_list_is_reachable(path, self._remapping.apply(listed))
             self.listed += expand_folders(path, listed, self._remapping, self.warnings)
 

@@ -5,7 +5,7 @@ import errno
 import functools
 import os
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from ctypes import c_char, c_int64, c_uint32, c_uint64
 
 from stager.installation import bundled
@@ -28,6 +28,7 @@ RECORDING = "recording"  # a folder in the job's
 LIVE_SUFFIX = ".rec"
 INCOMPLETE_MARK = "incomplete"
 
+INDEX_BYTES_PER_FILE = 220  # beside its path
 _AT_FDCWD = -100
 
 
@@ -77,6 +78,10 @@ def manifest_key(manifest: str | os.PathLike[str]) -> str:
     return f"staged-{digest.hexdigest()[:16]}"
 
 
+def _joined(names: Iterable[bytes]) -> bytes:
+    return b"".join(name + b"\0" for name in names)
+
+
 def _found(number: int) -> int | None:
     return None if number == NO_ENTRY else number
 
@@ -109,17 +114,31 @@ class Index:
         size_hints: "array[int]",
         aliases: Iterable[tuple[bytes, bytes]],
         immutable: Iterable[bytes] = (),
+        spare: tuple[int, int] = (0, 0),
     ) -> None:
-        """`names` are the paths, each ended by NUL; a size hint is -1 where none is known; `immutable` are prefixes."""
+        """`names` are the paths, each ended by NUL; a size hint is -1 where none is known; `immutable` are prefixes.
+
+        `spare` is space for `append`: so many entries, and so many bytes of their paths.
+        """
         pairs = list(aliases)[:MAX_ALIASES]
         names += b"".join(b"%s\0%s\0" % pair for pair in pairs)
+        self._add(self._native.index_publish, names, size_hints, len(pairs), _joined(immutable), *spare)
+
+    def append(self, names: bytearray, size_hints: "array[int]", immutable: Iterable[bytes] = ()) -> bool:
+        """Paths that the table already holds are passed over. False if its spare space ran out."""
+        return self._add(self._native.index_append, names, size_hints, _joined(immutable))
+
+    def _add(self, add: Callable[..., int], names: bytearray, size_hints: "array[int]", *more: object) -> bool:
         text, hints = (c_char * len(names)).from_buffer(names), size_hints.buffer_info()[0]
-        prefixes = b"".join(prefix + b"\0" for prefix in immutable)
-        error = self._native.index_publish(self.handle, text, len(names), hints, len(size_hints), len(pairs), prefixes)
+        error = add(self.handle, text, len(names), hints, len(size_hints), *more)
         if error == errno.EDQUOT:
             raise StagerError(f"the space in {self.folder} does not hold even the list of files", "raise the budget")
-        if error:
+        if error not in (0, errno.ENOBUFS):
             raise OSError(error, os.strerror(error), f"{self.folder}/index")
+        return not error
+
+    def complete(self) -> None:
+        self._native.index_complete(self.handle)
 
     def trust_devices(self, devices: Sequence[int]) -> None:
         """On these, a plain stat shows what other nodes have written."""
@@ -148,8 +167,8 @@ class Index:
 
     @functools.cached_property
     def entries(self) -> "ctypes.Array[Entry]":
-        """Only once the table is there."""
-        return (Entry * int(self.head.entry_count)).from_address(self._native.index_entry(self.handle, 0))
+        """Only once the table is there, and only below `head.entry_count`."""
+        return (Entry * int(self.head.entry_capacity)).from_address(self._native.index_entry(self.handle, 0))
 
     def state(self, number: int) -> int:
         return int(self.entries[number].status & STATE_MASK)
@@ -213,8 +232,8 @@ class Index:
         self._native.index_count(self.handle, number, False)
 
     def note_unmatched_open(self, path: bytes) -> None:
-        """Before the table is there, any file may yet turn out planned."""
-        if not self.head.size:
+        """Until the table is complete, any file may yet turn out planned."""
+        if not self.head.is_complete:
             self._native.index_note_early_open(self.handle, _AT_FDCWD, path)
 
     def evict(self, number: int) -> bool:

@@ -1,6 +1,7 @@
 """Filling an index's table from a plan."""
 
 import contextlib
+import itertools
 import os
 from array import array
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,7 @@ from stager.store.index import Index
 from stager.store.manifest import Entry
 
 _FOLDERS_ASKED = 24
+_PART = 4096
 
 
 def _aliases(folders: set[bytes]) -> Iterator[tuple[bytes, bytes]]:
@@ -47,23 +49,47 @@ def _prefixes(folders: Iterable[str], aliases: Iterable[tuple[bytes, bytes]]) ->
     return prefixes
 
 
+class _Batch:
+    """Entries as the index takes them."""
+
+    def __init__(self) -> None:
+        self.names, self.sizes = bytearray(), array("q")
+        self.folders: set[bytes] = set()
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        remaining = iter(entries)
+        while part := list(itertools.islice(remaining, _PART)):
+            self.names += b"\0".join([entry.path for entry in part]) + b"\0"
+            self.sizes.extend([-1 if entry.size is None else entry.size for entry in part])
+            if len(self.folders) < _PART:
+                self.folders.update(entry.path.rpartition(b"/")[0] for entry in part)
+
+
+def publish_start(index: Index, entries: Iterable[Entry], immutable: Iterable[str], spare: tuple[int, int]) -> None:
+    """The first files of a plan, with `spare` space for the entries and path bytes that `publish_plan` will add."""
+    (batch := _Batch()).add(entries)
+    aliases = list(_aliases(batch.folders))
+    index.agent.planned_files = len(batch.sizes)
+    index.publish(batch.names, batch.sizes, aliases, _prefixes(immutable, aliases), spare)
+
+
 def publish_plan(
     index: Index, chosen: Iterable[Entry], overflow: Iterable[Entry] = (), immutable: Iterable[str] = ()
-) -> None:
-    """Files beyond the budget are entered too, since the job may ask for them."""
-    names, sizes = bytearray(), array("q")
-    folders: set[bytes] = set()
-
-    def add(entries: Iterable[Entry]) -> None:
-        for path, size in entries:
-            names.extend(path + b"\0")
-            sizes.append(-1 if size is None else size)
-            if len(folders) < 4096:
-                folders.add(path[: path.rfind(b"/")])
-
-    add(chosen)
-    index.agent.planned_files = len(sizes)
-    index.agent.planned_bytes = 0 if -1 in sizes else min(sum(sizes), 2**63 - 1)
-    add(overflow)
-    aliases = list(_aliases(folders))
-    index.publish(names, sizes, aliases, _prefixes(immutable, aliases))
+) -> bool:
+    """Files beyond the budget are entered too, since the job may ask for them. False if spare space ran out."""
+    (batch := _Batch()).add(chosen)
+    agent, fitted = index.agent, True
+    agent.planned_bytes = 0 if -1 in batch.sizes else min(sum(batch.sizes), 2**63 - 1)
+    if index.has_table():
+        prefixes = _prefixes(immutable, list(_aliases(batch.folders)))
+        fitted = index.append(batch.names, batch.sizes, prefixes)
+        agent.planned_files = index.head.entry_count
+        (batch := _Batch()).add(overflow)
+        index.append(batch.names, batch.sizes, prefixes)
+    else:
+        agent.planned_files = len(batch.sizes)
+        batch.add(overflow)
+        aliases = list(_aliases(batch.folders))
+        index.publish(batch.names, batch.sizes, aliases, _prefixes(immutable, aliases))
+    index.complete()
+    return fitted

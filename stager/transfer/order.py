@@ -32,6 +32,7 @@ class PlanOrder:
 
     def take(self, count: int) -> list[Task]:
         tasks: list[Task] = []
+        is_complete = bool(self._index.head.is_complete)
         while len(tasks) < count and self._unsettled and self._unsettled[0][0] <= time.monotonic_ns():
             tasks.append(Task(heapq.heappop(self._unsettled)[1]))
         while len(tasks) < count:
@@ -41,7 +42,8 @@ class PlanOrder:
                 break
             if not self.only_checking or self._index.state(task.number) == State.READY:
                 tasks.append(task)
-        self.exhausted = not self._unsettled and (count > len(tasks) or (self.exhausted and not self._already_read))
+        ran_out = count > len(tasks) or (self.exhausted and not self._already_read)
+        self.exhausted = is_complete and not self._unsettled and ran_out
         return tasks
 
     def _in_order(self) -> Iterator[Task]:

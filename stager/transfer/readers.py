@@ -42,7 +42,8 @@ class Readers:
         self.all: dict[int, Reader] = {}
 
     def update(self, now: float, closely: bool) -> None:
-        self._listen(now)
+        if self._index.head.is_complete:  # until then, a hint might name a file that has no entry yet
+            self._listen(now)
         far = now >= self._far_look_at
         if far:
             self._far_look_at = now + _FAR_LOOK_SECONDS

@@ -31,6 +31,7 @@ def workers_memory(folder, files):
     index = Index(str(folder))
     names = "".join(NAME % number + "\0" for number in range(files))
     index.publish(bytearray(names, "ascii"), array("q", [1]) * files, [])
+    index.complete()
     sizes = run(sys.executable, "-c", JOB, files, env={"STAGER_JOB": folder}).stdout.split()
     assert sum(index.head.misses) == WORKERS * FILES // STRIDE  # each look-up found its entry
     (folder / "index").unlink()

@@ -6,7 +6,7 @@
 #include "table.h"
 
 int index_create(const char *, enum check, uint64_t, const struct tier *, uint32_t);
-int index_publish(struct index *, const char *, uint64_t, const int64_t *, uint32_t, uint32_t, const char *);
+int index_publish(struct index *, const char *, uint64_t, const int64_t *, uint32_t, uint32_t, const char *, uint32_t, uint64_t);
 
 static const char names[] = "/absent/a\0/absent/sub/b\0s3://bucket/key\0/absent-alias\0/absent";
 static const char *const paths[] = {"/absent/a", "/absent//sub/./b", "/absent-alias/a", "a", "scratch/files/absent/a"};
@@ -19,7 +19,7 @@ static void make_sound_index(void)
     struct tier tier = {.folder = "scratch", .block_size = 4096, .byte_limit = 1 << 20, .inode_limit = 100};
     unlink("index");
     if (index_create("index", CHECK_STEP, 4, &tier, 1) || index_attach(&index, ".") ||
-        index_publish(&index, names, sizeof names, (int64_t[]){1, 2, 3}, 3, 1, ""))
+        index_publish(&index, names, sizeof names, (int64_t[]){1, 2, 3}, 3, 1, "", 0, 0))
         abort();
     for (uint32_t id = 0; id < 3; id++) {
         adopt_source(&index, id, &(struct attributes){.device = 1, .inode = id});

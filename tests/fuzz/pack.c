@@ -5,7 +5,7 @@
 #include "pack.h"
 
 int index_create(const char *, enum check, uint64_t, const struct tier *, uint32_t);
-int index_publish(struct index *, const char *, uint64_t, const int64_t *, uint32_t, uint32_t, const char *);
+int index_publish(struct index *, const char *, uint64_t, const int64_t *, uint32_t, uint32_t, const char *, uint32_t, uint64_t);
 struct pack *pack_create(const struct member *, uint64_t, const struct extent *, uint64_t, struct shard *, uint64_t);
 void pack_rest(struct pack *);
 
@@ -44,7 +44,7 @@ static int unpack(const uint8_t *changes, size_t length)
     struct tier tier = {.folder = "scratch", .block_size = 4096, .byte_limit = 1 << 20, .inode_limit = 100};
     unlink("index");
     if (index_create("index", CHECK_NEVER, 4, &tier, 1) || index_attach(&index, ".") ||
-        index_publish(&index, names, sizeof names, (int64_t[]){5, 9000}, 2, 0, ""))
+        index_publish(&index, names, sizeof names, (int64_t[]){5, 9000}, 2, 0, "", 0, 0))
         abort();
     worker.index = &index;
     int unpacked = 0;

@@ -33,7 +33,7 @@ async def check_copy(index: Index, number: int) -> bool:
 async def check_by_listing(index: Index) -> None:
     """Confirms many copies with one request. The others are left to `check_copy`."""
     entries, generation = index.entries, index.head.generation
-    due = (number for number in range(len(entries)) if is_due(index, number))
+    due = (number for number in range(index.head.entry_count) if is_due(index, number))
     urls = (path for path in map(index.source_path, due) if not path.startswith(b"/"))
     async for url, (size, tag, *_) in listed_versions(urls):
         if tag and (number := index.find_url(url)) is not None:

@@ -1,0 +1,111 @@
+"""A long list or manifest is copied from its start while the rest is still being planned."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from stager.job.session import Job
+from stager.job.streaming import FIRST_LINES
+from stager.settings.request import Request, scratch_at
+from stager.store.hint_queue import HintWriter
+from stager.store.manifest import Entry
+from stager.store.table import publish_plan, publish_start
+from stager.transfer.window import Window
+from tests.support.hanging import hung
+from tests.support.jobs import checksum, warnings_in
+
+
+def write_long(path, first, last, heading=""):
+    """The `first` files fill far more lines than are planned ahead."""
+    lines = [*map(str, first)] * (5 * FIRST_LINES // len(first)) + [*map(str, last)]
+    path.write_text(heading + "\n".join(lines))
+    return path
+
+
+@pytest.fixture
+def staged(stager, dest, tmp_path):
+    def start(*options, reading):
+        options += ("--dest", dest, "--wait", "all", "--stats", tmp_path / "stats")
+        done = stager("run", *options, "--", "md5sum", *reading)
+        return json.loads((tmp_path / "stats").read_text()), warnings_in(done.stderr)
+
+    return start
+
+
+@pytest.mark.parametrize("agent_dies", [False, True])
+def test_the_first_files_are_served_while_the_planner_waits_for_the_last(
+    dataset, slowfs, live_job, dest, tmp_path, wait_until, agent_dies
+):
+    first, middle, last = dataset(20), dataset(5), dataset(1)
+    last[0].rename(last.root / "labels")  # a rare kind of name, which the planner looks up as it may be a folder
+    mount = slowfs(last, None)
+    listing = write_long(tmp_path / "list", first, [*middle, mount.path / "labels"])
+    with hung(mount):
+        job = live_job([*first, *middle], "--profile", listing, "--dest", dest)
+        head = job.job.index.head
+        wait_until(lambda: head.ready_files == 20)
+        assert job.read() == checksum([*first, *middle])
+        assert (head.hits, head.is_complete, job.settled()) == (20, False, False)
+        if agent_dies:
+            os.kill(job.agent(), signal.SIGKILL)
+    wait_until(job.settled)
+    assert job.finish() == checksum([*first, *middle])
+    assert [job.stats[key] for key in ("planned_files", "staged_files", "hits", "misses")] == [26, 26, 45, 5]
+    assert len(job.warnings) == agent_dies
+
+
+def test_a_long_manifest_is_staged_whole(dataset, staged, tmp_path):
+    first, last = dataset(20), dataset(5)
+    manifest = write_long(tmp_path / "manifest", first, last, "stager-manifest 1\n")
+    stats, warnings = staged("--manifest", manifest, reading=[*first, *last])
+    assert (stats["planned_files"], stats["hits"], warnings) == (25, 25, [])
+
+
+def test_space_for_lines_that_repeat_goes_back_to_the_budget(dataset, staged, tmp_path):
+    data = dataset(20)
+    long, _ = staged("--profile", write_long(tmp_path / "long", data, []), reading=data)
+    assert long["hits"] == 20 and long["tiers"][0]["bytes"] < 16 * 2**20
+
+
+def test_the_policy_holds_for_the_first_files_and_the_last(dataset, staged, tmp_path):
+    first, last = dataset(size=[100, 3 << 20, 100, 100]), dataset(size=[100, 3 << 20, 100, 100])
+    (policy := tmp_path / "policy.yaml").write_text("include: {size: {below: 1MB}}\nexclude: {path: class0}")
+    listing = write_long(tmp_path / "list", first, last)
+    stats, warnings = staged("--profile", listing, "--policy", policy, reading=[*first, *last])
+    assert (stats["staged_files"], stats["staged_bytes"], warnings) == (4, 400, [])
+
+
+def test_a_small_budget_is_kept(dataset, staged, tmp_path):
+    data = dataset(40, size=100_000)
+    stats, _ = staged("--profile", write_long(tmp_path / "list", data, []), "--budget", "2MB", reading=data)
+    assert 10 <= stats["hits"] < 20 and stats["tiers"][0]["bytes"] <= 2e6
+
+
+def test_a_bad_line_near_the_end_is_named(dataset, staged, tmp_path):
+    data = dataset(20)
+    manifest = write_long(tmp_path / "manifest", data, [r"/a\q"], "stager-manifest 1\n")
+    _, (warning,) = staged("--manifest", manifest, reading=data)
+    assert f"{manifest}, line {5 * FIRST_LINES // 20 * 20 + 2}: a backslash" in warning
+
+
+def test_a_table_without_spare_space_keeps_what_it_has(dest):
+    index = Job.attach(Request(scratch=scratch_at(str(dest))), "key").index
+    entries = [Entry(b"/data/%d" % number, None) for number in range(10)]
+    publish_start(index, entries[:2], (), spare=(3, 1000))
+    assert not publish_plan(index, entries)
+    assert [index.find(entry.path) for entry in entries] == [0, 1, 2, 3, 4, *[None] * 5]
+    assert index.head.is_complete and index.agent.planned_files == 5
+
+
+def test_hints_wait_for_the_whole_plan(dest):
+    index = Job.attach(Request(scratch=scratch_at(str(dest))), "key").index
+    entries = [Entry(b"/data/%d" % number, 1) for number in range(4)]
+    publish_start(index, entries[:2], (), spare=(2, 1000))
+    window = Window(index)
+    HintWriter(index).announce(entry.path for entry in reversed(entries))
+    window.update(0)
+    publish_plan(index, entries)
+    window.update(1)
+    assert [task.number for task in window.take(9, 1)] == [3, 2, 1, 0]
