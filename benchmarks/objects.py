@@ -18,7 +18,7 @@ def _contents(files: Iterable[Path]) -> Counter[int]:
 
 
 def main(argv: list[str]) -> int:
-    arguments = parser(__doc__)
+    arguments = parser(__doc__, files=2000)
     arguments.add_argument("--shape", choices=("tiny", "imagenet"), default="tiny", help="1 to 8 kB, or about 100 kB")
     options = arguments.parse_args(argv)
     if not s3_server.program():

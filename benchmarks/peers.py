@@ -3,10 +3,14 @@
 import math
 import os
 import shutil
+import subprocess
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-from benchmarks.harness import Trial
+from benchmarks.harness import BenchmarkError, Trial
 
 Copier = Callable[[Trial], None]
 
@@ -33,6 +37,26 @@ def rclone(trial: Trial) -> None:
     no_extras = ["--local-no-set-modtime", "--local-no-preallocate", "--buffer-size=0", f"--config={os.devnull}"]
     no_listing = ["--no-traverse", "--files-from-raw", arena.name_list]
     trial.run("rclone", "copy", *parallel, *no_listing, *no_checks, *no_extras, arena.shared, arena.scratch)
+
+
+@contextmanager
+def rclone_mount(trial: Trial) -> Iterator[Path]:
+    """Shows the data through rclone's cache on scratch, and gives the list of its files there."""
+    arena = trial.arena
+    (point := arena.work / "rclone").mkdir(exist_ok=True)
+    (file_list := arena.work / "rclone.txt").write_text("".join(f"{point}/{name}\n" for name in arena.names))
+    cache = ["--vfs-cache-mode=full", f"--cache-dir={arena.scratch}", "--dir-cache-time=1h", "--attr-timeout=1h"]
+    no_extras = ["--read-only", "--no-checksum", "--no-modtime", "--buffer-size=0", f"--config={os.devnull}"]
+    with subprocess.Popen(["rclone", "mount", *cache, *no_extras, arena.shared, point]) as server:
+        try:
+            while not point.is_mount():
+                if server.poll() is not None:
+                    raise BenchmarkError(f"rclone mount exited {server.returncode}")
+                time.sleep(0.005)
+            yield file_list
+        finally:
+            server.kill()
+            subprocess.run(["fusermount3", "-u", "-z", point])
 
 
 def untar(trial: Trial) -> None:

@@ -34,5 +34,5 @@ def main(argv: list[str]) -> int:
     arena = Arena("imagenet", options.files, options.keep_data)
     methods = {"local": local, "record": recorded(), "record-calls": recorded("--calls"), "first-run": learning}
     results = race(arena, options.presets[0], methods, options, verify)
-    target = ratio(results, "record", "local", at_most=1.02)
-    return 0 if report(f"Recording: {arena.description} on tmpfs", results, [target], options.json) else 1
+    targets = [ratio(results, name, "local", at_most=1.02) for name in ("record", "first-run")]
+    return 0 if report(f"Recording: {arena.description} on tmpfs", results, targets, options.json) else 1

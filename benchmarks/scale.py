@@ -39,6 +39,16 @@ with multiprocessing.get_context("fork").Pool(8) as pool:
 print(json.dumps({"started": started, "ended": time.time(), "agent": agent, "worker": worker}))
 """
 
+FIRST_COPY = """
+import os, time
+from stager.store.index import Index
+head = Index(os.environ["STAGER_JOB"]).head
+for field in ("ready_files", "is_complete"):
+    while not getattr(head, field):
+        time.sleep(0.005)
+    print(time.time())
+"""
+
 
 def make_files(root: Path, count: int) -> Path:
     with open(root / "list", "w") as listing:
@@ -52,15 +62,27 @@ def make_files(root: Path, count: int) -> Path:
     return root / "list"
 
 
-def life_cycle(count: int) -> dict[str, Result]:
+def beside_the_job(listing: Path, environment: dict[str, str], repeats: int) -> dict[str, Result]:
+    """From the start of `stager run` until the first copy is there, and until the plan is whole."""
+    results = {"first copy": Result([], [{}]), "whole plan": Result([], [{}])}
+    for _ in range(repeats):
+        launched = time.time()
+        times = execute([STAGER, "run", "--profile", listing, "--", sys.executable, "-c", FIRST_COPY], env=environment)
+        for result, moment in zip(results.values(), times.split(), strict=True):
+            result.runs.append(float(moment) - launched)
+    return results
+
+
+def life_cycle(count: int, repeats: int) -> dict[str, Result]:
     with tempfile.TemporaryDirectory(dir="/dev/shm", prefix="stager-bench-") as temporary:
         root = Path(temporary)
         listing = make_files(root, count)
         (root / "config.yaml").write_text(f"opens_per_second: 1000000\nscratch: {root}/scratch")
-        planning = measure({"": [STAGER, "plan", listing, "-o", root / "manifest"]}, 1)[""]
+        planning = measure({"": [STAGER, "plan", listing, "-o", root / "manifest"]}, repeats)[""]
 
         options = ["--profile", listing, "--wait", "all", "--stats", root / "stats"]
         environment = os.environ | {"STAGER_CONFIG": str(root / "config.yaml")}
+        beside = beside_the_job(listing, environment, repeats)
         launched = time.time()
         job = json.loads(execute([STAGER, "run", *options, "--", sys.executable, "-c", JOB, listing], env=environment))
         cleaned = time.time()
@@ -68,6 +90,7 @@ def life_cycle(count: int) -> dict[str, Result]:
             raise BenchmarkError(f"only {hits:,} of {count:,} files were served; is there enough memory?")
     memory = {"agent's private MB": job["agent"], "worker's private MB": job["worker"]}
     return {
+        **beside,
         "planning": planning,
         "planning and staging": Result([job["started"] - launched], [memory]),
         "clean-up": Result([cleaned - job["ended"]], [{}]),
@@ -76,7 +99,7 @@ def life_cycle(count: int) -> dict[str, Result]:
 
 def main(argv: list[str]) -> int:
     options = parser(__doc__, files=128_000).parse_args(argv)
-    small, large = life_cycle(options.files), life_cycle(10 * options.files)
+    small, large = (life_cycle(count, options.repeats) for count in (options.files, 10 * options.files))
     before, after = small["planning and staging"].notes, large["planning and staging"].notes
     worker = "worker's private MB"
     targets = [
@@ -84,6 +107,9 @@ def main(argv: list[str]) -> int:
             Target(f"{phase}, growth in time", large[phase].seconds / small[phase].seconds, at_most=13)
             for phase in small
         ),
+        Target("first copy, s", large["first copy"].seconds, at_most=1),
+        Target("whole plan beside the job, s", large["whole plan"].seconds, at_most=10),
+        Target("`stager plan`, s", large["planning"].seconds, at_most=10),
         Target("planning, growth in memory", large["planning"].notes[PEAK] / small["planning"].notes[PEAK], at_most=11),
         Target("planning, GB", large["planning"].notes[PEAK] / 1000, at_most=1.5),
         Target("agent's private MB", after["agent's private MB"], at_most=200),

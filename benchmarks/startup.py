@@ -29,7 +29,7 @@ def main(argv: list[str]) -> int:
     met = True
     for preset in options.presets:
         results = race(arena, preset, {"bare": start_under(), **staged}, options)
-        targets = [Target(f"{name}, seconds", results[name].seconds, at_most=0.15) for name in plans if name in results]
+        targets = [Target(f"{name}, seconds", results[name].seconds, at_most=0.05) for name in plans if name in results]
         log = largest_log.relative_to(DARSHAN_LOGS)
         title = f"Until the command starts: {arena.description} on {preset} (emulated), or the log {log}"
         met &= report(title, results, targets, options.json)

@@ -33,3 +33,13 @@ def parser(
     add("--keep-data", type=Path, metavar="DIR", help="make the data sets here, best on tmpfs, and reuse them")
     add("--json", type=Path, metavar="FILE", help="append each table to this file as one line")
     return options
+
+
+def add_peers_environment(options: argparse.ArgumentParser) -> None:
+    options.add_argument(
+        "--peers",
+        type=lambda text: Path(text).resolve(),
+        default="build/peers",
+        metavar="DIR",
+        help="a Python environment with DLIO and LitData",
+    )

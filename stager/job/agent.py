@@ -73,7 +73,7 @@ def _copy(job: Job, prepare: Prepare | None, deliver: Deliver | None, log_in: Lo
     threading.Thread(target=follow_open_copies, args=(job.index,), daemon=True).start()
     import asyncio
 
-    if finish_plan:  # only now, since each file of an import would wait for this thread to give up the GIL
+    if finish_plan:  # only now, since each file of asyncio's import would wait for this thread to give up the GIL
         threading.Thread(target=_or_degrade, args=(job, finish_plan), daemon=True).start()
     asyncio.run(copier.run())
 

@@ -1,6 +1,8 @@
 """The copier: asyncio decides what is copied when, and native threads do it."""
 
+import importlib
 import operator
+import threading
 import time
 from typing import NamedTuple
 
@@ -45,15 +47,24 @@ class Copier:
         self._cores = Cores()
         self._plan = PlanOrder(index)
         self._window = Window(index)
-        self._finished = 0
+        self._finished = self._unthrottled = 0
         self._last_tick = self._limits_read = time.monotonic()
         self._capacity = self._limits()
 
     def start(self) -> None:
-        """Give the threads their first files. Do this before importing asyncio, which takes as long as they do."""
+        """Keeps the threads busy while asyncio loads, within what the throttler would allow at once."""
         now = time.monotonic()
         self._window.update(now)
-        self._engine.submit(self._take(min(_FIRST_BATCH, self._allowance), now), self._tuner.concurrency)
+        tasks = self._take(min(_FIRST_BATCH, self._allowance), now)
+        self._engine.submit(tasks, self._tuner.concurrency)
+        self._unthrottled = len(tasks)
+        loading = threading.Thread(target=importlib.import_module, args=("asyncio_throttle",))
+        loading.start()
+        while loading.is_alive():
+            loading.join(_BUSY_TICK)
+            tasks, concurrency = self._schedule(self._allowance - self._unthrottled)
+            self._engine.submit(tasks, concurrency)
+            self._unthrottled += len(tasks)
 
     async def run(self, *, until_settled: bool = False) -> None:
         """Copy, and then check and copy again at each job step."""
@@ -63,10 +74,10 @@ class Copier:
 
         throttler = Throttler(self._allowance, self._period)
         try:
-            for _ in range(self._engine.outstanding):
+            for _ in range(self._unthrottled):
                 await throttler.acquire()  # type: ignore[no-untyped-call]
             while True:
-                tasks, concurrency = self._schedule()
+                tasks, concurrency = self._schedule(self._allowance)
                 for _ in tasks:
                     await throttler.acquire()  # type: ignore[no-untyped-call]
                 self._engine.submit(tasks, concurrency)
@@ -81,7 +92,7 @@ class Copier:
         finally:
             self._engine.close()
 
-    def _schedule(self) -> tuple[list[Task], int]:
+    def _schedule(self, allowance: int) -> tuple[list[Task], int]:
         index, engine, now = self._index, self._engine, time.monotonic()
         concurrency = self._choose_concurrency(now)
         results = engine.collect()
@@ -95,7 +106,7 @@ class Copier:
         # Enough to last until the next tick and no more, so that a change of order takes effect at once.
         depth = min(2 * concurrency + 3 * len(results), QUEUE_SIZE)
         checks = self._window.look_ahead()[: QUEUE_SIZE - engine.outstanding]
-        count = min(max(depth - engine.outstanding - len(checks), 0), self._allowance)
+        count = min(max(depth - engine.outstanding - len(checks), 0), allowance)
         return checks + self._take(count, now), concurrency
 
     def _limits(self) -> list[int]:
