@@ -30,7 +30,7 @@ def read_file_list(path: str, remap: Remap, lines: int | None = None) -> list[by
     distinct: dict[bytes, None] = {}  # a list may name each file once for every epoch
     with open(path, "rb") as file:
         for number, line in itertools.islice(numbered_lines(file), lines):
-            if b"\0" in line:
+            if 0 in line:
                 raise StagerError(f"{path}: neither a Darshan log nor a UTF-8 list with one path a line")
             if len(line) == MAX_LINE:
                 raise StagerError(f"{path}, line {number}: over the limit of {MAX_LINE:,} bytes a line")

@@ -148,9 +148,8 @@ def _escape_character(char: str, misread: bool) -> bytes:
 
 def _unescape(name: bytes) -> bytes:
     has_tilde = name.startswith(b"~")
-    if b"\\" in name:
-        name = _ESCAPE.sub(_unescape_byte, name)
-    if b"\0" in name:
+    name = _ESCAPE.sub(_unescape_byte, name)
+    if 0 in name:
         raise ValueError("a name cannot hold a NUL byte")
     return at_home(name) if has_tilde else name
 

@@ -1,6 +1,7 @@
 """The lines of a manifest or a file list."""
 
 import contextlib
+import functools
 import io
 import itertools
 import os
@@ -24,7 +25,7 @@ def numbered_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
 
 
 def _lines(text: TextIO) -> Iterator[bytes]:
-    return iter(lambda: text.readline(MAX_LINE).encode("latin-1"), b"")
+    return map(str.encode, iter(functools.partial(text.readline, MAX_LINE), ""), itertools.repeat("latin-1"))
 
 
 def _blocks(text: TextIO) -> Iterator[str]:

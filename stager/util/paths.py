@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from stager.util.errors import StagerError, refuse_credentials
 
 _URL = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]*://")
+_MAYBE_NOT_NORMAL = re.compile(rb"/(?![^./])")
 
 
 def is_url(path: bytes) -> bool:
@@ -34,7 +35,7 @@ def absolute(path: bytes, folder: bytes = b"/") -> bytes:
         if is_url(folder):
             return planned_url(folder.removesuffix(b"/") + b"/" + path)
         path = folder.rstrip(b"/") + b"/" + path
-    if b"/." not in path and b"//" not in path and not path.endswith(b"/"):
+    if not _MAYBE_NOT_NORMAL.search(path):
         return path
     # `link/..` is the parent of the link's target, which only the file system knows.
     before, dots, after = (path + b"/").rpartition(b"/../")
