@@ -10,6 +10,7 @@ from stager.settings.request import Request
 from stager.store.index import INDEX_BYTES_PER_FILE
 from stager.store.manifest import Entry, is_manifest
 from stager.store.table import publish_start
+from stager.util.errors import StagerError
 from stager.util.limits import MAX_TEXT_BYTES
 
 FIRST_LINES = 16384  # which last a job for as long as it takes to plan a million more
@@ -43,16 +44,12 @@ def _start_of_list(job: Job, request: Request, path: str) -> tuple[list[Entry], 
     return list(plan.entries()), -(-len(profile.files) // FIRST_LINES)
 
 
-def start_plan(job: Job, request: Request) -> bool:
-    """False if the plan is to be made in one piece."""
+def _start_plan(job: Job, request: Request) -> bool:
     sources = [request.manifest] if request.manifest else request.profiles
     if len(sources) != 1 or not (request.manifest or request.plans_for_all):
         return False
     path = os.path.expanduser(sources[0])
-    try:
-        lines = _count_lines(path)
-    except OSError:  # which the plan's own reader explains
-        return False
+    lines = _count_lines(path)
     if lines < 4 * FIRST_LINES:
         return False
     if not request.manifest:
@@ -70,3 +67,11 @@ def start_plan(job: Job, request: Request) -> bool:
         return False
     publish_start(job.index, entries, request.immutable, (files, path_bytes))
     return True
+
+
+def start_plan(job: Job, request: Request) -> bool:
+    """False if the plan is to be made in one piece."""
+    try:
+        return _start_plan(job, request)
+    except (StagerError, OSError):  # the whole list may be sound; if not, `load_plan` says so, to the other nodes too
+        return False

@@ -109,3 +109,22 @@ def test_hints_wait_for_the_whole_plan(dest):
     publish_plan(index, entries)
     window.update(1)
     assert [task.number for task in window.take(9, 1)] == [3, 2, 1, 0]
+
+
+@pytest.mark.parametrize("line", ["# a comment", "/no/such/file"])
+def test_a_list_is_not_judged_by_its_first_lines(dataset, staged, tmp_path, line):
+    data = dataset(20)
+    stats, _ = staged("--profile", write_long(tmp_path / "list", [line], data), reading=data)
+    assert stats["hits"] == 20
+
+
+def test_other_nodes_do_not_wait_for_a_plan_that_fails_at_its_start(dataset, dest, tmp_path, wait_until):
+    listing, shared = write_long(tmp_path / "list", dataset(2), []), tmp_path / "shared" / "plan"
+    request = Request(profiles=(str(listing),), policy="typo", shared_plan=str(shared), scratch=scratch_at(str(dest)))
+    job = Job.attach(request, "key")
+    job.ensure_agent()
+    try:
+        wait_until(lambda: job.index.agent.cause)
+        assert shared.exists()
+    finally:
+        job.detach()
