@@ -6,8 +6,9 @@ import signal
 
 import pytest
 
+from stager.job.plans import load_plan
 from stager.job.session import Job
-from stager.job.streaming import FIRST_LINES
+from stager.job.streaming import FIRST_LINES, start_plan
 from stager.settings.request import Request, scratch_at
 from stager.store.hint_queue import HintWriter
 from stager.store.manifest import Entry
@@ -128,3 +129,24 @@ def test_other_nodes_do_not_wait_for_a_plan_that_fails_at_its_start(dataset, des
         assert shared.exists()
     finally:
         job.detach()
+
+
+@pytest.mark.parametrize("remapped", [False, True])
+def test_later_files_may_lie_in_a_folder_with_a_far_longer_name(dest, tmp_path, remapped):
+    deep = "/" + "d" * 200
+    names = [f"- {number}" for number in range(5 * FIRST_LINES)]
+    lines = ["stager-manifest 1", "root /a", *names[:FIRST_LINES], f"root {'/b' if remapped else deep}", *names]
+    (manifest := tmp_path / "manifest").write_text("\n".join(lines))
+    request = Request(str(manifest), remap=(("/b", deep),) * remapped, scratch=scratch_at(str(dest)))
+    job = Job.attach(request, "key")
+    assert start_plan(job, request)
+    load_plan(job, request)
+    assert (job.index.head.entry_count, job.take_messages()) == (6 * FIRST_LINES, [])
+
+
+@pytest.mark.parametrize("remapped", [False, True])
+def test_a_plan_with_a_late_url_is_made_in_one_piece(dest, tmp_path, remapped):
+    start = ("stager-manifest 1\n" + "/a/1\n" * 5 * FIRST_LINES).ljust(2**20 - 4, "\n")  # a block ends inside "://"
+    (manifest := tmp_path / "manifest").write_text(start + ("/b/1" if remapped else "s3://bucket/1"))
+    request = Request(str(manifest), remap=(("/b", "s3://bucket"),) * remapped, scratch=scratch_at(str(dest)))
+    assert not start_plan(Job.attach(request, "key"), request)
