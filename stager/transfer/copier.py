@@ -110,7 +110,9 @@ class Copier:
         return checks + self._take(count, now), concurrency
 
     def _limits(self) -> list[int]:
-        return [limit for tier in self._index.tiers for limit in (tier.byte_limit, tier.inode_limit)]
+        """When one of these grows, there is more space. A table that becomes complete gives back its spare part."""
+        limits = (limit for tier in self._index.tiers for limit in (tier.byte_limit, tier.inode_limit))
+        return [self._index.head.is_complete, *limits]
 
     def _follow_limits(self, now: float) -> None:
         if now - self._limits_read > (_LIMITS_SECONDS if self._engine.outstanding else 4 * _LIMITS_SECONDS):

@@ -1,5 +1,6 @@
 """A long list or manifest is copied from its start while the rest is still being planned."""
 
+import asyncio
 import json
 import os
 import signal
@@ -11,8 +12,10 @@ from stager.job.session import Job
 from stager.job.streaming import FIRST_LINES, start_plan
 from stager.settings.request import Request, scratch_at
 from stager.store.hint_queue import HintWriter
+from stager.store.index import State
 from stager.store.manifest import Entry
 from stager.store.table import publish_plan, publish_start
+from stager.transfer.copier import Caps, Copier
 from stager.transfer.window import Window
 from tests.support.hanging import hung
 from tests.support.jobs import checksum, warnings_in
@@ -150,3 +153,21 @@ def test_a_plan_with_a_late_url_is_made_in_one_piece(dest, tmp_path, remapped):
     (manifest := tmp_path / "manifest").write_text(start + ("/b/1" if remapped else "s3://bucket/1"))
     request = Request(str(manifest), remap=(("/b", "s3://bucket"),) * remapped, scratch=scratch_at(str(dest)))
     assert not start_plan(Job.attach(request, "key"), request)
+
+
+def test_files_that_were_refused_get_the_space_that_the_whole_plan_gives_back(dataset, dest):
+    index = Job.attach(Request(scratch=scratch_at(str(dest)), budget=10**7), "key").index
+    entries = [Entry(os.fsencode(path), None) for path in dataset(80, size=100_000)]
+    publish_start(index, entries, (), spare=(0, 4 * 10**6))
+    copier = Copier(index, Caps(10**6, 0))
+
+    async def copy():
+        copying = asyncio.create_task(copier.run(until_settled=True))
+        while (states := index.tally())[State.PLANNED] or states[State.COPYING]:
+            await asyncio.sleep(0.01)
+        assert states[State.NO_SPACE]
+        publish_plan(index, entries)
+        await copying
+
+    asyncio.run(copy())
+    assert index.head.ready_files == 80
