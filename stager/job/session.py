@@ -128,7 +128,7 @@ class Job:
         summary = summary._replace(finished=True, state=summary.state if summary.cause else "finished")
         if self.request.status_file:
             summary.save(self.request.status_file)
-        if job_is_over or not (self.request.keep and self.index.has_table()):
+        if job_is_over or not (self.request.keep and self.index.head.is_complete and self.index.has_table()):
             self.index.agent.state = AgentState.FINISHED
             self._remove(succeeded)
         else:

@@ -40,7 +40,7 @@ def stage_only(manifest: str, dest: str, budget: int | None) -> int:
         with progress_bar(index) as update:
             job.wait(update)
         if index.agent_state() != AgentState.IDLE:
-            planned = range(index.head.entry_count * index.has_table())
+            planned = range(index.head.entry_count if index.head.is_complete and index.has_table() else 0)
             stuck = (number for number in planned if index.state(number) == State.COPYING)
             name = "".join(f"{os.fsdecode(index.source_path(number))}: " for number in itertools.islice(stuck, 1))
             raise StagerError(name + index.agent.cause.decode(errors="replace"), "run the same command again to go on")

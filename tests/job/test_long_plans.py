@@ -171,3 +171,9 @@ def test_files_that_were_refused_get_the_space_that_the_whole_plan_gives_back(da
 
     asyncio.run(copy())
     assert index.head.ready_files == 80
+
+
+def test_stage_keeps_nothing_of_a_manifest_with_a_bad_line(dataset, stager, dest, tmp_path):
+    manifest = write_long(tmp_path / "manifest", dataset(20), [r"/a\q"], "stager-manifest 1\n")
+    done = stager("stage", manifest, "--dest", dest, check=False)
+    assert done.stderr.startswith(f"stager: {manifest}, line ") and not list(dest.iterdir())
