@@ -69,8 +69,8 @@ def _copy(job: Job, prepare: Prepare | None, deliver: Deliver | None, log_in: Lo
     files_per_second = _UNCAPPED if backends.requests_per_second else request.opens_per_second / request.nodes
     caps = Caps(files_per_second, request.node_bandwidth)
     copier = Copier(job.index, caps, backends)
-    copier.start()
     threading.Thread(target=follow_open_copies, args=(job.index,), daemon=True).start()
+    copier.start()
     import asyncio
 
     if finish_plan:  # only now, since each file of asyncio's import would wait for this thread to give up the GIL
