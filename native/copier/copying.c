@@ -124,7 +124,7 @@ static bool has_settled(struct copy *copy, const char *path, const struct attrib
     }
     if (copy->was_unsettled && same_version(VERSION_OF(source), VERSION_OF(&entry->source)))
         return clock_ns(CLOCK_MONOTONIC) >= entry->due_ns;
-    entry->source = *source;
+    set_source(entry, source);
     entry->due_ns = clock_ns(CLOCK_MONOTONIC) + wait;
     return false;
 }

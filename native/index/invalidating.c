@@ -147,7 +147,9 @@ uint32_t index_next_entry_of(struct index *index, uint64_t device, uint64_t inod
     while (*probe < table.slot_count) {
         uint32_t id = table.by_inode[(hash_file(device, inode) + (*probe)++) & (table.slot_count - 1)] - 1;
         if (id >= index->head->entry_count) break;
-        if (table.entries[id].source.device == device && table.entries[id].source.inode == inode) return id;
+        const struct attributes *source = &table.entries[id].source;
+        if (__atomic_load_n(&source->device, __ATOMIC_RELAXED) == device && __atomic_load_n(&source->inode, __ATOMIC_RELAXED) == inode)
+            return id;
     }
     return NO_ENTRY;
 }
@@ -229,12 +231,21 @@ static bool track_source(struct index *index, uint32_t id)
     return false;
 }
 
+/* A search by inode reads the identity of any entry that it passes, also of one that is being copied again. */
+void set_source(struct entry *entry, const struct attributes *source)
+{
+    size_t identity = offsetof(struct attributes, size);
+    __atomic_store_n(&entry->source.device, source->device, __ATOMIC_RELAXED);
+    __atomic_store_n(&entry->source.inode, source->inode, __ATOMIC_RELAXED);
+    memcpy((char *)&entry->source + identity, (const char *)source + identity, sizeof *source - identity);
+}
+
 enum state adopt_source(struct index *index, uint32_t id, const struct attributes *source)
 {
     struct entry *entry = index_entry(index, id);
     const char *path = index_source_path(index, id);
     if (entry->status & SPOILT) return INVALIDATED;
-    entry->source = *source;
+    set_source(entry, source);
     entry->refreshed = version_hash(VERSION_OF(source));
     if (source->device != ABSENT_DEVICE && !is_object(index, id)) {
         entry->file_system = file_system_of(index, path, source->device);

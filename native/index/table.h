@@ -195,6 +195,7 @@ int try_later_names(struct index *, const char *path, uint64_t inode, int (*atte
 /* Makes this file the source of an entry that is COPYING, and lets changes to it find the entry.
  * Returns READY, or why it must not be copied. */
 enum state adopt_source(struct index *, uint32_t id, const struct attributes *);
+void set_source(struct entry *, const struct attributes *);
 
 /* Of the file's entries, the one that has its copy or else would get it; or NO_ENTRY. */
 uint32_t entry_with_copy(struct index *, uint64_t device, uint64_t inode);

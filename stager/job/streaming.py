@@ -52,7 +52,7 @@ def _start_of_list(job: Job, request: Request, path: str) -> tuple[list[Entry], 
 
 def _start_plan(job: Job, request: Request) -> bool:
     sources = [request.manifest] if request.manifest else request.profiles
-    if len(sources) != 1 or not (request.manifest or request.plans_for_all):
+    if len(sources) != 1 or (request.shared_plan and not request.manifest):  # other nodes wait for the whole plan
         return False
     path = os.path.expanduser(sources[0])
     lines, longest_root = _survey(path)
