@@ -36,7 +36,7 @@ LogIn = Callable[[], None]  # called before the copier first speaks to an object
 
 def _plan(job: Job, prepare: Prepare | None) -> Callable[[], None] | None:
     """Gives what finishes the plan, if only its first files are in the index."""
-    if job.index.head.is_complete:
+    if job.index.has_table() and job.index.head.is_complete:  # asking for the table maps it
         return None
     job.index.agent.state = AgentState.PLANNING
     request = prepare(job.request) if prepare else job.request

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -23,6 +24,7 @@ def test_version_1_still_opens(stager, left, dest):
     folder, final = left
     for name in ("old", "gone"):
         (final / name).write_text("text")
+        os.utime(final / name, (4 * 10**9, 4 * 10**9))  # as the journal has it
     stager("flush", "--dest", dest)
     assert sorted(path.name for path in final.iterdir()) == ["gone", "step-2"] and not folder.exists()
     assert (final / "step-2/model").read_text() == "weights\n"

@@ -44,7 +44,7 @@ def command(module, *words):
 
 @pytest.mark.parametrize(("site", "user", "budget", "expected"), TABLE)
 def test_every_front_end_gets_the_same(home, tmp_path, manifest, monkeypatch, site, user, budget, expected):
-    def attach(request, key):
+    def attach(request, key, may_use_memory=True):
         raise Attached({name: value for name, value in dataclasses.asdict(request).items() if name not in OWN})
 
     def give_up(message):
