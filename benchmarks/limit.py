@@ -13,7 +13,7 @@ from benchmarks.harness import STAGER, Arena, BenchmarkError, Method, Target, Tr
 from benchmarks.harness.arena import workspace
 
 RATE = "MB/s"
-SHAPES = {"small": (64, 160, 100 << 10), "large": (16, 1, 128 << 20)}  # fio's jobs, the files of each, and their size
+SHAPES = {"small": (128, 80, 100 << 10), "large": (16, 1, 128 << 20)}  # fio's jobs, the files of each, and their size
 
 
 class Files(Arena):
@@ -31,18 +31,16 @@ class Files(Arena):
             time.sleep(2)  # a newer file is not copied yet
         self.shared_list = self._write_list("shared.txt", self.shared)
 
-    def fio(self) -> list[object]:
-        files = {"directory": self.shared, "filename_format": "$jobnum/$filenum", "filesize": self.size}
+    def fio(self, trial: Trial) -> None:
+        """fio stats each file before it reads any. It is shown the local data for that, so the mount stays cold."""
+        (link := self.work / "link").unlink(missing_ok=True)
+        link.symlink_to(self.local)
+        files = {"directory": f"{link}/.", "filename_format": "$jobnum/$filenum", "filesize": self.size}
         jobs = {"numjobs": self.jobs, "nrfiles": self.files_a_job, "bs": min(self.size, 1 << 20), "rw": "read"}
-        one_by_one = {"openfiles": 1, "file_service_type": "sequential", "create_serialize": 0, "invalidate": 0}
-        settings = files | jobs | one_by_one | {"fadvise_hint": 0}
-        return [
-            "fio",
-            "--readonly",
-            "--name=read",
-            "--thread",
-            *(f"--{key}={value}" for key, value in settings.items()),
-        ]
+        one_by_one = {"openfiles": 1, "file_service_type": "sequential", "invalidate": 0, "fadvise_hint": 0}
+        settings = files | jobs | one_by_one | {"exec_prerun": f"ln -sfn {self.shared} {link}"}
+        options = (f"--{key}={value}" for key, value in settings.items())
+        metered("fio", "--readonly", "--name=read", "--thread", *options)(trial)
 
 
 def metered(*command: object) -> Method:
@@ -57,7 +55,7 @@ def metered(*command: object) -> Method:
 
         (sampling := threading.Thread(target=sample)).start()
         try:
-            trial.run(*command)
+            trial.run(*command, cwd=trial.arena.work)
         finally:
             ended.set()
             sampling.join()
@@ -76,7 +74,7 @@ def main(argv: list[str]) -> int:
         files = Files(shape, options)
         stage = metered(STAGER, "stage", files.plan("--policy", "all"), "--dest", files.scratch)
         for preset in options.presets:
-            results = race(files, preset, {"fio": metered(*files.fio()), "stager": stage}, options)
+            results = race(files, preset, {"fio": files.fio, "stager": stage}, options)
             share = results["stager"].notes[RATE] / results["fio"].notes[RATE] if "stager" in results else None
             targets = [Target("rate, stager / fio", share, at_least=0.9)]
             met &= report(f"Copy rate: {files.description} on {preset} (emulated)", results, targets, options.json)

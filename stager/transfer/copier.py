@@ -94,8 +94,8 @@ class Copier:
 
     def _schedule(self, allowance: int) -> tuple[list[Task], int]:
         index, engine, now = self._index, self._engine, time.monotonic()
-        concurrency = self._choose_concurrency(now)
-        results = engine.collect()
+        concurrency, look_ahead = self._choose_concurrency(now), self._window.look_ahead
+        results = look_ahead.others_among(engine.collect())
         for number, state in results:
             self._finish(number, state, now)
         self._window.update(now)
@@ -103,11 +103,11 @@ class Copier:
             self._plan = PlanOrder(index)
         self._follow_limits(now)
 
+        # These are not throttled: they make the requests that the job's opens would, only sooner.
+        engine.submit(look_ahead.take(QUEUE_SIZE - engine.outstanding, now), concurrency)
         # Enough to last until the next tick and no more, so that a change of order takes effect at once.
-        depth = min(2 * concurrency + 3 * len(results), QUEUE_SIZE)
-        checks = self._window.look_ahead()[: QUEUE_SIZE - engine.outstanding]
-        count = min(max(depth - engine.outstanding - len(checks), 0), allowance)
-        return checks + self._take(count, now), concurrency
+        depth = min(2 * concurrency + 3 * len(results) + len(look_ahead.in_flight), QUEUE_SIZE)
+        return self._take(min(max(depth - engine.outstanding, 0), allowance), now), concurrency
 
     def _limits(self) -> list[int]:
         """When one of these grows, there is more space. A table that becomes complete gives back its spare part."""

@@ -40,11 +40,16 @@ class PlanOrder:
             if task is None:
                 self._tasks = self._in_order()  # files may still come back as already read
                 break
-            if not self.only_checking or self._index.state(task.number) == State.READY:
+            if self._is_due(task.number):
                 tasks.append(task)
         ran_out = count > len(tasks) or (self.exhausted and not self._already_read)
         self.exhausted = is_complete and not self._unsettled and ran_out
         return tasks
+
+    def _is_due(self, number: int) -> bool:
+        if self._index.state(number) != State.READY:
+            return not self.only_checking
+        return bool(self._index.entries[number].checked != self.generation)  # a hint may have had it copied already
 
     def _in_order(self) -> Iterator[Task]:
         while self._next < self._index.head.entry_count:

@@ -14,6 +14,8 @@ _NEAR, _FAR = 256, 8192
 _FAR_LOOK_SECONDS = 0.2
 _LEAST_PATIENCE = 16
 _STRAY_OPENS = 4
+_SAME_WORKER = 64  # opens with fewer files between them
+_FRONT_SECONDS = 1.0
 
 
 @dataclass(eq=False)
@@ -25,6 +27,14 @@ class Reader:
     ahead: deque[int] = field(default_factory=deque)
     waiting: deque[int] = field(default_factory=deque)
     window_was_used: bool = True
+    fronts: list[tuple[int, float]] = field(default_factory=list)  # where in `behind` slower workers were, and when
+
+    def read_next(self, count: int) -> list[list[int]]:
+        """So many files from each place at which a worker has lately been."""
+        order = [number for _, number in self.behind] if self.fronts else []
+        places = [len(order), *(place for place, _ in self.fronts)]
+        order += itertools.islice(self.ahead, count)
+        return [order[place : place + count] for place in places]
 
 
 class Readers:
@@ -97,9 +107,22 @@ class Readers:
     def _open_was_its_own(self, number: int) -> bool:
         return self._uses[number] == 1 or len(self.all) == 1
 
-    def _follow(self, reader: Reader, distance: int, now: float) -> None:
+    def _follow_slower_workers(self, reader: Reader, now: float) -> None:
         """Workers open files out of order, so one that was passed may yet be opened."""
-        reader.behind = deque(use for use in reader.behind if not self._end_if_opened(reader, use[1], now))
+        passed, reader.behind = reader.behind, deque()
+        earlier, reader.fronts = {place: seen for place, seen in reader.fronts if now - seen < _FRONT_SECONDS}, []
+        for place, use in enumerate(passed):
+            if place in earlier:
+                reader.fronts.append((len(reader.behind), earlier[place]))
+            if not self._end_if_opened(reader, use[1], now):
+                reader.behind.append(use)
+                continue
+            while reader.fronts and len(reader.behind) - reader.fronts[-1][0] < _SAME_WORKER:
+                reader.fronts.pop()
+            reader.fronts.append((len(reader.behind), now))
+
+    def _follow(self, reader: Reader, distance: int, now: float) -> None:
+        self._follow_slower_workers(reader, now)
         unopened: list[int] = []
         passed = 0
         while reader.ahead and len(unopened) - passed < distance:
@@ -127,8 +150,11 @@ class Readers:
         return max(self._capacity.held_files, _LEAST_PATIENCE)
 
     def _give_up_on_skipped(self, reader: Reader, now: float) -> None:
+        before = len(reader.behind)
         while len(reader.behind) > len(reader.ahead) and self._clock - reader.behind[0][0] > self._patience:
             self._end_placed_use(reader.behind.popleft()[1], now)
+        given_up = before - len(reader.behind)
+        reader.fronts = [(place - given_up, seen) for place, seen in reader.fronts if place >= given_up]
 
     def is_idle(self, reader: Reader) -> bool:
         """Others have read a whole window meanwhile: it has died, or it is training that waits for validation."""

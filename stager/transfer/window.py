@@ -1,17 +1,15 @@
 """Copying in the order of the job's prefetch hints, through a sliding window if not everything fits."""
 
-import itertools
 from collections import deque
 
 from stager.store.bindings import Task
-from stager.store.index import FS_COHERENT, Index, State
+from stager.store.index import Index, State
 from stager.transfer.capacity import Capacity
+from stager.transfer.look_ahead import LookAhead
 from stager.transfer.readers import Reader, Readers
 
 _STEPS_PER_TICK = 4096  # most hinted files may be local already
 _MOST_TRIES = 4
-_LOOK_AHEAD = 192  # files; further ahead, the file system's client might forget them again
-_SLOW_CHECKS = 64
 
 
 class Window:
@@ -22,33 +20,19 @@ class Window:
         self._in_flight: set[int] = set()
         self._refused: deque[int] = deque()
         self._tries: dict[int, int] = {}
-        self._looked_up: set[int] = set()
+        self.look_ahead = LookAhead(index, self._readers)
 
     @property
     def sliding(self) -> bool:
-        return (self._capacity.short or self._looks_ahead) and bool(self._readers.all)
+        return self._follows_closely and bool(self._readers.all)
 
     @property
-    def _looks_ahead(self) -> bool:
-        """Once the checks at open show that the file system's client forgets attributes. A forced check always asks."""
-        head = self._index.head
-        return head.slow_checks > _SLOW_CHECKS and bool(
-            self._index.entries[head.slowly_checked].file_system & FS_COHERENT
-        )
+    def _follows_closely(self) -> bool:
+        return self._capacity.short or self.look_ahead.is_needed
 
     def update(self, now: float) -> None:
-        self._readers.update(now, closely=self._capacity.short or self._looks_ahead)
+        self._readers.update(now, self._follows_closely)
         self._capacity.tick(now)
-
-    def look_ahead(self) -> list[Task]:
-        """Checks of the copies that are read next, after which the client holds their sources' attributes."""
-        if not self._looks_ahead:
-            return []
-        fronts = (itertools.islice(reader.ahead, _LOOK_AHEAD) for reader in self._readers.all.values())
-        near = dict.fromkeys(itertools.chain.from_iterable(fronts))
-        new = [number for number in near if number not in self._looked_up and self._index.state(number) == State.READY]
-        self._looked_up = set(near)
-        return [Task(number) for number in new]
 
     def take(self, count: int, now: float) -> list[Task]:
         tasks: list[Task] = []

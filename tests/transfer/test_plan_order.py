@@ -38,3 +38,12 @@ def test_stops_asking_the_source_once_the_room_is_full(node):
     copy_all(node, PlanOrder(node.index))
     assert node.copied == list(range(len(node.copied)))
     assert node.index.tally()[State.NO_SPACE] == 64
+
+
+def test_a_copy_is_checked_once_in_a_step(node):
+    node = node(count=4)
+    node.announce([1, 2])
+    node.settle()
+    assert [task.number for task in PlanOrder(node.index).take(9)] == [0, 3]
+    node.index.begin_step()
+    assert [task.number for task in PlanOrder(node.index).take(9)] == [0, 1, 2, 3]

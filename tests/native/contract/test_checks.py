@@ -66,7 +66,7 @@ def test_hinted_files_are_looked_up_before_the_reader_comes(job, dataset, manife
     plan = manifest([(file, 10) for file in files])
     done, stats = job(plan, sys.executable, "-c", script, *files, config=f"coherent_mounts: {mount.path}")
     assert stats["hits"] == 400
-    assert 64 < int(done.stdout) < 300
+    assert 16 < int(done.stdout) < 300
 
 
 def test_a_rewrite_within_one_whole_second_stamp_is_seen(job, tmp_path, manifest):

@@ -1,0 +1,54 @@
+"""Which copies' sources are looked up ahead of the job, once its checks at open have been slow."""
+
+import os
+
+import pytest
+
+from stager.store.index import State
+
+ALL = range(1200)
+
+
+@pytest.fixture
+def forgetful(node):
+    node = node(count=len(ALL), size=10, budget=2**25)
+    node.announce(ALL)
+    node.settle()
+    assert looked_up(node) == set()
+    node.index.head.slow_checks = 100
+    return node
+
+
+def looked_up(node, after=(), seconds=0.01):
+    for number in after:
+        os.close(node.index.open(number, os.O_RDONLY))
+    node.now += seconds
+    node.window.update(node.now)
+    numbers = {task.number for task in node.window.look_ahead.take(len(ALL), node.now)}
+    assert node.window.look_ahead.others_among([(number, State.READY) for number in numbers]) == []
+    return numbers
+
+
+def test_a_job_that_rests_has_its_next_files_looked_up_once(forgetful):
+    assert looked_up(forgetful) == set(range(64))
+    assert looked_up(forgetful) == set()
+
+
+def test_a_fast_job_has_more_looked_up_and_the_nearest_again(forgetful):
+    looked_up(forgetful)
+    assert looked_up(forgetful, after=range(200)) == set(range(200, 400))
+    assert looked_up(forgetful) == set(range(200, 250))
+    assert looked_up(forgetful, seconds=2) == set()
+
+
+def test_a_worker_that_falls_behind_is_followed(forgetful):
+    looked_up(forgetful, after=range(0, 1000, 2))
+    looked_up(forgetful, seconds=2)
+    found = looked_up(forgetful, after=range(1, 100, 2))
+    assert set(range(101, 200, 2)) <= found
+    assert not found & set(range(300, 999))
+
+
+def test_a_mount_that_is_asked_at_each_open_is_left_alone(forgetful):
+    forgetful.index.entries[1].file_system = 0
+    assert looked_up(forgetful) == set(range(64)) - {1}
