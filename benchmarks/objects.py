@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks import s3_server
 from benchmarks.harness import STAGER, Arena, BenchmarkError, Trial, parser, race, ratio, report
+from benchmarks.harness.trial import execute
 
 PREFIX = f"s3://{s3_server.BUCKET}/data"
 GET = "import fsspec, sys; fsspec.filesystem('s3').get(sys.argv[1], sys.argv[2], recursive=True)"
@@ -26,6 +27,7 @@ def main(argv: list[str]) -> int:
     arena = Arena(options.shape, options.files, options.keep_data)
     expected = _contents(arena.local / name for name in arena.names)
     manifest = arena.work / "manifest"
+    plan = [STAGER, "plan", PREFIX, "--policy", "all", "-o", manifest]
 
     def get(trial: Trial) -> None:
         trial.run(sys.executable, "-c", GET, PREFIX, arena.scratch)
@@ -34,9 +36,14 @@ def main(argv: list[str]) -> int:
         trial.run(STAGER, "stage", manifest, "--dest", arena.scratch)
 
     def plan_and_stage(trial: Trial) -> None:
-        """Like `get`, this starts from the prefix alone."""
-        trial.run(STAGER, "plan", PREFIX, "--policy", "all", "-o", manifest)
+        """Like `get`, this and the next start from the prefix alone."""
+        trial.run(*plan)
         stage(trial)
+
+    def run(trial: Trial) -> None:
+        """The job links the copies elsewhere, since they go when it ends."""
+        options = ["--profile", PREFIX, "--policy", "all", "--wait", "all", "--dest", arena.scratch]
+        trial.run(STAGER, "run", *options, "--", "sh", "-c", 'cp -al "$STAGER_JOB/files" "$0"', arena.scratch / "kept")
 
     def verify(trial: Trial) -> None:
         if _contents(arena.scratch.rglob("*.bin")) != expected:
@@ -49,10 +56,11 @@ def main(argv: list[str]) -> int:
         server.system.pipe(
             {f"{PREFIX}/{name}": (arena.local / name).read_bytes() for name in arena.names}, batch_size=8
         )
-        methods = {"fsspec get": get, "plan and stage": plan_and_stage, "stage": stage}
+        execute(plan)
+        methods = {"fsspec get": get, "plan and stage": plan_and_stage, "run": run, "stage": stage}
         results = race(arena, options.presets[0], methods, options, verify)
     for result in results.values():
         result.notes_by_run = [{}]  # the emulated file system has no part in this race
-    targets = [ratio(results, name, "fsspec get", at_most=1) for name in ("plan and stage", "stage")]
+    targets = [ratio(results, name, "fsspec get", at_most=1) for name in ("plan and stage", "run", "stage")]
     title = f"Objects: {arena.description} ({arena.total_bytes / 1e6:,.0f} MB) from SeaweedFS on loopback"
     return 0 if report(title, results, targets, options.json) else 1

@@ -129,7 +129,8 @@ void count_open(int fd, int folder, const char *path, int flags, uint32_t id, in
         !is_shared_storage(descriptor_link(fd, link), status.st_dev))
         return;
     bool is_folder = S_ISDIR(status.st_mode), updates = (flags & O_ACCMODE) == O_RDWR;
-    enum wait_cause cause = is_folder ? WAIT_LOOK_UPS : updates ? WAIT_UPDATES : id == NO_ENTRY ? WAIT_UNPLANNED : WAIT_MISSES;
+    bool unplanned = id == NO_ENTRY && job.head->is_complete; /* until then, it is the plan that is late */
+    enum wait_cause cause = is_folder ? WAIT_LOOK_UPS : updates ? WAIT_UPDATES : unplanned ? WAIT_UNPLANNED : WAIT_MISSES;
     count(cause, 1, 0, started);
     struct descriptor *known = descriptor_to_note(fd);
     if (known) known->wait_cause = cause + 1;

@@ -49,6 +49,7 @@ def _parser(argv: list[str]) -> argparse.ArgumentParser:
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    gc.set_threshold(20_000)  # at Python's 700, imports and plans set off many collections that find nothing
     if argv[:1] not in (["run"], ["record"]):
         return _dispatch(argv)
     job_parent = parent()

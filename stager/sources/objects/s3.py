@@ -20,6 +20,7 @@ _CLIENT_SETTINGS = {
     "parameter_validation": False,
     "user_agent": "stager",  # botocore's own is built twice for each request, in a tenth of the request's time
 }
+_FIELDS_READ = {"Body", "ContentLength", "ContentRange", "ETag", "LastModified", "VersionId"}
 
 
 class S3(Store):
@@ -51,7 +52,12 @@ class S3(Store):
         system.session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
         self._bucket |= system.req_kw
         self._encryption = {key: value for key, value in system.s3_additional_kwargs.items() if "SSECustomer" in key}
-        return await system.get_s3(self._bucket["Bucket"])
+        client = await system.get_s3(self._bucket["Bucket"])
+        # botocore searches the headers of each answer once for each of some forty fields.
+        fields = client.meta.service_model.operation_model("GetObject").output_shape.members
+        for name in fields.keys() - _FIELDS_READ:
+            del fields[name]
+        return client
 
     async def _call(self, method: str, url: str | None = None, **request: str) -> Any:
         async with self._connecting:
