@@ -5,6 +5,7 @@
 
 import argparse
 import json
+import os
 import time
 from pathlib import Path
 
@@ -33,10 +34,16 @@ class Workload(Arena):
         self.name, self.program = name, options.peers / "bin/dlio_benchmark"
         self.lay_out((options.keep_data or workspace()).resolve() / f"dlio-{name}")
         if not self.local.exists():
-            draft = self.store / "draft"
-            execute(self.command(draft, "++workload.workflow.generate_data=True", "++workload.workflow.train=False"))
-            draft.rename(self.local)
-            time.sleep(2)  # a newer file is not copied yet
+            self.generate()
+
+    def generate(self) -> None:
+        """DLIO has DALI's `tfrecord2idx` index each TFRecord file. Only DALI reads an index, so `true` stands in."""
+        (self.work / "tfrecord2idx").symlink_to("/bin/true")
+        draft, environment = self.store / "draft", os.environ | {"PATH": f"{os.environ['PATH']}:{self.work}"}
+        steps = "++workload.workflow.generate_data=True", "++workload.workflow.train=False"
+        execute(self.command(draft, *steps), cwd=self.work, env=environment)
+        draft.rename(self.local)
+        time.sleep(2)  # a newer file is not copied yet
 
     def command(self, data: Path, *more: str) -> list[object]:
         settings = WORKLOADS[self.name] | {"dataset.data_folder": data, "output.folder": self.work / "output"}
@@ -53,6 +60,8 @@ class Workload(Arena):
         options = ["--profile", self.shared, "--policy", "all", "--dest", self.scratch, "--stats", stats]
         self.run(trial, self.shared, STAGER, "run", *options, "--")
         trial.notes |= {key: json.loads(stats.read_text())[key] for key in ("hits", "misses")}
+        if not trial.notes["hits"]:
+            raise BenchmarkError(f"DLIO's {self.name} read no copy")
 
 
 def measure(workload: Workload, preset: str, options: argparse.Namespace) -> bool:
