@@ -15,16 +15,16 @@ from benchmarks.harness.options import add_peers_environment
 from benchmarks.harness.trial import execute
 
 UTILISATION = "utilisation %"
-# DLIO's A100 workloads with about 1 GB of data. unet3d's samples have a quarter of their size, to suit two cores.
+# DLIO's A100 workloads with 1 or 2 GB of data. unet3d's samples have a quarter of their size, to suit two cores.
 WORKLOADS = {
     "unet3d": {
-        "dataset.num_files_train": 28,
+        "dataset.num_files_train": 56,
         "dataset.record_length": 146_600_628 // 4,
         "dataset.record_length_stdev": 68_341_808 // 4,
         "train.epochs": 2,
         "workflow.checkpoint": False,
     },
-    "resnet50": {"dataset.num_files_train": 4, "train.epochs": 1},
+    "resnet50": {"dataset.num_files_train": 6, "train.epochs": 1},
     "cosmoflow": {"dataset.num_files_train": 400, "train.epochs": 2},
 }
 
