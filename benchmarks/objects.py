@@ -43,7 +43,7 @@ def main(argv: list[str]) -> int:
     def run(trial: Trial) -> None:
         """The job links the copies elsewhere, since they go when it ends."""
         options = ["--profile", PREFIX, "--policy", "all", "--wait", "all", "--dest", arena.scratch]
-        trial.run(STAGER, "run", *options, "--", "sh", "-c", 'cp -al "$STAGER_JOB/files" "$0"', arena.scratch / "kept")
+        trial.run(STAGER, "run", *options, "--", "sh", "-c", 'cp -al "$STAGER_JOB" "$0"', arena.scratch / "kept")
 
     def verify(trial: Trial) -> None:
         if _contents(arena.scratch.rglob("*.bin")) != expected:
