@@ -81,7 +81,7 @@ class Copier:
                 for _ in tasks:
                     await throttler.acquire()  # type: ignore[no-untyped-call]
                 self._engine.submit(tasks, concurrency)
-                if self._plan.exhausted and not self._engine.outstanding:
+                if self._plan.exhausted and not self._copying:
                     self._index.agent.settled_generation = self._plan.generation
                 elif not self._plan.exhausted:
                     self._index.agent.settled_generation = 0
@@ -91,6 +91,11 @@ class Copier:
                 await asyncio.sleep(_BUSY_TICK if busy else _IDLE_TICK)
         finally:
             self._engine.close()
+
+    @property
+    def _copying(self) -> int:
+        """The tasks other than look-ups, which go on for as long as the job reads."""
+        return self._engine.outstanding - len(self._window.look_ahead.in_flight)
 
     def _schedule(self, allowance: int) -> tuple[list[Task], int]:
         index, engine, now = self._index, self._engine, time.monotonic()
@@ -148,7 +153,7 @@ class Copier:
         agent.progress = self._finished + engine.meter.bytes_read
         work = self._finished + sum(self._index.head.misses) + engine.meter.bytes_read / _REQUEST_BYTES
         capped = self._index.head.bandwidth_spent_ns > now * 1e9
-        fed = engine.tunable and min(engine.outstanding, engine.meter.most_threads) >= self._tuner.concurrency
+        fed = engine.tunable and min(self._copying, engine.meter.most_threads) >= self._tuner.concurrency
         self._tuner.observe(now, work, source_bound=fed and self._cores.are_idle and not capped)
         engine.meter.cpu_ns_per_second = int(self._cores.yielding_cores * 1e9) if self._yields_cores() else 0
         if self._yields_cores():

@@ -1,10 +1,12 @@
 """Which copies' sources are looked up ahead of the job, once its checks at open have been slow."""
 
+import asyncio
 import os
 
 import pytest
 
 from stager.store.index import State
+from stager.transfer.copier import Caps, Copier
 
 ALL = range(1200)
 
@@ -52,3 +54,20 @@ def test_a_worker_that_falls_behind_is_followed(forgetful):
 def test_a_mount_that_is_asked_at_each_open_is_left_alone(forgetful):
     forgetful.index.entries[1].file_system = 0
     assert looked_up(forgetful) == set(range(64)) - {1}
+
+
+def test_the_copier_settles_while_it_looks_ahead(node):
+    node = node(count=len(ALL), size=10, budget=2**25)
+    node.announce(ALL)
+    node.index.head.slow_checks = 100
+    node.index.agent.hurry_until = 2**40
+
+    async def read_until_settled():
+        copying = asyncio.create_task(Copier(node.index, Caps(10**6, 0)).run(until_settled=True))
+        while not copying.done():
+            node.index.head.hits += 1
+            await asyncio.sleep(0.001)
+        await copying
+
+    asyncio.run(asyncio.wait_for(read_until_settled(), 20))
+    assert node.local == set(ALL)
