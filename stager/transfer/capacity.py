@@ -34,6 +34,7 @@ class Capacity:
         self._file_capacity: int = self._free_inodes() + index.head.ready_files
         self._limits = self._read_limits()
         self._own_folders = 0  # that a copy brings with it, as when each sample has one
+        self.being_looked_up: set[int] = set()  # if one were evicted, its task would copy it again
         self.short = bool(index.agent.evicted_files)  # not everything fits
 
     def _read_limits(self) -> tuple[int, int]:
@@ -134,7 +135,7 @@ class Capacity:
         self._set_aside[number] = False
         if number in self._held:
             return True
-        if self._index.evict(number):
+        if number not in self.being_looked_up and self._index.evict(number):
             self._index.agent.evicted_files += 1
         else:  # the job may still have it open
             self._put_aside(number, time.monotonic())

@@ -15,12 +15,12 @@ _FEWEST, _MOST = 64, 1024
 
 
 class LookAhead:
-    def __init__(self, index: Index, readers: Readers) -> None:
+    def __init__(self, index: Index, readers: Readers, in_flight: set[int]) -> None:
         self._index = index
         self._readers = readers
         self._hits: deque[tuple[float, int]] = deque()
         self._looked_up: set[int] = set()
-        self.in_flight: set[int] = set()
+        self.in_flight = in_flight
 
     @property
     def is_needed(self) -> bool:

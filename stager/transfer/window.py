@@ -20,7 +20,7 @@ class Window:
         self._in_flight: set[int] = set()
         self._refused: deque[int] = deque()
         self._tries: dict[int, int] = {}
-        self.look_ahead = LookAhead(index, self._readers)
+        self.look_ahead = LookAhead(index, self._readers, self._capacity.being_looked_up)
 
     @property
     def sliding(self) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 
 import pytest
 
@@ -71,3 +72,17 @@ def test_the_copier_settles_while_it_looks_ahead(node):
 
     asyncio.run(asyncio.wait_for(read_until_settled(), 20))
     assert node.local == set(ALL)
+
+
+def test_a_copy_is_not_evicted_while_its_look_up_waits(node):
+    node = node()
+    node.now = time.monotonic()  # the clock by which a refused eviction is tried again
+    node.announce(range(400))
+    node.read(range(200))
+    node.index.head.slow_checks = 100
+    waiting = {task.number for task in node.window.look_ahead.take(8, node.now)}
+    assert len(waiting) == 8
+    assert node.read(range(200, 300)) == 100
+    assert waiting <= node.local  # or the look-up would copy it again, into space that is never given back
+    node.window.look_ahead.others_among([(number, State.READY) for number in waiting])
+    assert node.read(range(300, 400)) == 100
