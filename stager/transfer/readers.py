@@ -13,6 +13,7 @@ _NEW_PER_TICK = 2048
 _NEAR, _FAR = 256, 8192
 _FAR_LOOK_SECONDS = 0.2
 _LEAST_PATIENCE = 16
+_MOST_BEHIND = 4 * _FAR  # each tick goes through them all
 _STRAY_OPENS = 4
 _SAME_WORKER = 64  # opens with fewer files between them
 _FRONT_SECONDS = 1.0
@@ -151,7 +152,9 @@ class Readers:
 
     def _give_up_on_skipped(self, reader: Reader, now: float) -> None:
         before = len(reader.behind)
-        while len(reader.behind) > len(reader.ahead) and self._clock - reader.behind[0][0] > self._patience:
+        while len(reader.behind) > _MOST_BEHIND or (
+            len(reader.behind) > len(reader.ahead) and self._clock - reader.behind[0][0] > self._patience
+        ):
             self._end_placed_use(reader.behind.popleft()[1], now)
         given_up = before - len(reader.behind)
         reader.fronts = [(place - given_up, seen) for place, seen in reader.fronts if place >= given_up]

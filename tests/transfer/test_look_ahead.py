@@ -86,3 +86,12 @@ def test_a_copy_is_not_evicted_while_its_look_up_waits(node):
     assert waiting <= node.local  # or the look-up would copy it again, into space that is never given back
     node.window.look_ahead.others_among([(number, State.READY) for number in waiting])
     assert node.read(range(300, 400)) == 100
+
+
+def test_files_that_are_never_opened_do_not_pile_up(node, monkeypatch):
+    monkeypatch.setattr("stager.transfer.readers._MOST_BEHIND", 100)
+    node = node(count=len(ALL), size=10, budget=2**25)
+    node.announce(ALL)
+    assert node.read(ALL[::50], batch=1) == 24
+    node.settle()
+    assert node.window._capacity.held_files <= 100 + 50
