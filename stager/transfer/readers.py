@@ -125,11 +125,13 @@ class Readers:
     def _follow(self, reader: Reader, distance: int, now: float) -> None:
         self._follow_slower_workers(reader, now)
         unopened: list[int] = []
+        earlier = {number for _, number in reader.behind}  # an open during this pass belongs to the file's first use
         passed = 0
         while reader.ahead and len(unopened) - passed < distance:
             number = reader.ahead.popleft()
-            if self._entries[number].opens <= self._matched[number]:
+            if number in earlier or self._entries[number].opens <= self._matched[number]:
                 unopened.append(number)
+                earlier.add(number)
                 continue
             if self._open_was_its_own(number):
                 passed = len(unopened)

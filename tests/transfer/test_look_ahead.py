@@ -95,3 +95,21 @@ def test_files_that_are_never_opened_do_not_pile_up(node, monkeypatch):
     assert node.read(ALL[::50], batch=1) == 24
     node.settle()
     assert node.window._capacity.held_files <= 100 + 50
+
+
+def test_an_open_in_the_middle_of_a_tick_is_not_taken_for_a_later_use(node):
+    node = node(count=100, size=10)
+    node.announce([*range(100), *range(100)])
+    node.settle()
+    readers, entries = node.window._readers, node.index.entries
+
+    class OpenedMeanwhile:
+        def __getitem__(self, number):
+            entries[0].opens |= number == 50
+            return entries[number]
+
+    readers._entries = OpenedMeanwhile()
+    node.settle()
+    (reader,) = readers.all.values()
+    assert not reader.behind
+    assert list(reader.ahead) == [*range(1, 100), *range(100)]
