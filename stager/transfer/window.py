@@ -1,5 +1,6 @@
 """Copying in the order of the job's prefetch hints, through a sliding window if not everything fits."""
 
+import itertools
 from collections import deque
 
 from stager.store.bindings import Task
@@ -10,6 +11,7 @@ from stager.transfer.readers import Reader, Readers
 
 _STEPS_PER_TICK = 4096  # most hinted files may be local already
 _MOST_TRIES = 4
+_BEGUN_AT_ONCE = 256
 
 
 class Window:
@@ -37,6 +39,9 @@ class Window:
     def take(self, count: int, now: float) -> list[Task]:
         tasks: list[Task] = []
         self._try_again(tasks, count)
+        if self._refused and not tasks:
+            for reader in self._readers.all.values():
+                self._give_way_to_nearer(reader, now)
         hungry = [reader for reader in self._readers.all.values() if self._is_hungry(reader)]
         if hungry:
             self._share_out(hungry, now)
@@ -94,6 +99,14 @@ class Window:
             else:
                 self._tries.pop(number, None)
             self._refused.popleft()
+
+    def _give_way_to_nearer(self, reader: Reader, now: float) -> None:
+        """Of copies that were begun at once, later files may have taken the space of those that are read first."""
+        states = [self._index.state(number) for number in itertools.islice(reader.ahead, _BEGUN_AT_ONCE)]
+        copied = [place for place, state in enumerate(states) if state == State.READY]
+        if len(copied) > 1 and State.NO_SPACE in states[: len(copied) // 2]:
+            while len(reader.ahead) > copied[-1]:
+                self._readers.displace_farthest(reader, now)
 
     def leap(self, distance: int) -> None:
         """Skips ahead of a job that is reading the same files as the copier."""

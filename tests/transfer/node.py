@@ -55,12 +55,15 @@ class Node:
             self.window.update(self.now)
             tasks = self.window.take(16, self.now)
             quiet = 0 if tasks else quiet + 1
-            self.engine.submit(tasks, 2)
-            self.copied += [task.number for task in tasks]
-            while self.engine.outstanding:
-                time.sleep(0.0005)
-                for number, state in self.engine.collect():
-                    self.window.finished(number, state, self.now)
+            self.perform(tasks)
+
+    def perform(self, tasks):
+        self.engine.submit(tasks, 2)
+        self.copied += [task.number for task in tasks]
+        while self.engine.outstanding:
+            time.sleep(0.0005)
+            for number, state in self.engine.collect():
+                self.window.finished(number, state, self.now)
 
     def read(self, numbers, batch=8):
         """Gives the number of hits."""

@@ -132,3 +132,12 @@ def test_emptied_folders_give_their_room_back(node, tmp_path, options):
     on_disk = [path.lstat() for path in Path(node.job.folder).rglob("*")]
     assert sum(status.st_blocks for status in on_disk) * 512 <= tier.byte_limit
     assert len(list(Path(node.job.folder, "files").rglob("*"))) <= tier.inodes
+
+
+def test_the_nearest_files_get_space_that_later_ones_took_first(node):
+    node = node()
+    node.announce(ALL)
+    node.window.update(node.now)
+    node.perform(node.window.take(160, node.now)[::-1])
+    assert not node.local & set(range(40))
+    assert node.read(range(30)) == 30
