@@ -107,6 +107,9 @@ def flush_running(path: str, bandwidth: Bandwidth) -> None:
 
 def flush_abandoned(path: str, bandwidth: Bandwidth, destination: str | None = None) -> bool:
     """Delivers what a dead job left. False if the folder is in use, or is not for `destination`."""
+    with contextlib.suppress(OSError, StagerError):  # even a moment's lock would make others take the job for alive
+        if destination not in (None, OutputFolder(path).tree.destination):
+            return False
     with contextlib.ExitStack() as stack:
         try:
             if not try_lock(stack.enter_context(opened(path, os.O_RDONLY))):

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from stager.job import flushing
+from stager.transfer.bandwidth import Bandwidth
 from stager.transfer.outputs.folder import folder_name
 
 
@@ -35,3 +37,8 @@ def test_a_newer_version_is_refused_and_left_alone(stager, left, dest):
     about.write_text(about.read_text().replace('"version": 1', '"version": 2'))
     done = stager("flush", "--dest", dest, check=False)
     assert done.returncode == 1 and "has version 2" in done.stderr and (left[0] / "files/step-2/model").exists()
+
+
+def test_a_job_with_another_destination_does_not_lock_it(left, monkeypatch):
+    monkeypatch.setattr(flushing, "try_lock", lambda _: pytest.fail("a flush at this moment would be turned away"))
+    assert not flushing.flush_abandoned(str(left[0]), Bandwidth(0), "/elsewhere")
