@@ -58,7 +58,7 @@ class Node:
             self.perform(tasks)
 
     def perform(self, tasks):
-        self.engine.submit(tasks, 2)
+        self.engine.submit(tasks, 1)  # two would race for the last space
         self.copied += [task.number for task in tasks]
         while self.engine.outstanding:
             time.sleep(0.0005)
