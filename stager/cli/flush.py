@@ -13,6 +13,7 @@ from stager.job.flushing import ask_drain, flush_abandoned, flush_running
 from stager.settings.config import layered_config
 from stager.store.scratch import known_folders
 from stager.transfer.bandwidth import Bandwidth
+from stager.transfer.outputs.copying import Carrier
 from stager.transfer.outputs.folder import folders_on_this_node, notices
 from stager.util.errors import StagerError, describe, say
 
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _flush_inside(bandwidth: Bandwidth) -> None:
     """Without a folder, the job writes straight to the destination."""
     if folder := os.environ.get(_TAKEN_OVER_VARIABLE):
-        flush_running(folder, bandwidth)
+        flush_running(folder, Carrier(bandwidth))
     elif (folder := os.environ.get(FOLDER_VARIABLE)) and not ask_drain(folder):
         # The preload library makes stubs pass for files in this process, and a drain must see them as they are.
         variables = os.environ | {FOLDER_VARIABLE: "", _TAKEN_OVER_VARIABLE: folder}

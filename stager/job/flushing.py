@@ -70,8 +70,12 @@ def finish(folder: OutputFolder, drain: Drain | Relay, carrier: Carrier, tick: C
             say(f"warning: {folder.tree.hidden} keeps files that the job moved or removed out of sight")
         folder.remove()
     if carrier.files_copied or not folder.job:
-        amount = f"{count(carrier.files_copied, 'file')} ({format_size(carrier.bytes_copied)})"
-        say(f"drained {amount}{f' from {folder.notice.node}' * bool(folder.job)} to {folder.tree.destination}")
+        say_drained(folder, carrier)
+
+
+def say_drained(folder: OutputFolder, carrier: Carrier) -> None:
+    amount = f"{count(carrier.files_copied, 'file')} ({format_size(carrier.bytes_copied)})"
+    say(f"drained {amount}{f' from {folder.notice.node}' * bool(folder.job)} to {folder.tree.destination}")
 
 
 def ask_drain(path: str) -> bool:
@@ -98,11 +102,11 @@ def answer(requests: Iterable[Path], fault: str = "") -> None:
         request.unlink(missing_ok=True)
 
 
-def flush_running(path: str, bandwidth: Bandwidth) -> None:
+def flush_running(path: str, carrier: Carrier) -> None:
     while not ask_drain(path):
         with opened(f"{path}/drain") as lock:
             if try_lock(lock):
-                return drain_whole(folder := OutputFolder(path), drain_for(folder, Carrier(bandwidth)), last=False)
+                return drain_whole(folder := OutputFolder(path), drain_for(folder, carrier), last=False)
 
 
 def flush_abandoned(path: str, bandwidth: Bandwidth, destination: str | None = None) -> bool:

@@ -122,21 +122,25 @@ class Outputs:
         with drain_bar(lambda: (self._carrier.bytes_done, self._carrier.bytes_due), each_tick):
             if self._thread.is_alive():
                 self._thread.join()
-            if not try_lock(self._lease):
-                fcntl.flock(self._lease, fcntl.LOCK_SH)  # a failed attempt has given the lease up
-                if not os.path.exists(f"{self.folder.path}/about.json"):  # and another has used the moment
-                    return
-                if self._drain:
-                    flushing.drain_whole(self.folder, self._drain, last=False)
-                os.close(self._drain_lock)
-                if not self._drain:
-                    flushing.flush_running(self.folder.path, self._bandwidth)
-                self._drain = None
-                if not try_lock(self._lease):
-                    return
-        if os.path.exists(f"{self.folder.path}/about.json"):
+            is_last = try_lock(self._lease) or self._leave_to_others()
+        if is_last and os.path.exists(f"{self.folder.path}/about.json"):
             drain = self._drain or flushing.drain_for(self.folder, self._carrier)
             flushing.finish(self.folder, drain, self._carrier, each_tick)
+        elif self._carrier.files_copied:
+            flushing.say_drained(self.folder, self._carrier)
+
+    def _leave_to_others(self) -> bool:
+        """Drains what is closed. True if the node's other ranks have all left meanwhile."""
+        fcntl.flock(self._lease, fcntl.LOCK_SH)  # a failed attempt has given the lease up
+        if not os.path.exists(f"{self.folder.path}/about.json"):  # and another has used the moment
+            return False
+        if self._drain:
+            flushing.drain_whole(self.folder, self._drain, last=False)
+        os.close(self._drain_lock)
+        if not self._drain:
+            flushing.flush_running(self.folder.path, self._carrier)
+        self._drain = None
+        return try_lock(self._lease)
 
 
 def open_outputs(

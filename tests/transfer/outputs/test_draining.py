@@ -283,7 +283,7 @@ def test_a_flush_inside_fails_whatever_stopped_the_drain(final, dest, monkeypatc
         session.start({}, preload=False)
         wait_until(lambda: session._drain)
         with pytest.raises(StagerError, match="new thread"):
-            flushing.flush_running(session.folder.path, Bandwidth(0))
+            flushing.flush_running(session.folder.path, Carrier(Bandwidth(0)))
     assert session.end(lambda: None)
 
 
