@@ -39,7 +39,8 @@ class Checksums(torch.utils.data.IterableDataset):
 def convert(file_list: str, chunks: str) -> None:
     paths = Path(file_list).read_text().splitlines()
     by_worker = [path for rank in range(WORKERS) for path in paths[rank::WORKERS]]
-    litdata.optimize(contents, by_worker, output_dir=chunks, chunk_bytes="16MB", num_workers=2, reorder_files=False)
+    in_order = {"reorder_files": False, "keep_data_ordered": True}
+    litdata.optimize(contents, by_worker, output_dir=chunks, chunk_bytes="16MB", num_workers=2, **in_order)
 
 
 def train(*arguments: str) -> None:
