@@ -77,6 +77,7 @@ class Relay:
         self._rewritten: set[str] = set()  # under the last attempt to move them
         self._seen = self._published = (Snapshot(), set[str]())
         self._next_look, self._published_at = 0.0, time.monotonic()
+        self._has_late_writes = False  # which change no name, so the node that watches the tree misses them
         # A drain that was killed may have swapped files for links, and not listed them.
         own = Path(self._files).glob(f"kept-{self._member.tag}-*")
         self._unlisted = {path.name for path in own if path.is_symlink() and path.exists()}
@@ -95,6 +96,7 @@ class Relay:
 
     def _carry(self, last: bool = False) -> bool:
         """Moves this node's closed files to the hidden folder. True if that left none."""
+        self._carry_late_writes()
         files = {name: item for name, item in scan(self._files)[0].items() if item.is_file}
         cut = set()
         if files:
@@ -132,6 +134,21 @@ class Relay:
             self._member.report(passes=1)
         return all_moved
 
+    def _carry_late_writes(self) -> None:
+        """A forked child may write to a file only after its parent has closed it, and it has been drained."""
+        if inherited := list(self._writers.inherited()):
+            self._writers.look()
+        for path, name, mtime_ns in inherited:
+            item, kept = Item.of(path.lstat()), f"{self._tree.hidden}/{name}"
+            if item.inode in self._writers.open:
+                continue
+            if item.mtime_ns != mtime_ns and os.path.exists(kept):
+                Path(draft := f"{kept}.draft").unlink(missing_ok=True)
+                self._carrier.copy(str(path), item, draft)
+                os.rename(draft, kept)
+                self._has_late_writes = True
+            path.unlink()
+
     def is_due(self) -> bool:
         """One node watches the tree, and publishes it when it has been still since the look before."""
         self._carry()
@@ -145,7 +162,7 @@ class Relay:
         is_late = started - self._published_at > LONGEST_DELAY_SECONDS
         if self._seen == self._published:
             self._published_at = started
-        return is_first and self._seen != self._published and (is_still or is_late)
+        return self._has_late_writes or (is_first and self._seen != self._published and (is_still or is_late))
 
     def run_pass(self, *, last: bool = False) -> bool:
         """True if all that was closed on any node when it began has arrived."""
@@ -174,7 +191,7 @@ class Relay:
                 self._release(items | files)
             self._mirror.finish_folders(files, last)
         if arrived and steady:
-            self._published = seen
+            self._published, self._has_late_writes = seen, False
         return arrived and steady
 
     def _release(self, items: Snapshot) -> None:

@@ -16,6 +16,7 @@ from stager.store.index import library
 from stager.transfer.outputs.snapshot import Item
 
 _LONGEST_OPEN_SECONDS = 0.5
+_INHERITED = "files-inherited-"
 _RESERVE_BYTES = 2**17  # a stub takes a block, which a full disk would not have
 
 
@@ -133,5 +134,14 @@ class Writers:
                 if not _exchange(spare, path):
                     os.rename(spare, path)
                     continue
+            elif now.inode in self.open:
+                os.rename(spare, f"{self._folder}/{_INHERITED}{now.mtime_ns}_{os.path.basename(path)}")
+                continue
             os.unlink(spare)
         return list(swapped)
+
+    def inherited(self) -> Iterator[tuple[Path, str, int]]:
+        """Swapped files that a forked child had open, and may yet write. Each has its name and time as of the swap."""
+        for path in sorted(Path(self._folder).glob(f"{_INHERITED}*")):
+            mtime_ns, name = path.name.removeprefix(_INHERITED).split("_", 1)
+            yield path, name, int(mtime_ns)

@@ -176,6 +176,33 @@ def test_a_file_that_is_left_to_a_forked_child_to_write_stays_open(stager, under
     assert (stager(*under, *shell(script)).stdout, texts(final)) == ("", {"model": "a\nb\nc\n"})
 
 
+LATE_WRITER = """
+import subprocess, sys
+from multiprocessing import get_context
+def flush():
+    subprocess.check_call([sys.argv[1], "flush"])
+    print([open(f"{sys.argv[2]}/{name}").read() for name in os.listdir(sys.argv[2]) if name[0] != "."])
+drained = get_context("fork").Event()
+with open("model", "wb", 0) as file:
+    file.write(b"head")
+    (child := get_context("fork").Process(target=lambda: drained.wait(60) and file.write(b" tail"))).start()
+flush()
+if sys.argv[3] == "removed":
+    os.unlink("model")
+    flush()
+drained.set()
+child.join()
+flush()
+"""
+
+
+@pytest.mark.parametrize(("then", "later"), [("kept", "['head tail']"), ("removed", "[]\n[]")])
+def test_a_forked_childs_first_write_counts_though_the_file_was_drained(nodes, final, then, later):
+    script = shlex.join([*python(LATE_WRITER), str(STAGER), str(final), then])
+    printed, errors = nodes.complete(f"{script}; tell done", "await done")
+    assert printed == f"['head']\n{later}\n" and "warning" not in errors
+
+
 def test_the_real_path_of_a_stub_is_its_own(stager, under, final):
     (final / "d").mkdir()
     (final / "d/model").write_bytes(bytes(10**6))
