@@ -1,14 +1,22 @@
 """Time in a job's saves, and whole-job time: staged outputs against a local folder, direct writes and rsync."""
 
 import shutil
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from benchmarks import slowfs
 from benchmarks.harness import STAGER, Arena, BenchmarkError, Method, Trial, parser, race, report
 from benchmarks.harness.report import Target
 
 SAVE = Path(__file__).with_name("workloads") / "save.py"
 SHAPES = {"one file of 300 MB": (1, 300), "2,000 files of 20 kB": (2000, 40)}
 IN_SAVES = "ms in saves"
+
+
+class Destination(Arena):
+    def mounted(self, preset: str | None, **options: int) -> AbstractContextManager[slowfs.Mount]:
+        shutil.rmtree(self.store / "out", ignore_errors=True)  # the run before may have been stopped halfway
+        return super().mounted(preset, **options)
 
 
 def methods(shape: tuple[int, int]) -> dict[str, Method]:
@@ -35,14 +43,15 @@ def methods(shape: tuple[int, int]) -> dict[str, Method]:
 def require_arrival(trial: Trial) -> None:
     folder = trial.arena.store / "out"
     sizes = [path.stat().st_size for path in (folder if folder.exists() else trial.arena.scratch).glob("step-*/*")]
-    shutil.rmtree(folder, ignore_errors=True)
     if sum(sizes) != 2 * (trial.checksum or 0):
         raise BenchmarkError(f"{len(sizes)} files of {sum(sizes)} bytes arrived, which is not the last two checkpoints")
 
 
 def main(argv: list[str]) -> int:
-    options = parser(__doc__).parse_args(argv)
-    arena, met = Arena("imagenet", 1, options.keep_data), True
+    arguments = parser(__doc__, repeats=3)
+    arguments.set_defaults(limit=90)
+    options = arguments.parse_args(argv)
+    arena, met = Destination("imagenet", 1, options.keep_data), True
     for preset in options.presets:
         for title, shape in SHAPES.items():
             results = race(arena, preset, methods(shape), options, require_arrival)

@@ -30,15 +30,17 @@ SETTLING_SECONDS = 2  # a newer file is not copied yet
 
 
 class Job(Arena):
-    """The mount shows the program's data, or for `import` the Python environment itself."""
+    """The mount shows the program's data, or for `import` a copy of the Python environment."""
 
     def __init__(self, name: str, options: argparse.Namespace) -> None:
         self.name, self.environment, self.program = name, options.environment, EXAMPLES / JOBS[name][0]
-        data = (options.keep_data or workspace()).resolve() / f"{name}-{options.files}"
-        self.lay_out(self.environment if name == "import" else data)
-        if name != "import" and not data.exists():
+        self.lay_out(data := (options.keep_data or workspace()).resolve() / f"{name}-{options.files}")
+        if not data.exists():
             draft = data.with_suffix(".part")
-            execute([self.environment / "bin/python", self.program, draft / "data", "--generate", options.files])
+            if name == "import":  # conda makes hard links, whose cached pages the emulator drops at every open
+                shutil.copytree(self.environment, draft, symlinks=True)
+            else:
+                execute([self.environment / "bin/python", self.program, draft / "data", "--generate", options.files])
             draft.rename(data)
             time.sleep(SETTLING_SECONDS)
 
