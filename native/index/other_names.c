@@ -14,7 +14,8 @@ static _Atomic uint32_t promising_kinds[4096];
 static uint64_t kind_of(const char *path)
 {
     const char *name = base_name(path), *extension = strrchr(name, '.');
-    return mix(hash_text(path, name - path) + (extension ? hash_text(extension, strlen(extension)) : 0));
+    uint64_t kind = mix(hash_text(path, name - path) + (extension ? hash_text(extension, strlen(extension)) : 0));
+    return kind | 1ULL << 63; /* never that of an empty slot */
 }
 
 static void note_outcome(const char *path, bool found)

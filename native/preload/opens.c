@@ -14,6 +14,7 @@
 #include "rewrites.h"
 #include "rwlock.h"
 #include "shared_storage.h"
+#include "table.h"
 
 /* The next library must be given `path` from here. */
 struct opening {
@@ -83,8 +84,11 @@ static void take_place_of(struct opening *opening, int fd)
 }
 
 /* The source has decided that the open succeeds, and which file it is. Its copy may still serve the reads. */
-static void try_copy_after_source(struct opening *opening, int fd)
+static void try_copy_after_source(struct opening *opening, int fd, struct stat *status)
 {
+    if (opening->id == NO_ENTRY && stat_opened(fd, status) &&
+        entry_with_copy(&job, status->st_dev, status->st_ino) == NO_ENTRY)
+        return;
     if (!try_copy_of_file(opening, fd) && opening->id == NO_ENTRY) return;
     struct entry *entry = index_entry(&job, opening->id);
     bool has_copy = opening->copy >= 0, creates = opening->flags & O_CREAT; /* as lock files are opened */
@@ -115,9 +119,10 @@ static void begin(struct opening *opening, int folder, const char *path, int fla
 
 static int finish(struct opening *opening, int fd)
 {
+    struct stat status = {0};
     if (fd >= 0 && process_is(STAGED | RECORDED | HAS_OUTPUTS)) {
         struct seat *seat = read_lock();
-        if (opening->source_first) try_copy_after_source(opening, fd);
+        if (opening->source_first) try_copy_after_source(opening, fd, &status);
         forget_descriptor(fd);
         struct descriptor *known = opening->copy >= 0 ? descriptor_to_note(fd) : NULL;
         if (known) {
@@ -138,7 +143,7 @@ static int finish(struct opening *opening, int fd)
             record_open(fd, opening->folder, opening->path, opening->flags, opening->started);
     }
     finish_output(fd, opening->flags);
-    count_open(fd, opening->folder, opening->path, opening->flags, opening->id, opening->requested);
+    count_open(fd, opening->folder, opening->path, opening->flags, opening->id, opening->requested, &status);
     if (opening->handle >= 0) KERNEL(close, opening->handle);
     return fd;
 }

@@ -100,22 +100,22 @@ void count_look_up(int folder, const char *path, const struct stat *status, int6
 }
 
 /* Spares the server a request, unless the client may not know the size yet, as on Lustre. */
-static bool stat_opened(int fd, struct stat *status)
+bool stat_opened(int fd, struct stat *status)
 {
     struct statx known;
-    unsigned wanted = STATX_TYPE | STATX_SIZE | STATX_CTIME;
+    unsigned wanted = STATX_TYPE | STATX_INO | STATX_SIZE | STATX_CTIME;
     if (KERNEL(statx, fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, wanted, &known) || !known.stx_size)
         return stat_descriptor(fd, status);
     status->st_dev = makedev(known.stx_dev_major, known.stx_dev_minor);
+    status->st_ino = known.stx_ino;
     status->st_mode = known.stx_mode;
     status->st_size = known.stx_size;
     status->st_ctim = (struct timespec){known.stx_ctime.tv_sec, known.stx_ctime.tv_nsec};
     return true;
 }
 
-void count_open(int fd, int folder, const char *path, int flags, uint32_t id, int64_t started)
+void count_open(int fd, int folder, const char *path, int flags, uint32_t id, int64_t started, struct stat *status)
 {
-    struct stat status;
     char link[DESCRIPTOR_LINK_SIZE];
     if (fd < 0) count_look_up(folder, path, NULL, started);
     if (!started || fd < 0 || !path || (flags & O_ACCMODE) == O_WRONLY || flags & (O_PATH | O_TRUNC)) return;
@@ -125,16 +125,17 @@ void count_open(int fd, int folder, const char *path, int flags, uint32_t id, in
         note_use(OPENED, folder, path);
         return;
     }
-    if (!stat_opened(fd, &status) || !(S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && status.st_size)) ||
-        !is_shared_storage(descriptor_link(fd, link), status.st_dev))
+    if (!status->st_mode && !stat_opened(fd, status)) return;
+    if (!(S_ISDIR(status->st_mode) || (S_ISREG(status->st_mode) && status->st_size)) ||
+        !is_shared_storage(descriptor_link(fd, link), status->st_dev))
         return;
-    bool is_folder = S_ISDIR(status.st_mode), updates = (flags & O_ACCMODE) == O_RDWR;
+    bool is_folder = S_ISDIR(status->st_mode), updates = (flags & O_ACCMODE) == O_RDWR;
     bool unplanned = id == NO_ENTRY && job.head->is_complete; /* until then, it is the plan that is late */
     enum wait_cause cause = is_folder ? WAIT_LOOK_UPS : updates ? WAIT_UPDATES : unplanned ? WAIT_UNPLANNED : WAIT_MISSES;
     count(cause, 1, 0, started);
     struct descriptor *known = descriptor_to_note(fd);
     if (known) known->wait_cause = cause + 1;
-    note_use(unless_made(is_folder ? LISTED : updates ? OPENED_TO_UPDATE : OPENED, &status), folder, path);
+    note_use(unless_made(is_folder ? LISTED : updates ? OPENED_TO_UPDATE : OPENED, status), folder, path);
 }
 
 void count_read(int fd, int64_t bytes, int64_t started)
@@ -148,7 +149,7 @@ WRAP(DIR *, opendir, (const char *path))
     int64_t started = begin_request();
     DIR *folder = NEXT(opendir)(path);
     if (folder) forget_descriptor(dirfd(folder));
-    count_open(folder ? dirfd(folder) : -1, AT_FDCWD, path, O_RDONLY, NO_ENTRY, started);
+    count_open(folder ? dirfd(folder) : -1, AT_FDCWD, path, O_RDONLY, NO_ENTRY, started, &(struct stat){0});
     return folder;
 }
 
