@@ -75,7 +75,7 @@ def under_plugin(arena: Arena, preset: str, options: argparse.Namespace) -> dict
             for number, (_, speed, _) in enumerate(runs)
         ]
         cluster = stack.enter_context(clusters.started(folder / "site", Path(sys.prefix), nodes=1))
-        cluster.configure(scratch=[{"path": str(scratch)}])
+        cluster.configure(scratch=[{"path": str(scratch)}], coherent_mounts=[str(mount.path) for mount in mounts])
         work, shared = cluster.new_folder(), folder / "shared"
         (work / "files.txt").write_text("".join(f"{shared}/data/{name}\n" for name in arena.names))
         train = shlex.join(map(str, [sys.executable, TRAIN, "files.txt", *COMPUTE]))
