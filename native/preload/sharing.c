@@ -14,7 +14,7 @@
 #include "outputs.h"
 #include "rewrites.h"
 
-/* A new program could not leave a copy on a failed disk by itself, as it finds the index through that disk. */
+/* A program that this library cannot enter could not leave a copy on a failed disk by itself. */
 static void prepare_handover(void)
 {
     for (int fd = 0; fd < descriptor_limit; fd++) {

@@ -71,6 +71,17 @@ def test_at_a_seeded_moment(disk, dataset, manifest, tmp_path, fault, seed):
         assert not memory_folders_of(disk)
 
 
+def test_the_disk_fails_as_a_program_starts_with_a_copy_for_its_input(disk, dataset, manifest, tmp_path):
+    data = dataset(1, 100_000)
+    child = f'env -u LD_PRELOAD sh -c "{FAULTS["fail"].format(disk=disk)}; LD_PRELOAD=$LD_PRELOAD exec cat"'
+    script = "import subprocess, sys; (file := open(sys.argv[1], 'rb', 0)).read(10)\n"
+    script += "subprocess.check_call(['sh', '-c', sys.argv[2]], stdin=file, stdout=open(sys.argv[3], 'wb'))"
+    options = "--manifest", manifest(data), "--dest", disk, "--wait", "all"
+    job = run(STAGER, "run", *options, "--", sys.executable, "-c", script, data[0], child, tmp_path / "read")
+    assert (tmp_path / "read").read_bytes() == data[0].read_bytes()[10:]
+    assert "served 1 of 1" in job.stderr and "Input/output error" in job.stderr
+
+
 def test_a_read_that_the_disk_cuts_short_is_whole(dataset, manifest, dest, tmp_path):
     """The kernel gives the bytes before a bad block, and the error only to the next read. A library plays the disk."""
     source = """#define _GNU_SOURCE
