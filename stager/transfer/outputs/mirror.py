@@ -113,6 +113,9 @@ class Mirror:
                 if item.target.startswith(self._tree.files):
                     raise Superseded from None
                 raise
+            if item.target.startswith(self._tree.files) and os.lstat(draft).st_ino != item.inode:
+                os.unlink(draft)  # the job has given the name to another file, which may be an unfinished one's stub
+                raise Superseded
         elif item.target:
             os.symlink(self._tree.as_seen_there(item.target), draft)
             set_attributes(draft, item)

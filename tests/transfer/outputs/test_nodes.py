@@ -3,9 +3,13 @@
 import os
 import signal
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from stager.transfer.outputs.copying import Superseded
+from stager.transfer.outputs.mirror import Mirror
+from stager.transfer.outputs.snapshot import Item
 from tests.support.jobs import STAGER, children
 from tests.transfer.outputs.conftest import texts
 
@@ -93,3 +97,16 @@ def test_a_file_that_is_removed_while_it_is_copied_leaves_nothing_behind(nodes, 
         nodes.start(1, "head -c 4000000 /dev/zero >spoilt; tell written", STAGER_CONFIG=str(slow)),
     ]
     assert "warning" not in "".join(job.communicate()[1] for job in jobs) and os.listdir(final) == []
+
+
+def test_a_name_that_goes_to_a_stub_after_the_snapshot_is_not_published(tmp_path):
+    (name := tmp_path / "files/f").parent.mkdir()
+    name.write_text("written straight into the tree")
+    item = Item.of(name.lstat(), str(name))
+    (tmp_path / "stub").symlink_to("on-a-node")
+    os.rename(tmp_path / "stub", name)
+    tree = SimpleNamespace(journal=None, files=str(name.parent), is_stub=lambda item: True)
+    work = SimpleNamespace(items={"f": item}, paths={"f": tmp_path / "draft"}, hard_links=lambda name: [name])
+    with pytest.raises(Superseded):
+        Mirror(tree, None, late=False)._draft(work, "f")
+    assert not os.path.lexists(tmp_path / "draft")
