@@ -36,6 +36,9 @@ class Capacity:
         self._own_folders = 0  # that a copy brings with it, as when each sample has one
         self.being_looked_up: set[int] = set()  # if one were evicted, its task would copy it again
         self.short = bool(index.agent.evicted_files)  # not everything fits
+        if self.short:  # a killed agent's copies fill the disk; those that were opened go first
+            for number in sorted(range(index.head.entry_count), key=lambda number: self._entries[number].opens):
+                self._put_aside(number, 0)
 
     def _read_limits(self) -> tuple[int, int]:
         tiers = self._index.tiers
