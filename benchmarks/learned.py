@@ -24,6 +24,7 @@ class Workload(NamedTuple):
     image_share: float
     arguments: tuple[object, ...]
     wait: str = "none"
+    least_speed_up: float | None = None
 
 
 WORKLOADS = {
@@ -33,6 +34,7 @@ WORKLOADS = {
         "small files, many small reads of a large one, and two that are streamed once",
         0.25,
         ("--epochs", 3, "--look-ups", 3, "--stream"),
+        least_speed_up=1.3,
     ),
     "held-open": Workload(
         "the same with the large file opened once, so both policies get --wait all",
@@ -78,6 +80,8 @@ def compare(arena: Arena, preset: str, model: Path, name: str, options: argparse
     for policy in results.keys() & again.keys():
         results[policy].runs += again[policy].runs
     targets = [ratio(results, "learned", "small-files", at_most=1.03)]
+    if workload.least_speed_up:
+        targets.append(ratio(results, "small-files", "learned", at_least=workload.least_speed_up))
     if "learned" in results:
         predicted, measured = plan["predicted"]["net_seconds"], results["unstaged"].seconds - results["learned"].seconds
         what = f"predicted {predicted:.2f} s saved / measured {measured:.2f} s"
